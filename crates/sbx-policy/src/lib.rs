@@ -1,0 +1,5 @@
+//! The sbx model.
+
+mod error;
+
+pub use error::{Error, ErrorKind};
