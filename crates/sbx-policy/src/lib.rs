@@ -1,5 +1,32 @@
-//! The sbx model.
+#![doc = include_str!("../README.md")]
 
+mod builder;
+mod container;
+pub mod egress;
+mod engine;
 mod error;
+mod features;
+mod guarantee;
+mod host;
+mod memory_fs;
+mod mount;
+mod plan;
+mod policy;
+mod rating;
+mod resolve;
+mod rule;
+pub mod units;
+mod validate;
 
+pub use builder::PolicyBuilder;
+pub use container::{CacheVolumes, ContainerSource};
+pub use engine::{Engine, EngineChoice};
 pub use error::{Error, ErrorKind};
+pub use features::Features;
+pub use guarantee::{Enforcement, Guarantee, Level, Rating};
+pub use host::{CacheUse, Entry, Host, HostFs, User};
+pub use memory_fs::MemoryFs;
+pub use mount::{Layer, Mount, MountKind};
+pub use plan::{PathRule, Plan};
+pub use policy::{EnvValue, Limits, Network, Policy, Workdir};
+pub use rule::{Access, Origin};

@@ -1,0 +1,102 @@
+//! The ways through a sandbox's network boundary, and the decision on each connection.
+//!
+//! ```
+//! use sbx_policy::egress::Egress;
+//!
+//! let mut egress = Egress::default();
+//! egress.allow_host("*.example.com".parse()?);
+//! assert!(egress.decide(&"api.example.com:443".parse()?).is_allowed());
+//!
+//! let ssh = egress.decide(&"git.example.com:22".parse()?);
+//! assert_eq!(ssh.hint(), Some("--allow-host git.example.com:22"));
+//! # Ok::<(), sbx_policy::Error>(())
+//! ```
+
+mod address;
+mod decision;
+mod host;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use decision::{Decision, Reason};
+pub use host::{Host, HostName, Port, Target};
+pub use rules::{AllowRule, DenyRule, Pin, Publish};
+
+/// What may cross the boundary. The default lets nothing through; adding a value twice is harmless.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Egress {
+    allowed: Vec<AllowRule>,
+    denied: Vec<DenyRule>,
+    pins: Vec<Pin>,
+    host_ports: Vec<Port>,
+    published: Vec<Publish>,
+}
+
+impl Egress {
+    /// Adds an `--allow-host` rule.
+    pub fn allow_host(&mut self, rule: AllowRule) -> &mut Self {
+        push_new(&mut self.allowed, rule);
+        self
+    }
+
+    /// Adds a `--deny-host` rule, which wins over every `--allow-host`.
+    pub fn deny_host(&mut self, rule: DenyRule) -> &mut Self {
+        push_new(&mut self.denied, rule);
+        self
+    }
+
+    /// Adds an `--add-host` pin. It says where a name leads, and does not allow the name.
+    pub fn add_host(&mut self, pin: Pin) -> &mut Self {
+        push_new(&mut self.pins, pin);
+        self
+    }
+
+    /// Adds a `--host-port`.
+    pub fn host_port(&mut self, port: Port) -> &mut Self {
+        push_new(&mut self.host_ports, port);
+        self
+    }
+
+    /// Adds a `--publish` mapping.
+    pub fn publish(&mut self, mapping: Publish) -> &mut Self {
+        push_new(&mut self.published, mapping);
+        self
+    }
+
+    /// The `--allow-host` rules.
+    pub fn allowed(&self) -> &[AllowRule] {
+        &self.allowed
+    }
+
+    /// The `--deny-host` rules.
+    pub fn denied(&self) -> &[DenyRule] {
+        &self.denied
+    }
+
+    /// The `--add-host` pins.
+    pub fn pins(&self) -> &[Pin] {
+        &self.pins
+    }
+
+    /// The ports of the host's loopback that the sandbox may reach.
+    pub fn host_ports(&self) -> &[Port] {
+        &self.host_ports
+    }
+
+    /// The ports of the sandbox that the host may reach.
+    pub fn published(&self) -> &[Publish] {
+        &self.published
+    }
+
+    /// Whether all five lists are empty.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}

@@ -1,0 +1,47 @@
+//! What the kernel and the engine can do, as an input to planning.
+
+use std::path::PathBuf;
+
+use crate::{Guarantee, Rating};
+
+/// What the kernel and the engine can do. The default is a host that can do everything.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Features {
+    /// The kernel's Landlock ABI version; 0 without Landlock.
+    pub landlock_abi: u32,
+    /// Whether the engine can mount overlays.
+    pub overlays: bool,
+    /// Caches on which an overlay fails even so.
+    pub unlayerable: Vec<PathBuf>,
+    /// Caches that are small enough to copy at each run in place of an overlay.
+    pub copyable: Vec<PathBuf>,
+    /// Whether the engine can limit the size of a temporary folder.
+    pub sized_tmpfs: bool,
+    /// Limits that this host keeps less than fully.
+    pub weak_limits: Vec<(Guarantee, Rating)>,
+}
+
+impl Features {
+    /// The first Landlock ABI that can stop truncation.
+    pub const LANDLOCK_TRUNCATE: u32 = 3;
+    /// The first Landlock ABI that can restrict TCP ports.
+    pub const LANDLOCK_TCP: u32 = 4;
+    /// The first Landlock ABI that can scope signals and abstract sockets.
+    pub const LANDLOCK_SCOPES: u32 = 6;
+    /// The first Landlock ABI that can restrict Unix sockets by path.
+    pub const LANDLOCK_UNIX_PATHS: u32 = 9;
+}
+
+impl Default for Features {
+    fn default() -> Self {
+        Self {
+            landlock_abi: Self::LANDLOCK_UNIX_PATHS,
+            overlays: true,
+            unlayerable: Vec::new(),
+            copyable: Vec::new(),
+            sized_tmpfs: true,
+            weak_limits: Vec::new(),
+        }
+    }
+}

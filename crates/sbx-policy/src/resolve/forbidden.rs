@@ -1,0 +1,132 @@
+//! Grants that would undo the sandbox, and options that an engine does not have.
+
+use std::path::{Path, PathBuf};
+
+use super::Resolver;
+use crate::rule::Grant;
+use crate::{Engine, Error, ErrorKind, Host};
+
+/// Below `/run` and `/var/run`. Each of these hands out root on the host to whoever connects.
+const RUNTIME_SOCKETS: &[&str] = &[
+    "docker.sock",
+    "containerd/containerd.sock",
+    "crio/crio.sock",
+    "podman/podman.sock",
+    "buildkit/buildkitd.sock",
+    "libvirt/libvirt-sock",
+];
+const OTHER_SOCKETS: &[&str] = &[
+    "/var/lib/lxd/unix.socket",
+    "/var/snap/lxd/common/lxd/unix.socket",
+    "/var/lib/incus/unix.socket",
+];
+
+/// The sockets whose real paths are worth looking up at every run.
+pub(super) fn engine_sockets(host: &Host<'_>) -> Vec<PathBuf> {
+    let mut sockets = host.engine_sockets.clone();
+    // Desktop engines link this one to a socket in the user's home.
+    sockets.push("/var/run/docker.sock".into());
+    sockets
+}
+
+fn forbidden(message: String, hint: &str) -> Error {
+    Error::new(ErrorKind::Forbidden, message, hint)
+}
+
+impl Resolver<'_> {
+    /// A container engine's socket at or below `path`.
+    fn engine_socket_within(&self, path: &Path) -> Option<PathBuf> {
+        let detected = self.engine_sockets.iter().find(|socket| socket.starts_with(path)).cloned();
+        if detected.is_some() || !(path.starts_with("/run") || path.starts_with("/var")) {
+            return detected;
+        }
+        let runtime = ["/run", "/var/run"].into_iter().flat_map(|folder| {
+            RUNTIME_SOCKETS.iter().map(move |name| Path::new(folder).join(name))
+        });
+        runtime.chain(OTHER_SOCKETS.iter().map(PathBuf::from)).find(|known| known.starts_with(path))
+    }
+
+    /// Refuses to let the real path `path` in, if that would undo the sandbox.
+    pub(super) fn check_grant(&self, what: &str, grant: Grant, path: &Path) -> Result<(), Error> {
+        const NARROWER: &str = "grant only the folder that the command needs";
+        let refuse = |why: &str, hint| Err(forbidden(format!("{what} {path:?} {why}"), hint));
+        if path.parent().is_none() {
+            return refuse("would expose the whole host", NARROWER);
+        }
+        if let Some(socket) = self.engine_socket_within(path) {
+            let why = format!("exposes the container engine's socket {socket:?}, and so the host");
+            return refuse(&why, "grant a folder without it, and run containers outside");
+        }
+        for state in &self.state_dirs {
+            if path.starts_with(state) {
+                return refuse("is part of sbx's own state", "keep the files in another folder");
+            }
+            // A readable folder above the state is fine, because the state is hidden in it.
+            if grant == Grant::Write && state.starts_with(path) {
+                return refuse(
+                    &format!("would let the command write sbx's state {state:?}"),
+                    NARROWER,
+                );
+            }
+        }
+        if path.starts_with("/proc") {
+            return refuse("would expose the host's processes", "use the sandbox's own /proc");
+        }
+        if path.starts_with("/sys") && grant != Grant::Read {
+            return refuse("would let the command reconfigure the kernel", "use --read");
+        }
+        if path == Path::new("/dev") {
+            return refuse("would expose every device", "name one device with --device");
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_project(&self) -> Result<(), Error> {
+        let project = &self.out.project;
+        if self.home.starts_with(project) {
+            return Err(forbidden(
+                format!("{project:?} cannot be the project: it is or holds your home directory"),
+                "change to a project folder, or name one with -C",
+            ));
+        }
+        // A workspace's files and an image under construction are the state meant for the command.
+        let is_managed = self.policy.is_workspace()
+            || self.policy.root.as_ref().is_some_and(|root| root.in_place);
+        if is_managed
+            && self.state_dirs.iter().any(|state| project.starts_with(state) && project != state)
+        {
+            return Ok(());
+        }
+        self.check_grant("the project", Grant::Write, project)
+    }
+
+    pub(super) fn refuse_unsupported(&self) -> Result<(), Error> {
+        let (policy, engine) = (self.policy, self.engine);
+        let lacks = |what: &str, hint: &str| {
+            let message = format!("the {engine} engine cannot {what}");
+            Err(Error::new(ErrorKind::Unenforceable, message, hint))
+        };
+        let namespaces = matches!(engine, Engine::Native | Engine::Bwrap | Engine::Wsl);
+        let proxies = matches!(engine, Engine::Landlock | Engine::Seatbelt) && !policy.lenient;
+        const USE_NAMESPACES: &str = "use the native or bwrap engine";
+        if policy.cow.is_some() && !namespaces {
+            return lacks("hold writes for review, since it has no overlays", USE_NAMESPACES);
+        }
+        if policy.root.is_some() && !namespaces {
+            return lacks("run on a golden image", USE_NAMESPACES);
+        }
+        if !policy.egress.is_empty() && !namespaces && !proxies {
+            return lacks("filter the network or forward ports", USE_NAMESPACES);
+        }
+        if policy.image.is_some() && policy.root.is_none() && !engine.is_oci() {
+            return lacks(
+                "run an OCI image",
+                "use docker or podman, or give the image's root folder",
+            );
+        }
+        if engine.is_oci() && policy.image.is_none() && policy.container_source.is_none() {
+            return lacks("run without an image", "add --image, a Dockerfile or a compose service");
+        }
+        Ok(())
+    }
+}

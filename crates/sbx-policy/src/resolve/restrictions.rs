@@ -1,0 +1,203 @@
+//! Hidden and protected paths, and the guards that keep them so.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::lookup::{Found, rebase};
+use super::{Resolver, globs, missing, unreachable};
+use crate::rule::{Restriction, Rule};
+use crate::{Access, Entry, Error, MountKind, Origin};
+
+/// Files in a project that the host runs, or takes orders from, without being asked.
+const RUN_BY_HOST: &[&str] = &[
+    "sbx.toml",
+    ".visor.yaml",
+    ".visor.yml",
+    ".envrc",
+    ".mcp.json",
+    ".husky",
+    ".pre-commit-config.yaml",
+    ".vscode/tasks.json",
+    ".vscode/launch.json",
+    ".vscode/settings.json",
+    ".vscode/mcp.json",
+    ".zed/tasks.json",
+    ".zed/settings.json",
+    ".idea/workspace.xml",
+    ".idea/runConfigurations",
+    ".cursor/mcp.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/config.toml",
+    ".devcontainer/devcontainer.json",
+];
+
+/// What is known about one restricted real path.
+#[derive(Debug, Clone)]
+pub(super) struct Restricted {
+    restriction: Restriction,
+    /// `None` if the path does not exist.
+    entry: Option<Entry>,
+    origin: Origin,
+}
+
+impl Resolver<'_> {
+    pub(super) fn find_restrictions(&mut self) -> Result<(), Error> {
+        self.find_default_restrictions();
+        if let Some(origin) = &self.policy.read_only {
+            self.protect_folder(&self.out.project.clone(), origin);
+        }
+        // A git directory outside the project is not under the layer that holds writes.
+        let held = self.policy.cow.as_ref().map(|_| Origin::Default("--cow"));
+        if let Some(origin) = self.policy.read_only.clone().or(held) {
+            for git_dir in &self.host.git_dirs {
+                self.protect_folder(&git_dir.path, &origin);
+            }
+        }
+        let mut patterns = Vec::new();
+        for (rule, origin) in &self.policy.rules {
+            match rule {
+                Rule::Restrict { restriction, path } => {
+                    self.find_written(*restriction, path, origin)?
+                }
+                Rule::HideGlob(pattern) => patterns.push((pattern.as_str(), origin)),
+                Rule::Grant { .. } => {}
+            }
+        }
+        for (path, origin) in globs::matches(&mut self.lookup, &self.out.project, &patterns)? {
+            let found = self
+                .lookup
+                .find(&path)
+                .map_err(|cause| unreachable("--hide-glob", &path, &cause))?;
+            self.restrict(found, Restriction::Hide, origin);
+        }
+        Ok(())
+    }
+
+    fn protect_folder(&mut self, path: &Path, origin: &Origin) {
+        if let Some(found) = self.lookup.existing(path) {
+            self.restrict(found, Restriction::Protect, origin);
+        }
+    }
+
+    fn find_written(
+        &mut self,
+        restriction: Restriction,
+        path: &Path,
+        origin: &Origin,
+    ) -> Result<(), Error> {
+        let what = restriction.flag();
+        for path in self.candidates(path) {
+            let found =
+                self.lookup.find(&path).map_err(|cause| unreachable(what, &path, &cause))?;
+            if found.entry.is_none() && *origin == Origin::Caller {
+                return Err(missing(what, &path, &found));
+            }
+            self.restrict(found, restriction, origin);
+        }
+        Ok(())
+    }
+
+    fn find_default_restrictions(&mut self) {
+        let project = self.out.project.clone();
+        let by_host = RUN_BY_HOST.iter().map(|name| (project.join(name), "the host runs it"));
+        let by_git = self.host.git_guarded.iter().map(|path| (path.clone(), "git runs it"));
+        for (path, reason) in by_host.chain(by_git) {
+            let found = self.lookup.find(&path).unwrap_or_else(|_| self.nearest_reachable(&path));
+            // Granting exactly this path is how a user lifts a default.
+            let is_lifted = self.writable.contains(found.real.as_os_str()) && found.real != project;
+            if !is_lifted {
+                self.restrict(found, Restriction::Protect, &Origin::Default(reason));
+            }
+        }
+        for state in self.state_dirs.clone() {
+            if let Some(found) = self.lookup.existing(&state) {
+                self.restrict(found, Restriction::Hide, &Origin::Default("sbx's state"));
+            }
+        }
+    }
+
+    /// What to guard in place of a path behind a link loop or a folder that cannot be entered,
+    /// either of which an earlier run could have set up so that the next would skip the guard.
+    fn nearest_reachable(&mut self, path: &Path) -> Found {
+        let mut reachable = path.ancestors().filter_map(|place| {
+            let parent = self.lookup.existing(place.parent()?)?;
+            let real = parent.real.join(place.file_name()?);
+            let entry = self.lookup.fs.entry(&real).ok()?;
+            Some(Found { real, entry: Some(entry), links: parent.links })
+        });
+        reachable.next().unwrap_or(Found { real: path.to_owned(), entry: None, links: Vec::new() })
+    }
+
+    fn restrict(&mut self, found: Found, restriction: Restriction, origin: &Origin) {
+        // Replacing a link on the way would redirect the name, so each link is held in place too.
+        for link in found.links {
+            let entry = Some(Entry::Symlink(link.target));
+            let held =
+                Restricted { restriction: Restriction::Protect, entry, origin: origin.clone() };
+            self.restricted.entry(link.at.into_os_string()).or_insert(held);
+        }
+        let new = Restricted { restriction, entry: found.entry, origin: origin.clone() };
+        let known =
+            self.restricted.entry(found.real.into_os_string()).or_insert_with(|| new.clone());
+        if new.restriction >= known.restriction {
+            *known = new;
+        }
+    }
+
+    /// The strongest restriction that the user wrote at or above the real path `path`.
+    pub(super) fn written_restriction(&self, path: &Path) -> Option<Restriction> {
+        let above = path.ancestors().filter_map(|place| self.restricted.get(place.as_os_str()));
+        above.filter(|known| known.origin.is_explicit()).map(|known| known.restriction).max()
+    }
+
+    /// Guards each restricted path at every place where it shows.
+    pub(super) fn place_guards(&mut self) -> Result<(), Error> {
+        let mut places = HashMap::<OsString, Vec<PathBuf>>::new();
+        for mount in self.tree.iter() {
+            if let Some(source) = mount.kind.shown() {
+                places.entry(source.as_os_str().to_owned()).or_default().push(mount.guest.clone());
+            }
+        }
+        let mut restricted: Vec<_> = self.restricted.drain().collect();
+        // Parents first, so that a guard inside a wider one is seen to be needless.
+        restricted.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        for (path, known) in &restricted {
+            let path = Path::new(path);
+            for source in path.ancestors() {
+                let guests = places.get(source.as_os_str()).into_iter().flatten();
+                for guest in guests.filter_map(|guest| rebase(path, source, guest)) {
+                    self.guard(path, guest, known);
+                }
+            }
+        }
+        match self.tree.covering(&self.out.start_dir) {
+            Some(mount) if matches!(mount.kind, MountKind::Hidden { .. }) => Err(Error::invalid(
+                format!("the command would start in {:?}, which is hidden", self.out.start_dir),
+                "start it in another folder, or hide less",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {
+        let Some(around) = self.tree.showing(path, &guest) else { return };
+        let is_writable =
+            around.kind.host_access().is_some_and(|(_, access)| access > Access::Read);
+        let (source, is_dir) = (path.to_owned(), known.entry == Some(Entry::Dir));
+        let kind = match (known.restriction, &known.entry) {
+            (Restriction::Protect, _) if !is_writable => return,
+            (_, None) => {
+                if known.origin.is_explicit() {
+                    self.out.unguarded.push(source.clone());
+                }
+                return self.out.watched.push(source);
+            }
+            (_, Some(Entry::Symlink(_))) => MountKind::Pin { source, is_dir },
+            (Restriction::Protect, _) => MountKind::Bind { source, is_dir, access: Access::Read },
+            (Restriction::Hide, _) => MountKind::Hidden { source, is_dir },
+        };
+        self.tree.put(guest, kind, known.origin.clone());
+    }
+}

@@ -1,0 +1,186 @@
+//! The operating system as the command sees it: system folders, `/etc`, `/dev`, `/proc` and home.
+
+use std::path::{Path, PathBuf};
+
+use super::Resolver;
+use crate::{Access, Error, Layer, MountKind, Network, Origin, User};
+
+const SYSTEM_DIRS: &[&str] =
+    &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store"];
+
+/// What may be seen of `/etc`. Folders that also hold keys or passwords are entered, not shared.
+const ETC: &[&str] = &[
+    // TLS roots
+    "ssl/certs",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+    "ca-certificates/extracted",
+    "pki/ca-trust",
+    "pki/java",
+    "pki/tls/certs",
+    "pki/tls/cert.pem",
+    "pki/tls/openssl.cnf",
+    "crypto-policies",
+    // Name resolution
+    "gai.conf",
+    "protocols",
+    "services",
+    // Time zone
+    "localtime",
+    "timezone",
+    // Loader
+    "alternatives",
+    "ld.so.cache",
+    // Runtimes
+    "fonts",
+    "java",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "os-release",
+];
+
+/// Entries of `/etc` whose names carry a version.
+const ETC_PREFIXES: &[&str] = &["java-", "ld-musl-"];
+
+/// The resolver that the allow-list runs inside the sandbox.
+const FILTERED_RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
+
+impl Resolver<'_> {
+    pub(super) fn place_system(&mut self) -> Result<(), Error> {
+        if self.engine.is_oci() {
+            // The image brings its own system, and the engine its own /dev and /proc.
+        } else if self.policy.root.is_some() {
+            self.place_image()?;
+            self.place_name_resolution();
+        } else {
+            self.place_host_system();
+        }
+        self.place_private_dirs()
+    }
+
+    fn place_host_system(&mut self) {
+        for folder in SYSTEM_DIRS {
+            self.share(Path::new(folder), Origin::Default("system folder"));
+        }
+        let etc = Path::new("/etc");
+        let names = self.lookup.fs.list(etc).unwrap_or_default();
+        let versioned = names.iter().filter_map(|(name, _)| name.to_str());
+        let versioned =
+            versioned.filter(|name| ETC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+        for name in ETC.iter().copied().chain(versioned) {
+            self.share(&etc.join(name), Origin::Default("/etc allow-list"));
+        }
+        if self.engine.has_own_mounts() {
+            self.place_accounts();
+            self.place_name_resolution();
+        } else {
+            for name in ["passwd", "group", "hosts", "resolv.conf", "nsswitch.conf", "host.conf"] {
+                self.share(&etc.join(name), Origin::Default("/etc allow-list"));
+            }
+        }
+    }
+
+    fn place_image(&mut self) -> Result<(), Error> {
+        let Some(root) = &self.policy.root else { return Ok(()) };
+        let lower = self.require("the image", &self.host.cwd.join(&root.dir))?.real;
+        if lower.parent().is_none() {
+            return Err(Error::invalid("the host's / cannot be an image", "leave the image out"));
+        }
+        if !root.in_place {
+            let store = self.policy.workspace.as_ref().map(|dirs| dirs.layers.join("root"));
+            self.out.layers.insert(0, Layer { lower: lower.clone(), store });
+        }
+        self.out.root = Some(lower);
+        // Package managers insist on uid 0. It has no capabilities and is the caller on the host.
+        self.out.user = User::new(0, 0, "root", "/root");
+        Ok(())
+    }
+
+    fn place_accounts(&mut self) {
+        let User { uid, gid, name, home } = &self.out.user;
+        let name = name.replace([':', '\n'], "_");
+        let home = home.to_string_lossy().replace([':', '\n'], "_");
+        let mut passwd = format!("{name}:x:{uid}:{gid}::{home}:/bin/sh\n");
+        let mut group = format!("{name}:x:{gid}:\n");
+        // Files of every other owner show as the overflow id.
+        for (id, user, its_group) in [(0, "root", "root"), (65534, "nobody", "nogroup")] {
+            if id != *uid && user != name {
+                passwd += &format!("{user}:x:{id}:{id}::/nonexistent:/bin/false\n");
+            }
+            if id != *gid && its_group != name {
+                group += &format!("{its_group}:x:{id}:\n");
+            }
+        }
+        self.generate("/etc/passwd", passwd.into());
+        self.generate("/etc/group", group.into());
+        // The host's may name modules whose daemons cannot be reached from inside.
+        self.generate(
+            "/etc/nsswitch.conf",
+            b"passwd: files\ngroup: files\nhosts: files dns\n".into(),
+        );
+    }
+
+    fn place_name_resolution(&mut self) {
+        let mut hosts = b"127.0.0.1 localhost sbx\n::1 localhost ip6-localhost\n".to_vec();
+        let mut resolv_conf = Vec::new();
+        if self.policy.network() == Network::Host {
+            let read = |path| self.lookup.fs.read(Path::new(path)).unwrap_or_default();
+            hosts.extend(read("/etc/hosts"));
+            resolv_conf = read("/etc/resolv.conf");
+        } else if !self.policy.egress.is_empty() {
+            resolv_conf = FILTERED_RESOLV_CONF.into();
+        }
+        self.generate("/etc/hosts", hosts);
+        self.generate("/etc/resolv.conf", resolv_conf);
+    }
+
+    fn generate(&mut self, path: &str, contents: Vec<u8>) {
+        self.put_default(path.into(), MountKind::File { contents }, "generated");
+    }
+
+    fn place_private_dirs(&mut self) -> Result<(), Error> {
+        let scratch = MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o1777 };
+        let tmp = match &self.policy.workspace {
+            Some(dirs) => {
+                let source = self.require("the workspace's /tmp", &dirs.tmp)?.real;
+                MountKind::Bind { source, is_dir: true, access: Access::Write }
+            }
+            None => scratch.clone(),
+        };
+        self.put_default("/tmp".into(), tmp, "private");
+        if !self.engine.is_oci() {
+            // uid 0 owns what is in /proc, and could change it for the host without any capability.
+            let writable = self.host.user.uid != 0;
+            self.put_default("/proc".into(), MountKind::Proc { writable }, "private");
+            self.put_default("/dev".into(), MountKind::Dev, "private");
+            self.put_default("/dev/shm".into(), scratch, "private");
+        }
+        if self.out.root.is_none() {
+            if !self.engine.is_oci() {
+                self.put_default(
+                    "/var/tmp".into(),
+                    MountKind::Symlink { target: "/tmp".into() },
+                    "private",
+                );
+            }
+            self.place_home();
+        }
+        Ok(())
+    }
+
+    fn place_home(&mut self) {
+        // Service accounts have homes such as `/` or `/usr/sbin`, which must not be covered up.
+        let home = &self.home;
+        let is_system = home.components().count() <= 3
+            && ["/usr", "/bin", "/sbin", "/dev", "/proc"].iter().any(|dir| home.starts_with(dir));
+        if home.parent().is_none() || is_system {
+            self.home = PathBuf::from("/home/sbx");
+            self.out.user.home.clone_from(&self.home);
+        } else if let Ok(found) = self.lookup.find(&self.host.user.home) {
+            self.keep_links(&found, &Origin::Default("home"));
+        }
+        let scratch = MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o755 };
+        self.put_default(self.home.clone(), scratch, "private home");
+    }
+}
