@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+
+mod bwrap;
+mod cargo_config;
+mod dirs;
+mod environment;
+pub mod git;
+mod small_file;
+mod toolchains;
+mod user;
+
+pub use bwrap::Bwrap;
+pub use dirs::{StateDirs, engine_sockets};
+pub use environment::Environment;
+pub use toolchains::{Tool, relocations, toolchains};
+pub use user::{CurrentUser, current_user};

@@ -1,0 +1,23 @@
+//! Reading a file that a sandbox may have replaced with anything.
+
+use std::fs::OpenOptions;
+use std::io::Read;
+use std::path::Path;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The start of a regular file. A pipe or device gives `None` instead of blocking.
+pub(crate) fn read(path: &Path) -> Option<Vec<u8>> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    {
+        use nix::fcntl::OFlag;
+        use std::os::unix::fs::OpenOptionsExt;
+        options.custom_flags((OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits());
+    }
+    let file = options.read(true).open(path).ok()?;
+    let size = file.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+    let mut bytes = Vec::with_capacity(size.min(MAX_BYTES) as usize + 1);
+    file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}

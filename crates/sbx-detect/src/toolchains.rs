@@ -1,0 +1,131 @@
+//! Where toolchains and package caches usually are. The places are narrow on purpose: beside them
+//! lie publish tokens, repository passwords and scripts that later builds run.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Environment, cargo_config, small_file};
+
+/// A place that tools need. It may not exist.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tool {
+    /// Programs and libraries, to be read.
+    Toolchain(PathBuf),
+    /// A package cache that an offline build only reads.
+    Cache(PathBuf),
+    /// A package cache that its tool must be able to write.
+    WrittenCache(PathBuf),
+    /// A tool's home, which also holds credentials and so must be replaced by an empty one.
+    Home(PathBuf),
+    /// A configuration file, with its credentials removed.
+    Config(PathBuf, Vec<u8>),
+}
+
+/// Relative paths, each with the kind of place that it is.
+type Contents = &'static [(&'static str, fn(PathBuf) -> Tool)];
+
+/// A folder that a variable can move, and what tools need below it.
+struct Place {
+    variable: &'static str,
+    /// Relative to the home directory; empty if only the variable can name it.
+    default: &'static str,
+    contents: Contents,
+}
+
+const ITSELF: Contents = &[("", Tool::Toolchain)];
+const WRITTEN: Contents = &[("", Tool::WrittenCache)];
+
+#[rustfmt::skip]
+const PLACES: &[Place] = &[
+    Place { variable: "RUSTUP_HOME", default: ".rustup", contents: ITSELF },
+    Place { variable: "CARGO_HOME", default: ".cargo", contents: &[
+        ("", Tool::Home), ("bin", Tool::Toolchain), ("registry", Tool::Cache), ("git", Tool::Cache),
+    ] },
+    Place { variable: "MISE_DATA_DIR", default: ".local/share/mise", contents: ITSELF },
+    Place { variable: "ASDF_DATA_DIR", default: ".asdf", contents: ITSELF },
+    Place { variable: "RBENV_ROOT", default: ".rbenv", contents: ITSELF },
+    Place { variable: "PYENV_ROOT", default: ".pyenv", contents: ITSELF },
+    Place { variable: "NVM_DIR", default: ".nvm", contents: ITSELF },
+    Place { variable: "VOLTA_HOME", default: ".volta", contents: ITSELF },
+    Place { variable: "BUN_INSTALL", default: ".bun", contents: &[
+        ("bin", Tool::Toolchain), ("install/global", Tool::Toolchain), ("install/cache", Tool::WrittenCache),
+    ] },
+    Place { variable: "GRADLE_USER_HOME", default: ".gradle", contents: &[
+        ("", Tool::Home), ("caches", Tool::WrittenCache), ("wrapper/dists", Tool::WrittenCache), ("jdks", Tool::Cache),
+    ] },
+    Place { variable: "GOPATH", default: "go", contents: &[("pkg/mod", Tool::Cache)] },
+    Place { variable: "GOCACHE", default: ".cache/go-build", contents: WRITTEN },
+    Place { variable: "GOMODCACHE", default: "", contents: &[("", Tool::Cache)] },
+    Place { variable: "PIP_CACHE_DIR", default: ".cache/pip", contents: WRITTEN },
+    Place { variable: "UV_CACHE_DIR", default: ".cache/uv", contents: WRITTEN },
+    Place { variable: "NPM_CONFIG_CACHE", default: ".npm", contents: WRITTEN },
+    Place { variable: "JAVA_HOME", default: "", contents: ITSELF },
+    Place { variable: "MAVEN_HOME", default: "", contents: &[
+        ("bin", Tool::Toolchain), ("boot", Tool::Toolchain), ("lib", Tool::Toolchain), ("conf/logging", Tool::Toolchain),
+    ] },
+    Place { variable: "GRADLE_HOME", default: "", contents: &[("bin", Tool::Toolchain), ("lib", Tool::Toolchain)] },
+    Place { variable: "GOROOT", default: "", contents: ITSELF },
+    Place { variable: "DOTNET_ROOT", default: "", contents: ITSELF },
+    Place { variable: "VIRTUAL_ENV", default: "", contents: ITSELF },
+];
+
+/// Places below the home directory that no variable moves.
+const IN_HOME: Contents = &[
+    (".config/mise", Tool::Toolchain),
+    (".tool-versions", Tool::Toolchain),
+    (".sdkman/candidates", Tool::Toolchain),
+    (".local/share/uv/python", Tool::Toolchain),
+    (".local/share/uv/tools", Tool::Toolchain),
+    (".local/share/pipx/venvs", Tool::Toolchain),
+    (".local/pipx/venvs", Tool::Toolchain),
+    (".gem/ruby", Tool::Cache),
+    (".m2/repository", Tool::Cache),
+    (".ivy2/cache", Tool::Cache),
+    (".nuget/packages", Tool::Cache),
+    (".local/share/pnpm/store", Tool::WrittenCache),
+    (".cache/yarn", Tool::WrittenCache),
+    (".yarn/berry/cache", Tool::WrittenCache),
+];
+
+/// What the programs in a `bin` folder expect beside it.
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+
+impl Place {
+    fn locate(&self, env: &Environment, home: &Path) -> Option<PathBuf> {
+        let moved = env.get(self.variable).and_then(|paths| std::env::split_paths(paths).next());
+        let default = || (!self.default.is_empty()).then(|| home.join(self.default));
+        moved.filter(|path| path.is_absolute()).or_else(default)
+    }
+}
+
+/// The places that tools may need, outermost first. Only configuration files are looked at.
+pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
+    let mut tools = Vec::new();
+    for place in PLACES {
+        let Some(dir) = place.locate(env, home) else { continue };
+        tools.extend(place.contents.iter().map(|(name, tool)| tool(dir.join(name))));
+        if place.variable == "CARGO_HOME" {
+            let path = dir.join("config.toml");
+            let config =
+                small_file::read(&path).and_then(|text| cargo_config::without_credentials(&text));
+            tools.extend(config.map(|config| Tool::Config(path, config)));
+        }
+    }
+    tools.extend(IN_HOME.iter().map(|(name, tool)| tool(home.join(name))));
+    for dir in env.search_path() {
+        let prefix =
+            dir.parent().filter(|prefix| dir.ends_with("bin") && !home.starts_with(prefix));
+        if let Some(prefix) = prefix.filter(|prefix| !prefix.starts_with("/usr")) {
+            tools.extend(BESIDE_BIN.iter().map(|name| Tool::Toolchain(prefix.join(name))));
+        }
+        tools.push(Tool::Toolchain(dir));
+    }
+    tools
+}
+
+/// The variables that let tools find their places when `HOME` is no longer `home`.
+pub fn relocations(env: &Environment, home: &Path) -> Vec<(&'static str, PathBuf)> {
+    let located =
+        PLACES.iter().filter_map(|place| Some((place.variable, place.locate(env, home)?)));
+    located.filter(|(_, dir)| dir.is_dir()).collect()
+}
