@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+#![allow(unsafe_code, reason = "this is the one crate that may have it")]
+
+#[cfg(unix)]
+#[doc(hidden)]
+pub mod unix;
+
+/// The running kernel's Landlock ABI version, or 0 if it has none.
+pub fn landlock_abi() -> u32 {
+    #[cfg(target_os = "linux")]
+    return unix::linux::landlock::abi();
+    #[cfg(not(target_os = "linux"))]
+    return 0;
+}

@@ -1,0 +1,93 @@
+//! Init: the trusted process beside the command, which starts it, supervises it and ends its tree.
+
+mod chores;
+mod instance;
+mod keeper;
+mod private_dir;
+mod spawn;
+mod tree;
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+pub(super) use chores::Chores;
+use keeper::{Keeper, Next};
+use tree::Tree;
+
+use super::failure::{During, Result};
+use super::spec::Setup;
+use super::sys::process::SingleThreaded;
+use super::{Channel, Event, Step};
+
+/// What each command gets just before it is executed.
+#[derive(Default)]
+struct Confinement {
+    #[cfg(target_os = "linux")]
+    ruleset: Option<super::linux::landlock::Rules>,
+    cgroups: Vec<OwnedFd>,
+    rlimits: super::spec::Rlimits,
+}
+
+/// Serves as process 1 of a sandbox that is set up and has no privileges left.
+#[cfg(target_os = "linux")]
+pub(super) fn run_as_init(
+    setup: &Setup,
+    channel: &Channel,
+    chores: Chores<'_>,
+    single: SingleThreaded,
+) -> Result<()> {
+    let exit = serve(setup, channel, chores, Tree::Namespace, single)?;
+    exit.map_or(Ok(()), |exit| channel.send(&Event::Exited(exit), &[]))
+        .during(Step::Supervise, "report")
+}
+
+/// Serves as an ordinary process, for the engines that have no namespaces.
+pub(super) fn run_on_host(setup: &Setup, channel: &Channel, single: SingleThreaded) -> Result<()> {
+    let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
+    #[cfg(target_os = "linux")]
+    super::linux::lock_down_on_host(setup)?;
+    let exit = serve(setup, channel, Chores::default(), Tree::descendants()?, single);
+
+    let ended_by_itself = matches!(exit, Ok(Some(exit)) if !exit.timed_out && matches!(exit.ending, super::Ending::Code(_)));
+    for cleanup in
+        setup.cleanup.iter().filter(|cleanup| !(cleanup.only_if_killed && ended_by_itself))
+    {
+        let mut command = Command::new(&cleanup.program);
+        command
+            .args(&cleanup.args)
+            .env_clear()
+            .envs(cleanup.env.iter().cloned())
+            .stdin(Stdio::null());
+        // SAFETY: the closure only calls sigprocmask, which is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)) };
+        let _ = command.status();
+    }
+    drop(private_dir);
+    exit?
+        .map_or(Ok(()), |exit| channel.send(&Event::Exited(exit), &[]))
+        .during(Step::Supervise, "report")
+}
+
+/// Runs one command and gives its exit, or stays up as an instance. Nothing is left running.
+fn serve(
+    setup: &Setup,
+    channel: &Channel,
+    chores: Chores<'_>,
+    tree: Tree,
+    single: SingleThreaded,
+) -> Result<Option<super::Exit>> {
+    let confinement = Confinement {
+        #[cfg(target_os = "linux")]
+        ruleset: setup.landlock.as_ref().map(super::linux::landlock::Rules::build).transpose()?,
+        cgroups: Vec::new(),
+        rlimits: setup.rlimits,
+    };
+    let mut keeper = Keeper::new(channel, chores, confinement, tree)?;
+    keeper.chores.settle(channel)?;
+    match keeper.await_job()? {
+        Next::HungUp => Ok(None),
+        Next::Run(job, fds) => keeper.run(&job, fds, keeper::Survivors::Killed),
+        Next::StayUp => instance::serve(keeper, single).map(|()| None),
+    }
+}

@@ -1,0 +1,8 @@
+//! Safe wrappers for the calls that nix lacks or leaves `unsafe`.
+
+pub(crate) mod fds;
+#[cfg(target_os = "linux")]
+pub(crate) mod mount;
+pub(crate) mod process;
+pub(crate) mod signals;
+pub(crate) mod tty;
