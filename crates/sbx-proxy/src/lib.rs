@@ -1,0 +1,29 @@
+#![cfg_attr(unix, doc = include_str!("../README.md"))]
+#![cfg_attr(not(unix), doc = "Empty on this platform: the proxy needs Unix.")]
+#![cfg(unix)]
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets cfg(fuzzing)")]
+
+mod dial;
+mod explicit;
+#[cfg(any(fuzzing, test))]
+#[cfg_attr(not(fuzzing), allow(unreachable_pub))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod parse;
+mod proxy;
+mod publish;
+mod relay;
+mod report;
+mod server;
+mod session;
+#[cfg(target_os = "linux")]
+mod transparent;
+mod upstream;
+mod wire;
+
+pub use explicit::Endpoint;
+pub use proxy::{Builder, Proxy};
+pub use report::{Denial, DenialKind, Summary};
+#[cfg(target_os = "linux")]
+pub use transparent::{RESOLV_CONF, SocketRequest};
+pub use upstream::Upstream;

@@ -1,0 +1,158 @@
+//! Starting and stopping.
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+use sbx_policy::Error;
+use sbx_policy::egress::Egress;
+
+use crate::dial::Dialler;
+use crate::report::{Denial, Reporter, Summary};
+use crate::server::{self, Listener, Service, Shared, setup_error};
+use crate::wire::Signal;
+use crate::{Endpoint, Upstream, explicit};
+
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The settings of a [`Proxy`].
+#[must_use]
+pub struct Builder {
+    pub(crate) dialler: Dialler,
+    reporter: Reporter,
+}
+
+impl Builder {
+    /// Sends allowed connections through the host's own proxies.
+    pub fn upstream(mut self, upstream: Upstream) -> Self {
+        self.dialler.upstream = upstream;
+        self
+    }
+
+    /// Called, on a thread of the proxy, for each entry of [`Summary::denials`] as it is added.
+    pub fn on_denial(mut self, callback: impl Fn(&Denial) + Send + Sync + 'static) -> Self {
+        self.reporter.on_denial = Some(Box::new(callback));
+        self
+    }
+
+    /// Called, on a thread of the proxy, for each entry of [`Summary::failures`] as it is added.
+    pub fn on_failure(mut self, callback: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.reporter.on_failure = Some(Box::new(callback));
+        self
+    }
+
+    /// Starts an HTTP and SOCKS5 proxy on the host's loopback, for a sandbox that shares it.
+    pub fn start_explicit(self) -> Result<(Proxy, Endpoint), Error> {
+        let (listeners, endpoint) = explicit::open(&self.dialler.egress)?;
+        Ok((self.start(listeners, None)?, endpoint))
+    }
+
+    /// Takes over an empty network namespace whose loopback is up. The command may start as soon as
+    /// this returns, with [`RESOLV_CONF`](crate::RESOLV_CONF) as its `/etc/resolv.conf`.
+    ///
+    /// `sockets` returns a fresh socket made in that namespace, and is called from any thread for as
+    /// long as the proxy runs. Its maker needs no privilege, but the calling process must hold every
+    /// capability over the namespace, as the outside owner of its user namespace does.
+    #[cfg(target_os = "linux")]
+    pub fn start_transparent(
+        self,
+        sockets: impl Fn(crate::SocketRequest) -> io::Result<std::os::fd::OwnedFd>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<Proxy, Error> {
+        let inside = crate::transparent::Inside::new(sockets);
+        let (listeners, service) = crate::transparent::open(&self.dialler.egress, inside)?;
+        self.start(listeners, service)
+    }
+
+    fn start(
+        self,
+        listeners: Vec<Listener>,
+        service: Option<Box<dyn Service>>,
+    ) -> Result<Proxy, Error> {
+        let start = || -> io::Result<Proxy> {
+            let shared = Arc::new(Shared {
+                dialler: self.dialler,
+                reporter: self.reporter,
+                pipes: Default::default(),
+                closing: Signal::new()?,
+                stop: Signal::new()?,
+                connections: Arc::default(),
+                undelivered: Arc::default(),
+            });
+            let for_thread = Arc::clone(&shared);
+            // The proxy's threads inherit a full mask: they must not take the supervisor's signals,
+            // nor die of SIGPIPE.
+            let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+            let spawned = std::thread::Builder::new()
+                .name("sbx-proxy".into())
+                .spawn(move || server::run(&for_thread, listeners, service));
+            mask.thread_set_mask()?;
+            Ok(Proxy { shared, thread: Some(spawned?) })
+        };
+        start().map_err(|error| {
+            setup_error(
+                format!("cannot start the network proxy: {error}"),
+                "raise the limits of `ulimit -n` and `-u`",
+            )
+        })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("egress", &self.dialler.egress).finish_non_exhaustive()
+    }
+}
+
+/// A running proxy. Dropping it closes every listener and connection at once.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Proxy {
+    /// The settings for a proxy that enforces `egress`.
+    pub fn builder(egress: Egress) -> Builder {
+        Builder { dialler: Dialler::new(egress), reporter: Reporter::default() }
+    }
+
+    /// What has been denied or has failed so far.
+    pub fn summary(&self) -> Summary {
+        self.shared.reporter.summary()
+    }
+
+    /// Ends the proxy after the sandbox has ended. Bytes that the sandbox sent and that are still
+    /// on their way get up to a second to leave.
+    pub fn finish(mut self) -> Summary {
+        self.close_listeners();
+        self.shared.undelivered.wait_for_zero(GRACE);
+        self.summary()
+    }
+
+    fn close_listeners(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            self.shared.closing.raise();
+            // A panic there came from a callback, and has been printed.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.stop.raise();
+        self.close_listeners();
+        self.shared.connections.wait_for_zero(GRACE);
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").field("egress", &self.shared.dialler.egress).finish_non_exhaustive()
+    }
+}

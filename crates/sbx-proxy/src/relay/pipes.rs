@@ -1,0 +1,90 @@
+//! A few large pipes, lent to whichever connections are moving bulk data, for `splice`.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::sync::Mutex;
+
+use crate::server::lock;
+
+/// Pipe space is rationed per user, so a pipe for every connection would starve other programs.
+const MAX_PIPES: usize = if cfg!(target_os = "linux") { 8 } else { 0 };
+const PIPE_SIZE: usize = 1024 * 1024;
+
+type Ends = (PipeReader, PipeWriter);
+
+#[derive(Default)]
+pub(crate) struct Pipes(Mutex<Pool>);
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Ends>,
+    lent: usize,
+}
+
+impl Pipes {
+    pub(super) fn take(&self) -> Option<Pipe<'_>> {
+        let mut pool = lock(&self.0);
+        if pool.lent == MAX_PIPES {
+            return None;
+        }
+        let ends = pool.idle.pop().or_else(large_pipe)?;
+        pool.lent += 1;
+        Some(Pipe { pool: self, ends: Some(ends), queued: 0 })
+    }
+}
+
+pub(super) struct Pipe<'a> {
+    pool: &'a Pipes,
+    /// Only `drop` takes them.
+    ends: Option<Ends>,
+    queued: usize,
+}
+
+impl Pipe<'_> {
+    fn ends(&self) -> io::Result<&Ends> {
+        self.ends.as_ref().ok_or_else(|| io::ErrorKind::BrokenPipe.into())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.queued == 0
+    }
+
+    pub(super) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
+        self.queued = splice(from, &self.ends()?.1, PIPE_SIZE)?;
+        Ok(self.queued)
+    }
+
+    pub(super) fn drain(&mut self, to: &TcpStream) -> io::Result<()> {
+        self.queued -= splice(&self.ends()?.0, to, self.queued)?;
+        Ok(())
+    }
+}
+
+impl Drop for Pipe<'_> {
+    fn drop(&mut self) {
+        let mut pool = lock(&self.pool.0);
+        pool.lent -= 1;
+        // Bytes left in it must never reach another connection.
+        pool.idle.extend(self.ends.take().filter(|_| self.queued == 0));
+    }
+}
+
+fn large_pipe() -> Option<Ends> {
+    let ends = io::pipe().ok()?;
+    // Over its ration the pipe stays small, which is only slower.
+    #[cfg(target_os = "linux")]
+    let _ = nix::fcntl::fcntl(&ends.1, nix::fcntl::FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as i32));
+    Some(ends)
+}
+
+#[cfg(target_os = "linux")]
+fn splice(from: impl AsFd, to: impl AsFd, length: usize) -> io::Result<usize> {
+    let flags = nix::fcntl::SpliceFFlags::SPLICE_F_NONBLOCK;
+    Ok(nix::fcntl::splice(from, None, to, None, length, flags)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn splice(_: impl AsFd, _: impl AsFd, _: usize) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,148 @@
+//! What was denied and what failed, each told once.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use sbx_policy::Error;
+use sbx_policy::egress::{Decision, Target};
+
+use crate::server::lock;
+
+const MAX_DENIALS: usize = 256;
+const MAX_FAILURES: usize = 32;
+
+/// What the sandbox tried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DenialKind {
+    /// To connect; the target is `HOST:PORT`.
+    Connect,
+    /// To look a name up; the target is the name.
+    Resolve,
+}
+
+impl DenialKind {
+    /// The name used in JSON results.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Connect => "connect",
+            Self::Resolve => "resolve",
+        }
+    }
+}
+
+/// Something the policy stopped. Its text holds only validated names, so it is safe to print.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Denial {
+    kind: DenialKind,
+    target: String,
+    reason: String,
+    hint: String,
+}
+
+impl Denial {
+    pub(crate) fn new(kind: DenialKind, target: &dyn fmt::Display, decision: &Decision) -> Self {
+        Self {
+            kind,
+            target: target.to_string(),
+            reason: decision.reason().to_string(),
+            hint: decision.hint().unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub(crate) fn connect(target: &Target, decision: &Decision) -> Self {
+        Self::new(DenialKind::Connect, target, decision)
+    }
+
+    /// What was tried.
+    pub fn kind(&self) -> DenialKind {
+        self.kind
+    }
+
+    /// On what.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// The flag that would allow it, or `remove --deny-host RULE`.
+    pub fn hint(&self) -> &str {
+        &self.hint
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, target, reason, hint } = self;
+        let action = if *kind == DenialKind::Connect { "connection to" } else { "lookup of" };
+        let verb = if hint.starts_with("--") { "add " } else { "" };
+        write!(f, "denied a {action} {target} ({reason}); to allow it, {verb}{hint}")
+    }
+}
+
+/// The denials and failures of a run, in the order they first happened.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Summary {
+    denials: Vec<Denial>,
+    failures: Vec<Error>,
+    truncated: bool,
+}
+
+impl Summary {
+    /// The first 256 different denials.
+    pub fn denials(&self) -> &[Denial] {
+        &self.denials
+    }
+
+    /// The first 32 different reasons why a connection that the policy allows was not made.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures
+    }
+
+    /// Whether there were more denials than are listed.
+    pub fn is_truncated(&self) -> bool {
+        self.truncated
+    }
+}
+
+type Callback<T> = Option<Box<dyn Fn(&T) + Send + Sync>>;
+
+#[derive(Default)]
+pub(crate) struct Reporter {
+    pub(crate) on_denial: Callback<Denial>,
+    pub(crate) on_failure: Callback<Error>,
+    summary: Mutex<Summary>,
+}
+
+impl Reporter {
+    pub(crate) fn deny(&self, denial: &Denial) {
+        let mut summary = lock(&self.summary);
+        if summary.denials.contains(denial) {
+            return;
+        }
+        if summary.denials.len() == MAX_DENIALS {
+            summary.truncated = true;
+            return;
+        }
+        summary.denials.push(denial.clone());
+        drop(summary);
+        if let Some(callback) = &self.on_denial {
+            callback(denial);
+        }
+    }
+
+    pub(crate) fn fail(&self, failure: &Error) {
+        let mut summary = lock(&self.summary);
+        if summary.failures.len() == MAX_FAILURES || summary.failures.contains(failure) {
+            return;
+        }
+        summary.failures.push(failure.clone());
+        drop(summary);
+        if let Some(callback) = &self.on_failure {
+            callback(failure);
+        }
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        lock(&self.summary).clone()
+    }
+}

@@ -1,0 +1,179 @@
+//! The thread that accepts connections, and the state it shares with theirs.
+
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+use nix::poll::PollFlags;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use sbx_policy::Error;
+use socket2::Socket;
+
+use crate::dial::Dialler;
+use crate::relay::Pipes;
+use crate::report::Reporter;
+use crate::session::Session;
+use crate::wire::{Signal, reset_on_close};
+
+const MAX_CONNECTIONS: usize = 4096;
+/// Up to this many sockets fit within the lowest usual descriptor limit, the 256 of macOS.
+const FEW_SOCKETS: usize = 32;
+const ACCEPT_BATCH: usize = 64;
+const STACK_SIZE: usize = 256 * 1024;
+
+/// No lock here guards an invariant that a panic could break.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn setup_error(message: String, hint: &str) -> Error {
+    Error::new(sbx_policy::ErrorKind::Setup, message, hint)
+}
+
+/// A count that can be waited on until it is zero.
+#[derive(Default)]
+pub(crate) struct Gauge(Mutex<usize>, Condvar);
+
+/// One unit of a [`Gauge`], until dropped.
+pub(crate) struct Held(Arc<Gauge>);
+
+impl Gauge {
+    pub(crate) fn hold(self: &Arc<Self>) -> Held {
+        *lock(&self.0) += 1;
+        Held(Arc::clone(self))
+    }
+
+    fn get(&self) -> usize {
+        *lock(&self.0)
+    }
+
+    pub(crate) fn wait_for_zero(&self, timeout: Duration) {
+        drop(self.1.wait_timeout_while(lock(&self.0), timeout, |count| *count > 0));
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        *lock(&self.0.0) -= 1;
+        self.0.1.notify_all();
+    }
+}
+
+pub(crate) struct Shared {
+    pub(crate) dialler: Dialler,
+    pub(crate) reporter: Reporter,
+    pub(crate) pipes: Pipes,
+    /// Ends the accepting thread.
+    pub(crate) closing: Signal,
+    /// Ends every connection.
+    pub(crate) stop: Signal,
+    pub(crate) connections: Arc<Gauge>,
+    /// Connections that may still hold bytes which the sandbox sent.
+    pub(crate) undelivered: Arc<Gauge>,
+}
+
+pub(crate) type Handler = Arc<dyn Fn(&mut Session<'_>) -> io::Result<()> + Send + Sync>;
+
+pub(crate) struct Listener {
+    pub(crate) socket: Socket,
+    pub(crate) handler: Handler,
+}
+
+/// Datagram work that runs on the accepting thread.
+pub(crate) trait Service: Send {
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
+    /// Handles what has arrived, without blocking. May open listeners.
+    fn serve(&mut self, shared: &Shared, listeners: &mut Vec<Listener>);
+    /// Reports what is still unreported.
+    fn finish(&mut self, shared: &Shared);
+}
+
+pub(crate) fn run(
+    shared: &Arc<Shared>,
+    mut listeners: Vec<Listener>,
+    mut service: Option<Box<dyn Service>>,
+) {
+    loop {
+        let sockets = listeners.iter().map(|listener| listener.socket.as_fd());
+        let descriptors = sockets.chain(service.iter().flat_map(|service| service.descriptors()));
+        let interests: Vec<_> = descriptors.map(|fd| (fd, PollFlags::POLLIN)).collect();
+        let Ok(ready) = shared.closing.wait_all(&interests, None) else { break };
+        let (accepting, serving) = ready.split_at(listeners.len());
+        for (listener, _) in listeners.iter().zip(accepting).filter(|(_, ready)| **ready) {
+            accept(shared, listener, ACCEPT_BATCH);
+        }
+        if let Some(service) = service.as_mut().filter(|_| serving.contains(&true)) {
+            service.serve(shared, &mut listeners);
+            make_room(listeners.len());
+        }
+    }
+    if !shared.stop.is_raised() {
+        // A command may connect, send and exit before its connection is accepted.
+        listeners.iter().for_each(|listener| accept(shared, listener, MAX_CONNECTIONS));
+        service.iter_mut().for_each(|service| service.finish(shared));
+    }
+}
+
+fn accept(shared: &Arc<Shared>, listener: &Listener, at_most: usize) {
+    for _ in 0..at_most {
+        let accepted = listener.socket.accept();
+        match accepted.and_then(|(client, _)| spawn(shared, client.into(), &listener.handler)) {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                shared.reporter.fail(&setup_error(
+                    format!("cannot take another connection: {error}"),
+                    "open fewer connections at once, or raise the limits of `ulimit -n` and `-u`",
+                ));
+                // The listener may stay readable: do not spin.
+                let _ = shared.closing.wait(&[], Some(Duration::from_millis(20)));
+                return;
+            }
+        }
+    }
+}
+
+fn spawn(shared: &Arc<Shared>, client: TcpStream, handler: &Handler) -> io::Result<()> {
+    let open = shared.connections.get();
+    if open >= MAX_CONNECTIONS {
+        reset_on_close(&client);
+        return Err(io::Error::other(format!("{MAX_CONNECTIONS} are open")));
+    }
+    make_room(open);
+    // macOS refuses options on a socket that its peer has already reset.
+    let _ = client.set_nodelay(true);
+    client.set_nonblocking(true)?;
+    let (connection, undelivered) = (shared.connections.hold(), shared.undelivered.hold());
+    let (shared, handler) = (Arc::clone(shared), Arc::clone(handler));
+    let work = move || {
+        if handler(&mut Session::new(&shared, &client, undelivered)).is_err() {
+            reset_on_close(&client);
+        }
+        drop((client, handler, shared));
+        drop(connection);
+    };
+    std::thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(work)
+        .map(drop)
+        .map_err(io::Error::other)
+}
+
+/// Raises the descriptor limit, but only once it matters: processes started later inherit it.
+pub(crate) fn make_room(sockets: usize) {
+    static RAISE: Once = Once::new();
+    if sockets < FEW_SOCKETS {
+        return;
+    }
+    RAISE.call_once(|| {
+        let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return };
+        // macOS refuses more than 10,240 whatever its hard limit says.
+        let wanted = [65_536, 10_240].map(|limit| hard.min(limit));
+        let _ = wanted
+            .iter()
+            .any(|&limit| limit <= soft || setrlimit(Resource::RLIMIT_NOFILE, limit, hard).is_ok());
+    });
+}

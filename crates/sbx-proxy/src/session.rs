@@ -1,0 +1,97 @@
+//! One accepted connection, from its target being known to its end.
+
+use std::io::{self, ErrorKind};
+use std::net::TcpStream;
+
+use sbx_policy::egress::{Host, Port, Target};
+
+use crate::dial::{Refusal, Route};
+use crate::parse::http::Request;
+use crate::parse::tls;
+use crate::relay::Relay;
+use crate::server::{Held, Shared, setup_error};
+use crate::wire::Wire;
+
+pub(crate) struct Session<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) client: &'a TcpStream,
+    undelivered: Option<Held>,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(shared: &'a Shared, client: &'a TcpStream, undelivered: Held) -> Self {
+        Self { shared, client, undelivered: Some(undelivered) }
+    }
+
+    pub(crate) fn wire(&self) -> Wire<'a> {
+        Wire::new(self.client, &self.shared.stop)
+    }
+
+    /// Records a refusal. Returning the error from a handler resets the connection.
+    pub(crate) fn report(&self, refusal: &Refusal) -> io::Error {
+        match refusal {
+            Refusal::Denied(denial) => self.shared.reporter.deny(denial),
+            Refusal::Failed(_) if self.shared.stop.is_raised() => {}
+            Refusal::Failed(failure) => self.shared.reporter.fail(failure),
+        }
+        ErrorKind::ConnectionRefused.into()
+    }
+
+    pub(crate) fn dial(&self, target: &Target) -> Result<TcpStream, Refusal> {
+        let Shared { dialler, stop, .. } = self.shared;
+        dialler.tunnel(target, &dialler.route(target, false, stop)?, stop)
+    }
+
+    /// Joins the client, which is inside the sandbox, to the `server` dialled for `target`.
+    pub(crate) fn tunnel(&mut self, target: &Target, server: &TcpStream) -> io::Result<()> {
+        let mut relay = Relay::new(self.shared, self.client, server);
+        // A port of the host's loopback serves one thing, whatever it is called.
+        if target.port() == Port::HTTPS && !target.host().is_localhost() {
+            relay.until_inside_speaks()?;
+            self.check_hello(target, server)?;
+        }
+        relay.run(self.undelivered.take())
+    }
+
+    /// Many sites share an address, and the TLS hello chooses between them.
+    fn check_hello(&self, target: &Target, server: &TcpStream) -> io::Result<()> {
+        if !self.wire().next_byte().is_ok_and(tls::starts_record) {
+            return Ok(());
+        }
+        let (name, hello) = self.wire().read(tls::server_name).inspect_err(|error| {
+            if error.kind() == ErrorKind::InvalidData {
+                self.shared.reporter.fail(&setup_error(
+                    format!("closed a connection to {target}: its TLS hello cannot be read"),
+                    "use a client that sends a standard hello with a valid server name",
+                ));
+            }
+        })?;
+        if let Some(named) = name.map(|host: Host| Target::new(host, target.port())) {
+            self.shared.dialler.check(&named).map_err(|refusal| self.report(&refusal))?;
+        }
+        Wire::new(server, &self.shared.stop).write(&hello)
+    }
+
+    /// Passes on one HTTP request, and no more: an upstream proxy would serve a second for any host.
+    pub(crate) fn forward(
+        &mut self,
+        target: &Target,
+        request: &Request,
+        route: &Route<'_>,
+        server: &TcpStream,
+    ) -> io::Result<()> {
+        let head = match route {
+            Route::Direct(_) => request.rewrite(target, None),
+            Route::Chained(proxy, asked) => {
+                request.rewrite(target, Some((asked, &proxy.authorization)))
+            }
+        };
+        Wire::new(server, &self.shared.stop).write(&head)?;
+        Relay::new(self.shared, self.client, server).only(request.body).run(self.undelivered.take())
+    }
+
+    /// Joins the client, which is on the host, to a server inside the sandbox.
+    pub(crate) fn admit(&mut self, inside: &TcpStream) -> io::Result<()> {
+        Relay::new(self.shared, inside, self.client).run(self.undelivered.take())
+    }
+}
