@@ -127,10 +127,15 @@ impl Proxy {
     }
 
     /// Ends the proxy after the sandbox has ended. Bytes that the sandbox sent and that are still
-    /// on their way get up to a second to leave.
+    /// on their way get up to a second to leave; if that is not enough, a failure says so.
     pub fn finish(mut self) -> Summary {
         self.close_listeners();
-        self.shared.undelivered.wait_for_zero(GRACE);
+        if self.shared.undelivered.wait_for_zero(GRACE) > 0 {
+            self.shared.reporter.fail(&setup_error(
+                "the run ended before a host had taken all that was sent to it".to_owned(),
+                "make the command wait for the host's answer before it exits",
+            ));
+        }
         self.summary()
     }
 

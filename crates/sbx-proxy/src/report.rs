@@ -93,7 +93,7 @@ impl Summary {
         &self.denials
     }
 
-    /// The first 32 different reasons why a connection that the policy allows was not made.
+    /// The first 32 different reasons why a connection that the policy allows was not made, or was cut.
     pub fn failures(&self) -> &[Error] {
         &self.failures
     }

@@ -49,8 +49,10 @@ impl Gauge {
         *lock(&self.0)
     }
 
-    pub(crate) fn wait_for_zero(&self, timeout: Duration) {
+    /// Returns the count that is left.
+    pub(crate) fn wait_for_zero(&self, timeout: Duration) -> usize {
         drop(self.1.wait_timeout_while(lock(&self.0), timeout, |count| *count > 0));
+        self.get()
     }
 }
 

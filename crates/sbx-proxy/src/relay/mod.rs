@@ -5,6 +5,7 @@ mod pipes;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use nix::poll::PollFlags;
 
@@ -18,6 +19,7 @@ use crate::wire::{Interest, reset_on_close};
 const CHUNK: usize = if cfg!(target_os = "linux") { 8 * 1024 } else { 16 * 1024 };
 /// Chunks that one direction may move before the other gets its turn.
 const TURN: usize = 32;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -112,6 +114,14 @@ fn after_failed_write(error: &io::Error) -> State {
     if error.kind() == ErrorKind::WouldBlock { State::Writing } else { State::Done }
 }
 
+/// Pacing and a long queue only cost time on loopback. Every user may choose Reno, which has no pacing.
+#[cfg(target_os = "linux")]
+fn tune_for_loopback(socket: &TcpStream) {
+    let socket = socket2::SockRef::from(socket);
+    let _ = socket.set_tcp_congestion(b"reno");
+    let _ = socket.set_tcp_notsent_lowat(128 * 1024);
+}
+
 pub(crate) struct Relay<'a> {
     shared: &'a Shared,
     outward: Direction<'a>,
@@ -120,6 +130,8 @@ pub(crate) struct Relay<'a> {
 
 impl<'a> Relay<'a> {
     pub(crate) fn new(shared: &'a Shared, inside: &'a TcpStream, outside: &'a TcpStream) -> Self {
+        #[cfg(target_os = "linux")]
+        tune_for_loopback(inside);
         let pipes = &shared.pipes;
         let direction =
             |from, to| Direction { from, to, state: State::Reading, pipes, pipe: None, body: None };
@@ -162,12 +174,20 @@ impl<'a> Relay<'a> {
     fn step(&mut self) -> io::Result<()> {
         let [outward, inward] = self.wait()?;
         if outward {
-            self.outward.advance()?;
+            self.outward.advance().inspect_err(|_| self.flush(self.outward.to))?;
         }
         if inward {
-            self.inward.advance()?;
+            self.inward.advance().inspect_err(|_| self.flush(self.inward.to))?;
         }
         Ok(())
+    }
+
+    /// A reset discards what is unsent, yet the source was told that those bytes had arrived.
+    fn flush(&self, socket: &TcpStream) {
+        // With this mark, the socket is writable only when nothing is unsent.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(1);
+        let _ = self.shared.stop.wait(&[(socket.as_fd(), PollFlags::POLLOUT)], Some(FLUSH_TIMEOUT));
     }
 
     /// Whether the outward and the inward direction can advance.

@@ -33,7 +33,9 @@ pub(crate) fn on_host(programs: &[&str], test: impl FnOnce()) {
         missing.or((!works("unshare -Urn ip link set lo up")).then_some("user namespaces"));
     if let Some(missing) = missing {
         assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{name} needs {missing}");
-        return writeln!(std::io::stderr(), "SKIPPED {name}: needs {missing}").unwrap();
+        // Not `eprintln!`, which the harness would capture.
+        let notice = format!("SKIPPED {name}: needs {missing}\n");
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     let ordinary = "unshare -Unmc --keep-caps";
     let nobody = format!("setpriv --reuid=65534 --regid=65534 --clear-groups {ordinary}");

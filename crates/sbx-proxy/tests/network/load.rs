@@ -49,11 +49,13 @@ fn median(mut times: Vec<Duration>) -> Duration {
 #[test]
 #[ignore = "a measurement"]
 fn measure() {
-    const TOTAL: usize = 1 << 30;
+    const TOTAL: usize = 1 << 28;
     on_host(&[], || {
         for nftables in [true, false] {
             let (starts, ends) = (0..15)
                 .map(|_| {
+                    // Lets the kernel forget the last namespace, whose hooks would make this cheaper.
+                    std::thread::sleep(Duration::from_millis(200));
                     let (sandbox, builder) = (Sandbox::new(), proxy("--allow-host a.test"));
                     sandbox.connect("127.0.0.1:9").unwrap_err(); // warms init up
                     let began = Instant::now();
@@ -79,7 +81,7 @@ fn measure() {
         let _proxy = sandbox.start(proxy("--allow-host 203.0.113.9:9000")).unwrap();
         let direct = || download(TcpStream::connect("203.0.113.9:9000").unwrap());
         let proxied = || download(sandbox.connect("203.0.113.9:9000").unwrap());
-        let (direct, proxied) = (0..5).map(|_| (direct(), proxied())).unzip();
-        println!("1 GiB: direct {:?}, proxied {:?}", median(direct), median(proxied));
+        let (direct, proxied) = (0..15).map(|_| (direct(), proxied())).unzip();
+        println!("256 MiB: direct {:?}, proxied {:?}", median(direct), median(proxied));
     });
 }

@@ -1,8 +1,10 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::thread;
 use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use sbx_proxy::Proxy;
 
 use crate::host::{on_host, proxy};
@@ -40,7 +42,7 @@ fn either_side_may_speak_first_and_half_close() {
 }
 
 #[test]
-#[ignore = "outlasts every timeout of the proxy, which takes over a minute"]
+#[ignore = "slow: it outlasts every timeout of the proxy"]
 fn an_idle_connection_stays_open() {
     on_host(&[], || {
         let (sandbox, _proxy, listener) = start();
@@ -90,6 +92,26 @@ fn a_reset_is_passed_on() {
 }
 
 #[test]
+fn a_slow_reader_gets_all_that_came_before_a_reset() {
+    on_host(&[], || {
+        let (sandbox, _proxy, listener) = start();
+        let (mut client, mut server) = pair(&sandbox, &listener);
+        // The unread byte turns the server's close into a reset.
+        client.write_all(b"a").unwrap();
+        server.peek(&mut [0]).unwrap();
+        server.write_all(&[7; 400_000]).unwrap();
+        socket2::SockRef::from(&server).set_tcp_notsent_lowat(1).unwrap();
+        let mut all_sent = [PollFd::new(server.as_fd(), PollFlags::POLLOUT)];
+        assert_eq!(poll(&mut all_sent, 30_000u16), Ok(1));
+        drop(server);
+        thread::sleep(Duration::from_millis(100));
+        let mut received = Vec::new();
+        client.read_to_end(&mut received).unwrap_err();
+        assert_eq!(received.len(), 400_000);
+    });
+}
+
+#[test]
 fn what_was_sent_just_before_the_end_is_delivered() {
     on_host(&[], || {
         let (sandbox, proxy, listener) = start();
@@ -97,6 +119,18 @@ fn what_was_sent_just_before_the_end_is_delivered() {
         proxy.finish();
         listener.set_nonblocking(true).unwrap();
         assert_eq!(io::read_to_string(listener.accept().unwrap().0).unwrap(), "last words");
+    });
+}
+
+#[test]
+fn what_could_not_be_delivered_is_reported() {
+    on_host(&[], || {
+        let (sandbox, proxy, listener) = start();
+        let (mut client, _never_read) = pair(&sandbox, &listener);
+        client.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
+        while client.write(&[0; 65536]).is_ok() {}
+        drop(client);
+        assert!(proxy.finish().failures()[0].message().starts_with("the run ended before"));
     });
 }
 
