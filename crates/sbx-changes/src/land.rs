@@ -1,0 +1,165 @@
+//! Writing to the project.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use rustix::fs::{self, Access, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::process::geteuid;
+use sbx_policy::Error;
+
+use crate::content;
+use crate::dir::{Dir, READ, WRITE};
+use crate::scan::{Row, Trees};
+use crate::stamp::Stamp;
+use crate::stored::Name;
+use crate::text::Context;
+
+/// Up to this many paths are synced one by one. For more, one sync of the file system is cheaper.
+const MOST_SYNCED_SINGLY: usize = 128;
+
+pub(crate) fn root_mode(trees: &Trees) -> Result<u32, Error> {
+    Ok(Stamp::new(&fs::stat(&trees.project).at("read", &trees.project)?).permissions())
+}
+
+fn parents<'a>(rows: &[&'a Row]) -> BTreeSet<&'a Path> {
+    rows.iter().filter_map(|row| row.path.parent()).collect()
+}
+
+/// Finds folders that belong to someone else before anything is written.
+pub(crate) fn check_access(trees: &Trees, rows: &[&Row]) -> Result<(), Error> {
+    for path in parents(rows) {
+        let Ok(dir) = Dir::walk(&trees.project, path, READ) else { continue };
+        if fs::fstat(&dir).at("read", path)?.st_uid != geteuid().as_raw() {
+            let writable = fs::accessat(&dir, ".", Access::WRITE_OK, AtFlags::empty());
+            writable.at("write in", &trees.project.join(path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the project hold what the layer holds at `rows`, and syncs it, for the layer goes next.
+pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(), Error> {
+    let singly = rows.len() <= MOST_SYNCED_SINGLY;
+    let goes =
+        |row: &Row| row.old.is_some() && (row.new.is_none() || row.was_dir() != row.is_dir());
+    for row in rows.iter().rev().filter(|row| goes(row)) {
+        remove(trees, row).at("remove", &row.path)?;
+    }
+    for row in rows {
+        let Some(new) = row.new else { continue };
+        let present = row.old.filter(|_| !goes(row));
+        let (path, temporary) = (&*row.path, temporary.as_os_str());
+        Placement { trees, path, new, present, temporary, sync: singly }
+            .make()
+            .at("write", path)?;
+    }
+    if !singly {
+        let root = Dir::open(&trees.project, READ).at("open", &trees.project)?;
+        return fs::syncfs(root).at("sync", &trees.project);
+    }
+    for path in parents(rows) {
+        if let Ok(dir) = Dir::walk(&trees.project, path, READ) {
+            fs::fsync(dir).at("sync", path)?;
+        }
+    }
+    Ok(())
+}
+
+/// A last look before a name is replaced: a long apply gives the user time to edit.
+fn expect(dir: &Dir, name: &OsStr, expected: Option<Stamp>) -> io::Result<()> {
+    match (dir.stamp(name)?, expected) {
+        (None, None) => Ok(()),
+        (Some(now), Some(then)) if (now.is_dir() && then.is_dir()) || now.looks_like(then) => {
+            Ok(())
+        }
+        _ => Err(io::Error::other("it changed during the apply")),
+    }
+}
+
+fn remove(trees: &Trees, row: &Row) -> io::Result<()> {
+    let (dir, name) = Dir::holding(&trees.project, &row.path, WRITE)?;
+    expect(&dir, name, row.old)?;
+    dir.unlink(name)?.then_some(()).ok_or(io::ErrorKind::DirectoryNotEmpty.into())
+}
+
+struct Placement<'a> {
+    trees: &'a Trees,
+    path: &'a Path,
+    new: Stamp,
+    present: Option<Stamp>,
+    temporary: &'a OsStr,
+    sync: bool,
+}
+
+impl Placement<'_> {
+    fn make(&self) -> io::Result<()> {
+        let (dir, name) = Dir::holding(&self.trees.project, self.path, WRITE)?;
+        if self.new.is_dir() && self.present.is_some() {
+            return dir.set_permissions(name, self.new.permissions());
+        }
+        let placed = self.prepare(&dir).and_then(|()| {
+            expect(&dir, name, self.present)?;
+            Ok(fs::renameat(&dir, self.temporary, &dir, name)?)
+        });
+        if placed.is_err() {
+            let _ = dir.unlink(self.temporary);
+        }
+        placed
+    }
+
+    /// Builds the entry, complete, under the temporary name.
+    fn prepare(&self, dir: &Dir) -> io::Result<()> {
+        let Self { new, temporary, .. } = *self;
+        let (source, name) = Dir::holding(&self.trees.upper, self.path, READ)?;
+        let private = Mode::RUSR | Mode::WUSR;
+        let mut file = None;
+        if new.is_dir() {
+            fs::mkdirat(dir, temporary, Mode::RWXU)?;
+        } else if new.is_link() {
+            fs::symlinkat(source.link(name)?, dir, temporary)?;
+        } else if new.is_file() {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let copy = file.insert(File::from(fs::openat(dir, temporary, flags, private)?));
+            content::copy(&source.file(name)?, copy, new.size)?;
+        } else {
+            fs::mknodat(dir, temporary, new.kind(), private, new.device)?;
+        }
+        // Without the right to give files away this fails, and the file stays the caller's.
+        let (user, group) = (Uid::from_raw(new.owner.0), Gid::from_raw(new.owner.1));
+        let _ = fs::chownat(dir, temporary, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+        if !new.is_link() {
+            dir.set_permissions(temporary, new.permissions())?;
+        }
+        // Build tools compare the times of what a run made.
+        let time = Timespec { tv_sec: new.modified.0, tv_nsec: new.modified.1 as _ };
+        let times = Timestamps { last_access: time, last_modification: time };
+        fs::utimensat(dir, temporary, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        file.filter(|_| self.sync).map_or(Ok(()), |file| file.sync_all())
+    }
+}
+
+/// After a kill: removes the temporary entry, and takes back permissions that were lent to folders.
+pub(crate) fn tidy(
+    trees: &Trees,
+    temporary: &Path,
+    folders: &BTreeMap<Name, u32>,
+) -> Result<(), Error> {
+    for (Name(path), &mode) in folders {
+        let tidy = || -> io::Result<()> {
+            let Ok(dir) = Dir::walk(&trees.project, path, READ) else { return Ok(()) };
+            if dir.stamp(temporary.as_os_str())?.is_some() {
+                dir.child(".".as_ref(), WRITE)?.unlink(temporary.as_os_str())?;
+            }
+            if mode & WRITE != WRITE && Stamp::new(&fs::fstat(&dir)?).permissions() == mode | WRITE
+            {
+                fs::fchmod(&dir, Mode::from_raw_mode(mode))?;
+            }
+            Ok(())
+        };
+        tidy().at("tidy", path)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! The list of held changes.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::baseline::Baseline;
+use crate::guard::{Guard, guards};
+use crate::pending::{JOURNAL, Pending};
+use crate::scan::{Row, Trees};
+use crate::stamp::Stamp;
+use crate::text::printable;
+
+/// What happened to a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is not in the project.
+    Added,
+    /// Its content, mode or type differs.
+    Modified,
+    /// It is only in the project.
+    Deleted,
+}
+
+impl ChangeKind {
+    /// The name used in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+/// One changed path. It displays as one line that is safe for a terminal.
+#[derive(Debug, Clone)]
+pub struct Change {
+    path: PathBuf,
+    pub(crate) old: Option<Stamp>,
+    pub(crate) new: Option<Stamp>,
+    pub(crate) changed_below: bool,
+    guard: Option<Guard>,
+    conflict: bool,
+}
+
+impl Change {
+    pub(crate) fn new(row: &Row, guard: Option<Guard>, conflict: bool) -> Self {
+        let Row { old, new, changed_below, .. } = *row;
+        Self { path: row.path.clone(), old, new, changed_below, guard, conflict }
+    }
+
+    /// A folder that comes or goes with its contents needs no line of its own.
+    pub(crate) fn is_implied(&self) -> bool {
+        let remarkable = self.conflict || self.kind() == ChangeKind::Modified;
+        self.changed_below && !remarkable
+    }
+
+    /// The path, relative to the project. Show it to people through [`printable`].
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What happened to it.
+    pub fn kind(&self) -> ChangeKind {
+        match (self.old, self.new) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        }
+    }
+
+    /// Why it needs an explicit option to land, if it does.
+    pub fn guard(&self) -> Option<Guard> {
+        self.guard
+    }
+
+    /// Whether the project's version has changed too.
+    pub fn conflicts(&self) -> bool {
+        self.conflict
+    }
+
+    /// Whether it is git's own bookkeeping, which a list for people may sum up in one line.
+    pub fn is_git_data(&self) -> bool {
+        self.guard.is_none() && self.path.iter().any(|name| name == ".git")
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let slash = if self.new.or(self.old).is_some_and(Stamp::is_dir) { "/" } else { "" };
+        write!(f, "{} {}{slash}", self.kind().as_str(), printable(&self.path))?;
+        let notes =
+            self.guard.map(Guard::as_str).into_iter().chain(self.conflict.then_some("conflict"));
+        notes.into_iter().try_for_each(|note| write!(f, " ({note})"))
+    }
+}
+
+/// The changes that were held at one moment. It keeps no lock.
+#[derive(Debug, Clone)]
+pub struct Review {
+    pub(crate) trees: Trees,
+    changes: Vec<Change>,
+    interrupted: bool,
+}
+
+impl Review {
+    pub(crate) fn new(pending: &Pending, rows: &[Row], baseline: &Baseline) -> Self {
+        let change = |row| {
+            let guard = guards(row, rows, &pending.protected).next();
+            Change::new(row, guard, baseline.conflicts(&pending.trees.project, row))
+        };
+        let changes = rows.iter().filter(|row| row.is_changed()).map(change);
+        Self {
+            trees: pending.trees.clone(),
+            changes: changes.filter(|change| !change.is_implied()).collect(),
+            interrupted: pending.entry.join(JOURNAL).exists(),
+        }
+    }
+
+    /// The changes, sorted by path.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Whether an `apply` stopped half-way. The next `apply` or run finishes it.
+    pub fn is_half_applied(&self) -> bool {
+        self.interrupted
+    }
+}

@@ -1,0 +1,231 @@
+//! Walks the upper layer beside the project and says how each name differs.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{fgetxattr, fstat};
+use sbx_policy::Error;
+
+use crate::baseline::Baseline;
+use crate::content;
+use crate::dir::{Dir, READ};
+use crate::stamp::{Stamp, Time};
+use crate::text::Context;
+
+/// Bounds the stack, and the descriptors at two a level.
+pub(crate) const MOST_DEPTH: usize = 256;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Trees {
+    pub(crate) project: PathBuf,
+    pub(crate) upper: PathBuf,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    /// The layer and the project agree.
+    Same,
+    /// They once agreed and the layer has not moved since, so any difference is the user's.
+    Idle,
+    Changed,
+}
+
+/// One name that the layer holds or hides. Rows are sorted by path, so parents come first.
+#[derive(Debug, Clone)]
+pub(crate) struct Row {
+    pub(crate) path: PathBuf,
+    pub(crate) old: Option<Stamp>,
+    pub(crate) new: Option<Stamp>,
+    pub(crate) state: State,
+    /// The project's entries below this name do not show through.
+    pub(crate) hides: bool,
+    /// An ancestor hides the project's version of this name.
+    pub(crate) covered: bool,
+    /// The project's version was edited, moved or removed after the run began.
+    pub(crate) disturbed: bool,
+    pub(crate) changed_below: bool,
+    pub(crate) too_deep: bool,
+}
+
+impl Row {
+    pub(crate) fn was_dir(&self) -> bool {
+        self.old.is_some_and(Stamp::is_dir)
+    }
+
+    pub(crate) fn is_dir(&self) -> bool {
+        self.new.is_some_and(Stamp::is_dir)
+    }
+
+    pub(crate) fn is_changed(&self) -> bool {
+        self.state == State::Changed
+    }
+}
+
+pub(crate) fn find<'a>(rows: &'a [Row], path: &Path) -> Option<&'a Row> {
+    rows.binary_search_by(|row| row.path.as_path().cmp(path)).ok().map(|index| &rows[index])
+}
+
+/// `since` is when the earliest run that is not yet in `baseline` began.
+pub(crate) fn scan(
+    trees: &Trees,
+    baseline: &Baseline,
+    since: Option<Time>,
+) -> Result<Vec<Row>, Error> {
+    let Some(upper) = unless_gone(Dir::open(&trees.upper, READ)).at("open", &trees.upper)? else {
+        return Ok(Vec::new());
+    };
+    let lower = Dir::open(&trees.project, READ).at("open", &trees.project)?;
+    let mut scan = Scan { baseline, since, rows: Vec::new() };
+    let (upper, lower) = (Some(upper), Some(lower));
+    let root = Level { path: PathBuf::new(), upper, lower, depth: 1, hidden: false, moved: false };
+    scan.level(&root)?;
+    Ok(scan.rows)
+}
+
+/// A live run or the user may remove a name at any moment.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+struct Scan<'a> {
+    baseline: &'a Baseline,
+    since: Option<Time>,
+    rows: Vec<Row>,
+}
+
+/// One directory, on both sides.
+struct Level {
+    path: PathBuf,
+    upper: Option<Dir>,
+    lower: Option<Dir>,
+    depth: usize,
+    hidden: bool,
+    /// The project's directory was put here during the run, so its files' times prove nothing.
+    moved: bool,
+}
+
+impl Scan<'_> {
+    /// Tells whether anything in the directory changed.
+    fn level(&mut self, level: &Level) -> Result<bool, Error> {
+        let mut names = Vec::new();
+        for dir in level.upper.iter().chain(level.lower.iter().filter(|_| level.hidden)) {
+            names.extend(unless_gone(dir.names()).at("list", &level.path)?.unwrap_or_default());
+        }
+        names.sort_unstable();
+        names.dedup();
+        let mut any_changed = false;
+        for name in names {
+            let path = level.path.join(&name);
+            let Some((row, below)) = self.entry(level, &name, &path).at("read", &path)? else {
+                continue;
+            };
+            let index = self.rows.len();
+            self.rows.push(row);
+            let changed_below = below.map_or(Ok(false), |below| self.level(&below))?;
+            let row = &mut self.rows[index];
+            row.changed_below = changed_below;
+            if row.too_deep || (changed_below && row.was_dir() != row.is_dir()) {
+                row.state = State::Changed;
+            }
+            any_changed |= changed_below || row.is_changed();
+        }
+        Ok(any_changed)
+    }
+
+    fn entry(
+        &self,
+        level: &Level,
+        name: &OsStr,
+        path: &Path,
+    ) -> io::Result<Option<(Row, Option<Level>)>> {
+        let stamp = |dir: &Option<Dir>| dir.as_ref().map_or(Ok(None), |dir| dir.stamp(name));
+        let (old, held) = (stamp(&level.lower)?, stamp(&level.upper)?);
+        if held.is_none() && !level.hidden {
+            return Ok(None);
+        }
+        let new = held.filter(|stamp| !stamp.is_whiteout());
+        let state = if new.is_some_and(|new| self.baseline.is_idle(path, new)) {
+            State::Idle
+        } else if agree(level, name, old, new) {
+            State::Same
+        } else {
+            State::Changed
+        };
+        let open = |dir: &Option<Dir>, stamp: Option<Stamp>| match dir {
+            Some(dir) if stamp.is_some_and(Stamp::is_dir) => unless_gone(dir.child(name, READ)),
+            _ => Ok(None),
+        };
+        let (upper, lower) = (open(&level.upper, new)?, open(&level.lower, old)?);
+        let hides = level.hidden || upper.as_ref().is_none_or(is_opaque);
+        // New entries move both times of a directory; a rename moves only one.
+        let moved = level.moved
+            || old.is_some_and(|old| {
+                old.is_dir() && self.is_recent(old) && old.changed != old.modified
+            });
+        let disturbed = moved
+            || match old {
+                Some(old) => self.is_recent(old) && (!old.is_dir() || upper.is_some()),
+                None => self.was_removed(level, name, upper.as_ref()),
+            };
+        let has_entries = upper.is_some() || lower.is_some();
+        let too_deep = has_entries && level.depth >= MOST_DEPTH;
+        let (path, covered, depth) = (path.to_owned(), level.hidden, level.depth + 1);
+        let below = (has_entries && !too_deep).then(|| Level {
+            path: path.clone(),
+            upper,
+            lower,
+            depth,
+            hidden: hides,
+            moved,
+        });
+        let changed_below = false;
+        let row = Row { path, old, new, state, hides, covered, disturbed, changed_below, too_deep };
+        Ok(Some((row, below)))
+    }
+
+    fn is_recent(&self, stamp: Stamp) -> bool {
+        self.since.is_some_and(|since| stamp.changed > since)
+    }
+
+    /// Whether the layer's entry is a copy of something, in a folder that has since lost or gained
+    /// an entry in the project.
+    fn was_removed(&self, level: &Level, name: &OsStr, opened: Option<&Dir>) -> bool {
+        const ORIGIN: &str = "user.overlay.origin";
+        let (Some(upper), Some(lower)) = (&level.upper, &level.lower) else { return false };
+        fstat(lower).is_ok_and(|stat| self.is_recent(Stamp::new(&stat)))
+            && match opened {
+                Some(dir) => fgetxattr(dir, ORIGIN, &mut [0u8; 256]).is_ok(),
+                None => {
+                    upper.file(name).is_ok_and(|f| fgetxattr(f, ORIGIN, &mut [0u8; 256]).is_ok())
+                }
+            }
+    }
+}
+
+fn is_opaque(dir: &Dir) -> bool {
+    let mut value = [0u8; 1];
+    fgetxattr(dir, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+}
+
+/// What cannot be read counts as different.
+fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) -> bool {
+    let (Some(old), Some(new), Some(lower), Some(upper)) = (old, new, &level.lower, &level.upper)
+    else {
+        return old.is_none() && new.is_none();
+    };
+    let same_content = || -> io::Result<bool> {
+        Ok(if new.is_file() {
+            old.size == new.size
+                && content::equal(&lower.file(name)?, &upper.file(name)?, new.size)?
+        } else if new.is_link() {
+            lower.link(name)? == upper.link(name)?
+        } else {
+            old.device == new.device
+        })
+    };
+    old.same_mode(new) && same_content().unwrap_or(false)
+}

@@ -1,0 +1,115 @@
+//! Versioned JSON files, replaced atomically.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+
+use sbx_policy::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{Context, printable};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// A path inside the project, stored with `%XX` for each byte that is not plain ASCII.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Name(pub(crate) PathBuf);
+
+impl std::borrow::Borrow<Path> for Name {
+    fn borrow(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> Self {
+        let mut text = String::new();
+        for &byte in name.0.as_os_str().as_bytes() {
+            match byte {
+                b' '..=b'~' if byte != b'%' => text.push(byte as char),
+                _ => text += &format!("%{byte:02X}"),
+            }
+        }
+        text
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let mut pieces = text.split('%');
+        let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+        for piece in pieces {
+            let (code, rest) = piece.split_at_checked(2).ok_or("bad escape")?;
+            bytes.push(u8::from_str_radix(code, 16).map_err(|_| "bad escape")?);
+            bytes.extend(rest.bytes());
+        }
+        let path = PathBuf::from(OsString::from_vec(bytes));
+        let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+        inside.then_some(Self(path)).ok_or("a path outside the project")
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    data: T,
+}
+
+pub(crate) fn check_version(version: u32, path: &Path) -> Result<(), Error> {
+    if version <= VERSION {
+        return Ok(());
+    }
+    let message = format!("{} has format version {version}, newer than {VERSION}", printable(path));
+    Err(Error::new(ErrorKind::Invalid, message, "use the newer sbx that wrote it"))
+}
+
+pub(crate) fn damaged(path: &Path) -> Error {
+    let hint = "copy what you need from layer/upper beside it, then run `sbx discard`";
+    Error::new(ErrorKind::Invalid, format!("{} is damaged", printable(path)), hint)
+}
+
+pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.at("read", path)?,
+    };
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let header: Header = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
+    check_version(header.version, path)?;
+    let file: Versioned<T> = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
+    Ok(Some(file.data))
+}
+
+/// The caller holds the entry's lock, so one temporary name is enough.
+pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
+    let write = || {
+        let temporary = path.with_extension("new");
+        let mut file = File::create(&temporary)?;
+        file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)?;
+        if durably {
+            file.sync_all()?;
+        }
+        fs::rename(&temporary, path)?;
+        match path.parent() {
+            Some(parent) if durably => File::open(parent)?.sync_all(),
+            _ => Ok(()),
+        }
+    };
+    write().at("write", path)
+}
+
+pub(crate) fn remove(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.at("remove", path),
+    }
+}

@@ -1,0 +1,77 @@
+//! What the reader is shown.
+
+use sbx_changes::{Apply, Output};
+
+use crate::world::world;
+
+#[test]
+fn the_diff_is_gits_with_notes_for_what_git_cannot_carry() {
+    let world = world!("seq 9 >a; echo 1 >gone; echo 1 >key; echo 1 >same");
+    let review = world.cow(
+        r"sed -i s/5/five/ a; printf '\0' >bin; mkdir empty; rm gone; chmod 600 key; echo 1 >same
+        printf x >'new file'; chmod +x 'new file'",
+    );
+    let expected = r#"diff --git a/a b/a
+--- a/a
++++ b/a
+@@ -2,7 +2,7 @@
+ 2
+ 3
+ 4
+-5
++five
+ 6
+ 7
+ 8
+# added bin: binary
+# added empty/: mode none to 755
+diff --git a/gone b/gone
+deleted file mode 100644
+--- a/gone
++++ /dev/null
+@@ -1,1 +0,0 @@
+-1
+# modified key: mode 644 to 600
+diff --git "a/new file" "b/new file"
+new file mode 100755
+--- /dev/null
++++ "b/new file"
+@@ -0,0 +1,1 @@
++x
+\ No newline at end of file
+"#;
+    assert_eq!(String::from_utf8(world.diff(Output::Exact)).unwrap(), expected);
+    let counts =
+        |index: usize| review.line_counts(&review.changes()[index]).map(|n| (n.added, n.removed));
+    assert_eq!([0, 1, 3].map(counts), [Some((1, 1)), None, Some((0, 1))]);
+    std::fs::write(world.at("patch"), expected).unwrap();
+    world.host("git apply --check ../patch");
+}
+
+#[test]
+fn a_commit_stays_out_of_the_patch_but_lands() {
+    let world = world!("git init -q; echo 1 >f; git add f; git commit -qm first");
+    world.cow("echo 2 >f; git commit -qam second; git branch config; echo 'echo hi' >.git/hooks/h");
+    let diff = String::from_utf8(world.diff(Output::Exact)).unwrap();
+    assert!(diff.starts_with("# not shown: git's own data"), "{diff}");
+    assert!(diff.contains("# added .git/hooks/h (protected)\n") && diff.contains("# +echo hi\n"));
+    std::fs::write(world.at("patch"), diff).unwrap();
+    assert_eq!(world.host("git apply --check --numstat ../patch"), "1\t1\tf\n");
+    assert_eq!(world.pending.apply(&Apply::all().skip_guarded(true)).unwrap().skipped.len(), 1);
+    assert_eq!(
+        world.host("git fsck; git status -s; git log --format=%s config"),
+        "second\nfirst\n"
+    );
+}
+
+#[test]
+fn a_status_on_the_host_does_not_block_a_commit() {
+    let world = world!("git init -q; echo 1 >f; echo 1 >g; git add .; git commit -qm first");
+    world.cow("echo 2 >f; git commit -qam second");
+    world.host("touch -d '1 hour ago' g; git status");
+    let review = world.pending.review().unwrap();
+    let conflicts: Vec<_> = review.changes().iter().filter(|change| change.conflicts()).collect();
+    assert!(conflicts.is_empty(), "{conflicts:?}");
+    world.host("echo 3 >g; git add g");
+    assert!(world.pending.apply(&Apply::all()).unwrap_err().message().contains(".git/index"));
+}
