@@ -69,11 +69,16 @@ pub(crate) fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path())
 }
 
-fn collect_orphans(parent: &Path) {
-    let is_run = |dir: &PathBuf| {
+/// The children of `parent` that this crate named.
+pub(crate) fn runs(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    children(parent).filter(|dir| {
         dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-    };
-    for dir in children(parent).filter(is_run) {
+    })
+}
+
+pub(crate) fn collect_orphans(parent: &Path) {
+    // A scope is systemd's to remove, and has no lock.
+    for dir in runs(parent).filter(|dir| dir.extension().is_none()) {
         let Ok(lock) = File::open(&dir) else { continue };
         let ours = lock.metadata().is_ok_and(|meta| meta.uid() == geteuid().as_raw());
         if ours && lock.try_lock().is_ok() {

@@ -96,6 +96,10 @@ impl Scope {
         let dir = hierarchy.directory(Path::new(&group)).filter(|dir| dir.ends_with(&scope.unit));
         scope.dir = dir.ok_or(format!("systemd put the scope out of reach, at {group}"))?;
         unified::vacate(&scope.dir, scope.holder.id())?;
+        // Survivors of a killed run would keep its scope alive.
+        for sibling in scope.dir.parent().into_iter().flat_map(group::runs) {
+            group::collect_orphans(&sibling);
+        }
         Ok(scope)
     }
 

@@ -19,7 +19,7 @@ fn skip(needs: &str) {
 
 fn create(limits: Limits) -> Option<Cgroup> {
     let offered = offers().iter().all(|offer| offer.mechanism.is_some());
-    let group = offered.then(|| Cgroup::create(&limits)).filter(|group| !group.needs_add());
+    let group = offered.then(|| Cgroup::create(&limits));
     if group.is_none() {
         skip("writable cgroups");
     }
@@ -53,6 +53,9 @@ fn first_line(child: &mut Child) -> String {
 #[test]
 fn run_joins_by_descriptor_from_inside_namespaces() {
     let Some(group) = create(all()) else { return };
+    if group.needs_add() {
+        return skip("a group that can be joined without systemd's help");
+    }
     for (descriptor, dir) in group.descriptors().iter().zip(dirs(&group)) {
         let output = Command::new("unshare")
             .args(["-UrpfmC", "setpriv", "--bounding-set=-all", "--inh-caps=-all", "sh", "-c"])
