@@ -155,7 +155,7 @@ impl Pending {
         rows: &[Row],
         chosen: &mut Vec<&Row>,
     ) -> Result<Vec<Change>, Error> {
-        let barred = |row| guards(row, rows, &self.protected).find(|&guard| !request.allows(guard));
+        let barred = |row| guards(row, rows, self).find(|&guard| !request.allows(guard));
         let held: Vec<_> = chosen.iter().filter_map(|&row| Some((row, barred(row)?))).collect();
         let changes: Vec<_> =
             held.iter().map(|&(row, why)| Change::new(row, Some(why), false)).collect();

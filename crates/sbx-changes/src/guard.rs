@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use crate::pending::Pending;
 use crate::scan::{self, Row};
 use crate::stamp::Stamp;
 
@@ -50,14 +51,14 @@ impl Guard {
 pub(crate) fn guards(
     row: &Row,
     rows: &[Row],
-    protected: &[PathBuf],
+    pending: &Pending,
 ) -> impl Iterator<Item = Guard> + use<> {
     let special = row.new.is_some_and(|new| match new.kind() {
         FileType::CharacterDevice | FileType::BlockDevice => true,
         FileType::Directory => false,
         _ => new.permissions() & 0o6000 != 0,
     });
-    let protected = is_protected(row, rows, protected);
+    let protected = is_protected(row, rows, pending);
     [(row.too_deep, Guard::TooDeep), (special, Guard::Special), (protected, Guard::Protected)]
         .into_iter()
         .filter_map(|(applies, guard)| applies.then_some(guard))
@@ -68,17 +69,17 @@ fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-fn is_protected(row: &Row, rows: &[Row], protected: &[PathBuf]) -> bool {
+fn is_protected(row: &Row, rows: &[Row], pending: &Pending) -> bool {
     let only_folders = row.old.into_iter().chain(row.new).all(Stamp::is_dir);
     let by_policy = |path: &PathBuf| {
         let mut pairs = path.iter().zip(&row.path);
         pairs.all(|(a, b)| a.eq_ignore_ascii_case(b))
             && (!only_folders || row.path.iter().count() >= path.iter().count())
     };
-    protected.iter().any(by_policy)
+    pending.protected.iter().any(by_policy)
         || row.path.file_name().is_some_and(|name| is_one_of(name, OBEYED))
         || (!only_folders && controls_git(row))
-        || controls_bare_repository(&row.path, rows)
+        || controls_bare_repository(&row.path, rows, &pending.trees.project)
 }
 
 fn controls_git(row: &Row) -> bool {
@@ -93,8 +94,11 @@ fn controls_git(row: &Row) -> bool {
 }
 
 /// Git takes any folder with a `HEAD` for a repository, whatever its name.
-fn controls_bare_repository(path: &Path, rows: &[Row]) -> bool {
-    let has_head = |path: &Path| scan::find(rows, &path.with_file_name("HEAD")).is_some();
+fn controls_bare_repository(path: &Path, rows: &[Row], project: &Path) -> bool {
+    let has_head = |path: &Path| {
+        let head = path.with_file_name("HEAD");
+        scan::find(rows, &head).is_some() || project.join(head).symlink_metadata().is_ok()
+    };
     let is_control = |name| is_one_of(name, &["config", "hooks", "commondir"]);
     !path.iter().any(|name| is_one_of(name, &[".git"]))
         && path

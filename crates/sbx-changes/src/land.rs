@@ -113,17 +113,19 @@ impl Placement<'_> {
     /// Builds the entry, complete, under the temporary name.
     fn prepare(&self, dir: &Dir) -> io::Result<()> {
         let Self { new, temporary, .. } = *self;
-        let (source, name) = Dir::holding(&self.trees.upper, self.path, READ)?;
+        // Opened for a moment only: a kill must not find a folder's mode relaxed.
+        let source = || Dir::holding(&self.trees.upper, self.path, READ);
         let private = Mode::RUSR | Mode::WUSR;
         let mut file = None;
         if new.is_dir() {
             fs::mkdirat(dir, temporary, Mode::RWXU)?;
         } else if new.is_link() {
-            fs::symlinkat(source.link(name)?, dir, temporary)?;
+            fs::symlinkat(source().and_then(|(dir, name)| dir.link(name))?, dir, temporary)?;
         } else if new.is_file() {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let copy = file.insert(File::from(fs::openat(dir, temporary, flags, private)?));
-            content::copy(&source.file(name)?, copy, new.size)?;
+            let original = source().and_then(|(dir, name)| dir.file(name))?;
+            content::copy(&original, copy, new.size)?;
         } else {
             fs::mknodat(dir, temporary, new.kind(), private, new.device)?;
         }

@@ -107,7 +107,7 @@ pub struct Review {
 impl Review {
     pub(crate) fn new(pending: &Pending, rows: &[Row], baseline: &Baseline) -> Self {
         let change = |row| {
-            let guard = guards(row, rows, &pending.protected).next();
+            let guard = guards(row, rows, pending).next();
             Change::new(row, guard, baseline.conflicts(&pending.trees.project, row))
         };
         let changes = rows.iter().filter(|row| row.is_changed()).map(change);

@@ -6,7 +6,7 @@ use crate::world::world;
 
 #[test]
 fn what_the_host_would_run_needs_an_option() {
-    let world = world!("git init -q; mkdir ci; echo 1 >ci/run");
+    let world = world!("git init -q; git init -q --bare bare; mkdir ci; echo 1 >ci/run");
     let pending = world.pending.clone().protect([world.at("project/ci/run")]);
     let before = world.snapshot();
     for script in [
@@ -20,6 +20,7 @@ fn what_the_host_would_run_needs_an_option() {
         "mkdir sub; echo gitdir: x >sub/.git",
         "mkdir sub; echo x >sub/.envrc",
         "echo x >SBX.toml",
+        "echo x >>bare/config",
         "rm -r .git",
         "echo 2 >ci/run",
         "rm -r ci; ln -s elsewhere ci",

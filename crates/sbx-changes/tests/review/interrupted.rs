@@ -56,3 +56,27 @@ fn an_edit_since_the_kill_is_kept_and_discard_tidies() {
     world.pending.discard().unwrap();
     assert_eq!(world.host("cat a; ls -A ro; stat -c %a ro"), "mine\nf\n555\n");
 }
+
+#[test]
+fn sigkill_at_any_moment_loses_nothing() {
+    let each = |body| format!("for n in $(seq 12); do {body}; done");
+    let start =
+        each("mkdir -p d$n/e r$n; echo 1 >d$n/e/f; echo 1 >f$n; echo 1 >r$n/f; chmod 555 r$n");
+    let script = each("rm -r d$n f$n; echo 2 >d$n; mkdir f$n; ln -s x f$n/l; echo 2 >r$n/f");
+    let (world, direct) = (world!(&start), world!(&format!("{start}; {script}")));
+    world.cow(&script);
+    // Each try lives a little longer than the last, until one ends by itself.
+    for step in 0.. {
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.arg("the_next_apply_finishes").env("APPLY_IN", world.at("")).stdout(Stdio::null());
+        let mut child = child.spawn().unwrap();
+        std::thread::sleep(std::time::Duration::from_micros(step * 500));
+        child.kill().unwrap();
+        if let Some(code) = child.wait().unwrap().code() {
+            assert_eq!(code, 0);
+            break;
+        }
+    }
+    assert_eq!(world.snapshot(), direct.snapshot());
+    assert!(world.listed().is_empty());
+}

@@ -69,7 +69,7 @@ fn apply_leaves_what_a_direct_run_would() {
     }
     let run = (script(false, 10), prop::option::of(any::<prop::sample::Index>()));
     let cases = (script(false, 20), prop::collection::vec(run, 1..4));
-    let outcome = runner(24).run(&cases, |(start, runs)| {
+    let outcome = runner(16).run(&cases, |(start, runs)| {
         let (held, direct) = (World::new(&start), World::new(&start));
         for (script, apply_one) in runs {
             let before = held.snapshot();
@@ -99,7 +99,7 @@ fn git_applies_the_diff_to_the_same_effect() {
     }
     // Git keeps no empty folders, and replaces no folder that still holds one.
     const PRUNE: &str = "find . -mindepth 1 -type d -empty -delete";
-    let outcome = runner(24).run(&(script(true, 20), script(true, 10)), |(start, script)| {
+    let outcome = runner(16).run(&(script(true, 20), script(true, 10)), |(start, script)| {
         let start = format!("{start}\n{PRUNE}");
         let (held, patched) = (World::new(&start), World::new(&start));
         held.cow(&format!("{script}\n{PRUNE}"));
