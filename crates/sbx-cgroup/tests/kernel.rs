@@ -14,7 +14,8 @@ use sbx_cgroup::{Cgroup, Limits, Resource, Status, offers};
 fn skip(needs: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var_os("SBX_TEST_NO_SKIP").is_none(), "{test} needs {needs}");
-    writeln!(std::io::stderr(), "SKIPPED {test}: needs {needs}").unwrap();
+    // Unlike `eprintln!`, this is not captured by the test harness.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {needs}");
 }
 
 fn create(limits: Limits) -> Option<Cgroup> {
