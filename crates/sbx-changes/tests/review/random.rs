@@ -6,6 +6,10 @@ use sbx_changes::{Apply, Output};
 
 use crate::world::{SNAPSHOT, World, can_run};
 
+/// A start in which most paths exist, so that most operations meet something.
+const POPULATED: &str =
+    "mkdir -p a/a/a a/b b/a b/c/b; seq 20 | tee c a/c a/a/b a/a/a/f a/b/a b/b b/a/c b/c/b/f";
+
 fn path() -> impl Strategy<Value = String> {
     let odd =
         prop::sample::select(vec!["'s p'", "'n\nl'", r#""$(printf '\377\033')""#, r#"'-"%\'"#]);
@@ -14,8 +18,7 @@ fn path() -> impl Strategy<Value = String> {
 }
 
 fn operation(text_only: bool) -> impl Strategy<Value = String> {
-    let modes =
-        if text_only { vec!["755", "u+x"] } else { vec!["000", "444", "555", "600", "755"] };
+    let modes = if text_only { vec!["755", "+x"] } else { vec!["000", "444", "555", "600", "755"] };
     let text = prop::collection::vec(
         prop::sample::select(vec!["x\\n", "y\\n", "z\\r\\n", "\\n", "w"]),
         0..24,
@@ -67,9 +70,10 @@ fn apply_leaves_what_a_direct_run_would() {
     if !can_run() {
         return;
     }
-    let run = (script(false, 10), prop::option::of(any::<prop::sample::Index>()));
-    let cases = (script(false, 20), prop::collection::vec(run, 1..4));
+    let run = (script(false, 16), prop::option::of(any::<prop::sample::Index>()));
+    let cases = (script(false, 8), prop::collection::vec(run, 1..4));
     let outcome = runner(16).run(&cases, |(start, runs)| {
+        let start = format!("{POPULATED}\n{start}");
         let (held, direct) = (World::new(&start), World::new(&start));
         for (script, apply_one) in runs {
             let before = held.snapshot();
@@ -99,14 +103,43 @@ fn git_applies_the_diff_to_the_same_effect() {
     }
     // Git keeps no empty folders, and replaces no folder that still holds one.
     const PRUNE: &str = "find . -mindepth 1 -type d -empty -delete";
-    let outcome = runner(16).run(&(script(true, 20), script(true, 10)), |(start, script)| {
-        let start = format!("{start}\n{PRUNE}");
+    let outcome = runner(16).run(&(script(true, 8), script(true, 12)), |(start, script)| {
+        let start = format!("{POPULATED}\n{start}\n{PRUNE}");
         let (held, patched) = (World::new(&start), World::new(&start));
         held.cow(&format!("{script}\n{PRUNE}"));
         std::fs::write(patched.at("patch"), held.diff(Output::Exact))?;
         patched.host("git apply --allow-empty ../patch || { cat ../patch >&2; false; }");
         held.pending.apply(&Apply::all())?;
         prop_assert_eq!(patched.snapshot(), held.snapshot());
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn git_applies_many_hunks_among_repeated_lines() {
+    if !can_run() {
+        return;
+    }
+    // Each line with its fate: 0 removes it, 1 doubles it, 2 replaces it.
+    let files = prop::collection::vec(prop::collection::vec((0..3, 0..30), 0..120), 40);
+    let outcome = runner(2).run(&files, |files| {
+        let world = World::new("mkdir ../edited");
+        for (name, lines) in files.iter().enumerate() {
+            let before: String = lines.iter().map(|(line, _)| format!("{line}\n")).collect();
+            let after = lines.iter().map(|&(line, fate)| match fate {
+                0 => String::new(),
+                1 => format!("{line}\n{line}\n"),
+                2 => format!("{}\n", line + 1),
+                _ => format!("{line}\n"),
+            });
+            std::fs::write(world.at(&format!("project/{name}")), before)?;
+            std::fs::write(world.at(&format!("edited/{name}")), after.collect::<String>())?;
+        }
+        world.cow("cp ../edited/* .");
+        std::fs::write(world.at("patch"), world.diff(Output::Exact))?;
+        let said = world.host("git apply -v --allow-empty ../patch 2>&1; diff -r . ../edited");
+        prop_assert!(!said.contains("offset"), "{said}");
         Ok(())
     });
     outcome.unwrap();

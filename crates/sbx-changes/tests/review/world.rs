@@ -35,7 +35,8 @@ pub(crate) fn can_run() -> bool {
     if !*WORKS {
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{test} needs overlays and git");
-        writeln!(std::io::stderr(), "SKIPPED {test}: needs unprivileged overlays and git").unwrap();
+        // Unlike `eprintln!`, this is not captured by the test harness.
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs unprivileged overlays and git");
     }
     *WORKS
 }
