@@ -1,0 +1,226 @@
+//! A build, from source to published generation.
+
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::apk::Install;
+use crate::collect::BUILD_LOCK;
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::http::Client;
+use crate::image::{GenerationId, IN_USE, Image, ROOT};
+use crate::lock::Lock;
+use crate::manifest::{self, Manifest};
+use crate::progress::Progress;
+use crate::recipe::Recipe;
+use crate::remove::remove_tree;
+use crate::store::ImageStore;
+use crate::{alpine, copy, prepare, unpack};
+
+type Installed = std::result::Result<(), String>;
+
+/// Where a staged root came from.
+struct Origin {
+    source: String,
+    sha256: Option<String>,
+    alpine_version: Option<String>,
+}
+
+impl ImageStore {
+    /// Opens `name`, building it first if there is none. See [`build`](Self::build).
+    pub fn ensure(
+        &self,
+        name: &str,
+        recipe: &Recipe,
+        mut install: impl FnMut(&Install) -> std::result::Result<(), String>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Image> {
+        match self.find(name)? {
+            Some(image) => Ok(image),
+            None => self.build_unless(&|_| true, name, recipe, &mut install, &mut progress),
+        }
+    }
+
+    /// Builds a new generation and makes it the current one of `name`, in one atomic step.
+    ///
+    /// `install` is called only if there are packages; its error says why the command failed.
+    /// Builds in one store take turns, and one that waited for the same recipe takes that result.
+    pub fn build(
+        &self,
+        name: &str,
+        recipe: &Recipe,
+        mut install: impl FnMut(&Install) -> std::result::Result<(), String>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Image> {
+        let before = self.current(name)?;
+        let built_meanwhile = |image: &Image| {
+            Some(image.generation()) != before.as_ref()
+                && image.manifest.recipe == recipe.fingerprint()
+        };
+        self.build_unless(&built_meanwhile, name, recipe, &mut install, &mut progress)
+    }
+
+    fn build_unless(
+        &self,
+        will_do: &dyn Fn(&Image) -> bool,
+        name: &str,
+        recipe: &Recipe,
+        install: &mut dyn FnMut(&Install) -> Installed,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Image> {
+        recipe.validate()?;
+        let turn = self.wait_for_turn(progress)?;
+        if let Some(image) = self.find(name).ok().flatten().filter(will_do) {
+            return Ok(image);
+        }
+        let built = self.new_stage().and_then(|(id, stage)| {
+            self.fill(&stage, name, recipe, install, progress)?;
+            self.publish(&stage, name, &id)
+        });
+        // Tidying is repeated by the next build, so its failure must not hide this one's outcome.
+        let _ = remove_tree(&self.folder.join("staging"));
+        drop(turn);
+        let _ = self.collect();
+        built
+    }
+
+    fn wait_for_turn(&self, progress: &mut dyn FnMut(Progress)) -> Result<Lock> {
+        self.subfolder("names")?;
+        let path = self.folder.join(BUILD_LOCK);
+        if let Some(lock) = Lock::try_exclusive(&path).cannot("lock", &path)? {
+            return Ok(lock);
+        }
+        progress(Progress::Waiting);
+        Lock::exclusive(&path).cannot("lock", &path)
+    }
+
+    fn new_stage(&self) -> Result<(GenerationId, PathBuf)> {
+        // Frees what a killed build left. Its installer may linger, so the new path is another.
+        let _ = remove_tree(&self.folder.join("staging"));
+        let id = GenerationId::derive(&format!("{:?} {}", SystemTime::now(), std::process::id()));
+        let stage = self.subfolder(&format!("staging/{id}"))?;
+        Ok((id, stage))
+    }
+
+    fn fill(
+        &self,
+        stage: &Path,
+        name: &str,
+        recipe: &Recipe,
+        install: &mut dyn FnMut(&Install) -> Installed,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<()> {
+        let root = stage.join(ROOT);
+        let origin = match &recipe.from {
+            Some(path) => self.import(path, &root, recipe, progress)?,
+            None => self.download(&root, recipe, progress)?,
+        };
+        if let Some(command) = Install::plan(&root, recipe)? {
+            progress(Progress::Installing);
+            install(&command).map_err(|cause| {
+                Error::new(
+                    ErrorKind::Install,
+                    format!("cannot install packages: {}", cause.trim()),
+                    "check the package names and that the mirror can be reached",
+                )
+            })?;
+        }
+
+        progress(Progress::Publishing);
+        let size = prepare::seal(&root)?;
+        prepare::link_var_tmp(&root)?;
+        prepare::check_ready(&root, recipe)?;
+        let manifest = Manifest {
+            version: manifest::VERSION,
+            name: name.to_owned(),
+            created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+            source: origin.source,
+            sha256: origin.sha256,
+            alpine_version: origin.alpine_version,
+            tier: recipe.tier as u8,
+            packages: recipe.packages(),
+            size,
+            recipe: recipe.fingerprint(),
+        };
+        manifest.write(&stage.join(manifest::FILE_NAME))
+    }
+
+    fn import(
+        &self,
+        path: &Path,
+        root: &Path,
+        recipe: &Recipe,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Origin> {
+        progress(Progress::Unpacking);
+        // A pipe, such as /dev/stdin, has no canonical path.
+        let source = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if !source.is_dir() {
+            unpack::unpack(path, root, recipe.max_size)?;
+        } else if self.folder.canonicalize().cannot("open", &self.folder)?.starts_with(&source) {
+            let message = format!("{source:?} contains the image store");
+            return Err(Error::new(ErrorKind::Invalid, message, "give a folder outside it"));
+        } else {
+            copy::copy_tree(&source, root, recipe.max_size)?;
+        }
+        prepare::add_mount_points(root)?;
+        Ok(Origin { source: source.display().to_string(), sha256: None, alpine_version: None })
+    }
+
+    fn download(
+        &self,
+        root: &Path,
+        recipe: &Recipe,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Origin> {
+        let client = Client::new(alpine::mirror(recipe), recipe)?;
+        progress(Progress::Resolving);
+        let release = alpine::find_release(recipe, &client, progress)?;
+        let tarball = self.subfolder("downloads")?.join(&release.download.sha256);
+        client.fetch(&release.download, &tarball, progress)?;
+
+        progress(Progress::Unpacking);
+        unpack::unpack(&tarball, root, recipe.max_size)?;
+        prepare::add_mount_points(root)?;
+        prepare::write_file(root, "/etc/apk/repositories", &release.repositories)?;
+        Ok(Origin {
+            source: release.download.url,
+            sha256: Some(release.download.sha256),
+            alpine_version: Some(release.version),
+        })
+    }
+
+    fn publish(&self, stage: &Path, name: &str, id: &GenerationId) -> Result<Image> {
+        let (pins, in_use) = (stage.join("pins"), stage.join(IN_USE));
+        fs::create_dir(&pins).cannot("create", &pins)?;
+        // Held until the name points here, or a collector could take the generation for unused.
+        let lock = File::create(&in_use).and_then(|_| Lock::shared(&in_use));
+        let _in_use = lock.cannot("lock", &in_use)?;
+        let new_link = stage.with_extension("name");
+        symlink(id.as_str(), &new_link).cannot("create", &new_link)?;
+
+        self.subfolder("generations")?;
+        let folder = self.generation_folder(id);
+        fs::rename(stage, &folder).cannot("create", &folder)?;
+        flush(&folder).cannot("write", &folder)?;
+        let link = self.name_link(name)?;
+        fs::rename(&new_link, &link).cannot("replace", &link)?;
+        // The old generation is deleted next, so the disk must no longer name it.
+        let names = self.folder.join("names");
+        File::open(&names).and_then(|names| names.sync_all()).cannot("write", &names)?;
+        self.open_generation(id)
+    }
+}
+
+/// Puts a whole tree on disk, far faster than one fsync for each file.
+#[cfg(target_os = "linux")]
+fn flush(folder: &Path) -> std::io::Result<()> {
+    Ok(rustix::fs::syncfs(File::open(folder)?)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn flush(folder: &Path) -> std::io::Result<()> {
+    rustix::fs::sync();
+    File::open(folder)?.sync_all()
+}

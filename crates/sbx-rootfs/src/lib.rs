@@ -1,0 +1,30 @@
+#![cfg_attr(unix, doc = include_str!("../README.md"))]
+#![cfg_attr(not(unix), doc = "Golden images exist only on Unix.")]
+#![cfg(unix)]
+
+mod alpine;
+mod apk;
+mod archive;
+mod build;
+mod collect;
+mod copy;
+mod error;
+mod http;
+mod image;
+mod lock;
+mod manifest;
+mod prepare;
+mod progress;
+mod recipe;
+mod remove;
+mod resolve;
+mod store;
+mod unpack;
+
+pub use apk::Install;
+pub use error::{Error, ErrorKind};
+pub use image::{GenerationId, Image};
+pub use progress::Progress;
+pub use recipe::{DEFAULT_MIRROR, Recipe, Tier};
+pub use remove::remove_tree;
+pub use store::ImageStore;
