@@ -1,0 +1,68 @@
+//! What is only known once a run is about to start.
+
+use std::path::{Component, Path, PathBuf};
+
+use sbx_policy::egress::Port;
+use sbx_policy::{Error, ErrorKind};
+
+/// What is only known once a run is about to start.
+///
+/// Seatbelt matches real paths, so no path here may pass through a link, other than macOS's own
+/// `/tmp`, `/var` and `/etc`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Runtime {
+    private_dirs: Vec<PathBuf>,
+    terminal: Option<PathBuf>,
+    pub(crate) proxy_port: Option<Port>,
+}
+
+impl Runtime {
+    /// A run with this private home and temporary folder.
+    ///
+    /// Some of Apple's tools ignore `TMPDIR`. They use `temp` too if it lies directly in the user's
+    /// Darwin temporary folder and `DIRHELPER_USER_DIR_SUFFIX` holds its name.
+    pub fn new(home: impl Into<PathBuf>, temp: impl Into<PathBuf>) -> Self {
+        Self { private_dirs: vec![home.into(), temp.into()], terminal: None, proxy_port: None }
+    }
+
+    /// Adds a folder made for this run, such as one in the user's Darwin cache folder.
+    pub fn private_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.private_dirs.push(path.into());
+        self
+    }
+
+    /// Lets the command open its terminal by name, such as `/dev/ttys003`.
+    pub fn terminal(mut self, device: impl Into<PathBuf>) -> Self {
+        self.terminal = Some(device.into());
+        self
+    }
+
+    /// Sets the loopback port of the proxy, which a policy that allows hosts needs.
+    pub fn proxy_port(mut self, port: Port) -> Self {
+        self.proxy_port = Some(port);
+        self
+    }
+
+    pub(crate) fn real_private_dirs(&self) -> Result<Vec<PathBuf>, Error> {
+        self.private_dirs.iter().map(|path| real("the private folder", path)).collect()
+    }
+
+    pub(crate) fn real_terminal(&self) -> Result<Option<PathBuf>, Error> {
+        self.terminal.as_ref().map(|path| real("the terminal", path)).transpose()
+    }
+}
+
+fn real(what: &str, path: &Path) -> Result<PathBuf, Error> {
+    if !path.has_root() || path.components().any(|part| part == Component::ParentDir) {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("{what} {path:?} is not a real absolute path"),
+            "give it from the root, without `..`",
+        ));
+    }
+    let is_linked = ["/tmp", "/var", "/etc"].iter().any(|link| path.starts_with(link));
+    let mut real = PathBuf::from(if is_linked { "/private" } else { "/" });
+    real.extend(path.components().skip(1));
+    Ok(real)
+}
