@@ -1,0 +1,41 @@
+//! What kind of host this is, and why namespaces fail on it.
+//!
+//! Everything is read from files under a root folder, which is `/` outside tests. A file that is
+//! missing or malformed counts as saying nothing.
+//!
+//! ```
+//! use std::path::Path;
+//! use sbx_detect::Environment;
+//! use sbx_detect::host::{self, Failure, Step};
+//!
+//! let (root, env) = (Path::new("/"), Environment::current());
+//! if let Some(container) = host::container(root, &env) {
+//!     println!("{} ({})", container.kind(), container.signal());
+//! }
+//! let failure = Failure::Step { step: Step::CreateNamespaces, errno: 1 };
+//! println!("{}", host::diagnose(root, &env, failure, Path::new("/usr/bin/sbx")));
+//! ```
+
+mod container;
+mod diagnosis;
+mod failure;
+mod kernel;
+mod remedy;
+mod wsl;
+
+use std::path::Path;
+
+pub use container::{Container, ContainerKind, container};
+pub use diagnosis::{Cause, diagnose};
+pub use failure::{Failure, Step};
+pub use kernel::{Kernel, Namespace, kernel_release};
+pub use remedy::Diagnosis;
+pub use wsl::{Wsl, wsl};
+
+/// The trimmed text of the file at the relative `path`, unless there is none.
+fn read(root: &Path, path: &str) -> Option<String> {
+    let bytes = crate::small_file::read(&root.join(path))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    (!text.is_empty()).then(|| text.to_owned())
+}
