@@ -1,0 +1,124 @@
+//! What one file says, whichever its format.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::layer::{Entry, Place};
+use crate::node::{Context, Field, MAX_DEPTH, unknown};
+use crate::{Result, Step};
+
+#[derive(Debug, Default)]
+pub(crate) struct Document {
+    /// What applies to every sandbox.
+    pub(crate) top: Vec<Entry>,
+    pub(crate) default: Option<Reference>,
+    pub(crate) sandboxes: BTreeMap<String, Sandbox>,
+    /// Each after the steps that it needs.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) is_visor: bool,
+    pub(crate) notices: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Sandbox {
+    pub(crate) extends: Option<Reference>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) visor_path: Option<(PathBuf, Place)>,
+    pub(crate) replaces_default_env: bool,
+}
+
+/// The name of a sandbox or step, where it is used.
+#[derive(Debug, Clone)]
+pub(crate) struct Reference {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+}
+
+impl Reference {
+    pub(crate) fn read(field: &Field<'_>, context: &Context<'_>) -> Result<Self> {
+        let name = context.at(field, field.value.text())?.trim().to_owned();
+        Ok(Self { name, place: context.place(field.line) })
+    }
+
+    pub(crate) fn unknown(&self, what: &str, valid: &[&str]) -> crate::Error {
+        let error = unknown(what, &self.name, valid);
+        self.place.error(error.message(), error.hint())
+    }
+}
+
+/// The name under which `field` defines a sandbox. It ends up in the names of containers.
+pub(crate) fn sandbox_name(field: &Field<'_>, context: &Context<'_>) -> Result<String> {
+    let name = &field.key;
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    {
+        return Ok(name.to_string());
+    }
+    Err(context.place(field.line).error(
+        &format!("{name:?} cannot name a sandbox"),
+        "use letters, digits, `.`, `_` and `-`, and start with a letter or digit",
+    ))
+}
+
+impl Document {
+    /// `name` and the names that it extends here, the base first.
+    pub(crate) fn lineage<'a>(&'a self, name: Option<&'a str>) -> Vec<&'a str> {
+        let parent = |name: &&str| Some(self.sandboxes.get(*name)?.extends.as_ref()?.name.as_str());
+        let mut names: Vec<_> = std::iter::successors(name, parent).take(MAX_DEPTH + 1).collect();
+        names.reverse();
+        names
+    }
+
+    /// The top-level entries, then those of each sandbox in `names` that is defined here.
+    pub(crate) fn entries<'a>(&'a self, names: &[&str]) -> Vec<&'a Entry> {
+        let sandboxes = names.iter().filter_map(|name| self.sandboxes.get(*name));
+        self.top.iter().chain(sandboxes.flat_map(|sandbox| &sandbox.entries)).collect()
+    }
+
+    /// Every use of a sandbox's name.
+    pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
+        let bases = self.sandboxes.values().filter_map(|sandbox| sandbox.extends.as_ref());
+        self.choices().chain(bases)
+    }
+
+    /// The uses of a sandbox's name that select it without the user's asking.
+    pub(crate) fn choices(&self) -> impl Iterator<Item = &Reference> {
+        self.default.iter().chain(self.steps.iter().filter_map(|step| step.sandbox.as_ref()))
+    }
+
+    pub(crate) fn sandbox_names<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
+        let mut names: Vec<_> =
+            self.sandboxes.keys().chain(other.sandboxes.keys()).map(String::as_str).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Checks that each name is defined here or in `outer`.
+    pub(crate) fn check_references(&self, outer: &Self) -> Result<()> {
+        let is_known =
+            |name| self.sandboxes.contains_key(name) || outer.sandboxes.contains_key(name);
+        match self.references().find(|reference| !is_known(&reference.name)) {
+            Some(reference) => Err(reference.unknown("sandbox", &self.sandbox_names(outer))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_cycles(&self) -> Result<()> {
+        for (name, sandbox) in &self.sandboxes {
+            let Some(extends) = &sandbox.extends else { continue };
+            let mut names = self.lineage(Some(name));
+            if names.len() <= MAX_DEPTH {
+                continue;
+            }
+            names.reverse();
+            let repeat = (1..names.len()).find(|&end| names[..end].contains(&names[end]));
+            let message = match repeat {
+                Some(end) => format!("`extends` has a cycle: {}", names[..=end].join(" -> ")),
+                None => format!("{name:?} extends more than 64 sandboxes in a row"),
+            };
+            return Err(extends.place.error(&message, "remove one `extends`"));
+        }
+        Ok(())
+    }
+}

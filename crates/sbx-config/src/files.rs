@@ -1,0 +1,162 @@
+//! Reading small files in whatever encoding they were saved, and replacing them atomically.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use crate::{Error, ErrorKind, Result, invalid};
+
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
+
+/// Who could have put the file there.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Author {
+    /// The user, who may mean a link or a pipe.
+    User,
+    /// A checkout or a sandbox: only a regular file will do.
+    Anyone,
+}
+
+/// The file's bytes, or `None` if it does not exist.
+pub(crate) fn read(path: &Path, author: Author) -> Result<Option<Vec<u8>>> {
+    let not_regular = || {
+        invalid(
+            format!("{path:?} is a link, a folder or a special file"),
+            "put a regular file there, or name the real file yourself",
+        )
+    };
+    let file = match open(path, author) {
+        Ok(file) => file,
+        Err(cause) if is_absent(&cause) => return Ok(None),
+        Err(_) if author == Author::Anyone && path.is_symlink() => return Err(not_regular()),
+        Err(cause) => return Err(failed("read", path, &cause)),
+    };
+    let metadata = file.metadata().map_err(|cause| failed("read", path, &cause))?;
+    if metadata.is_dir() || author == Author::Anyone && !metadata.is_file() {
+        return Err(not_regular());
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_BYTES) as usize + 1);
+    let read = file.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    if read.map_err(|cause| failed("read", path, &cause))? as u64 > MAX_BYTES {
+        return Err(too_large(&format!("{path:?}")));
+    }
+    Ok(Some(bytes))
+}
+
+pub(crate) fn too_large(name: &str) -> Error {
+    invalid(format!("{name} is larger than 1 MiB"), "check that it is the right file, or trim it")
+}
+
+pub(crate) fn is_absent(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+fn open(path: &Path, author: Author) -> io::Result<File> {
+    let mut options = File::options();
+    if author == Author::Anyone {
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(
+            &mut options,
+            libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY,
+        );
+        #[cfg(not(unix))]
+        if path.is_symlink() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+    }
+    options.read(true).open(path)
+}
+
+pub(crate) fn failed(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    let message = format!("cannot {verb} {path:?}: {cause}");
+    Error::new(ErrorKind::Setup, message, "check the path and its permissions")
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Encoding {
+    Utf8,
+    Utf8WithMark,
+    Utf16 { big_endian: bool },
+}
+
+impl Encoding {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        match bytes {
+            [0xef, 0xbb, 0xbf, ..] => Self::Utf8WithMark,
+            [0xff, 0xfe, ..] | [1..=127, 0, ..] => Self::Utf16 { big_endian: false },
+            [0xfe, 0xff, ..] | [0, 1..=127, ..] => Self::Utf16 { big_endian: true },
+            _ => Self::Utf8,
+        }
+    }
+
+    pub(crate) fn encode(self, text: &str) -> Vec<u8> {
+        let marked = format!("\u{feff}{text}");
+        match self {
+            Self::Utf8 => text.into(),
+            Self::Utf8WithMark => marked.into(),
+            Self::Utf16 { big_endian } => {
+                let order = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
+                marked.encode_utf16().flat_map(order).collect()
+            }
+        }
+    }
+}
+
+/// The text of `bytes`, with no byte-order mark and with `\n` ending each line.
+pub(crate) fn decode<'b>(name: &str, bytes: &'b [u8]) -> Result<Cow<'b, str>> {
+    let text = decode_exactly(name, bytes)?;
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text
+    })
+}
+
+/// As [`decode`], with the line ends as they are.
+pub(crate) fn decode_exactly<'b>(name: &str, bytes: &'b [u8]) -> Result<Cow<'b, str>> {
+    const HINT: &str = "save the file as UTF-8";
+    if let Encoding::Utf16 { big_endian } = Encoding::of(bytes) {
+        let order = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(order).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
+        let text = text.ok_or_else(|| invalid(format!("{name} is not valid UTF-16"), HINT))?;
+        return Ok(text.trim_start_matches('\u{feff}').to_owned().into());
+    }
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+        invalid(format!("{name}:{line}: the text is not UTF-8"), HINT)
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+pub(crate) fn create_private_dir(dir: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir)
+}
+
+/// Replaces `path` in one step, keeping its permissions and, where allowed, its owner.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let dir = path.parent().unwrap_or(path);
+        create_private_dir(dir)?;
+        let mut new = tempfile::NamedTempFile::new_in(dir)?;
+        new.write_all(bytes)?;
+        if let Ok(old) = fs::metadata(path) {
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::{MetadataExt, fchown};
+                // Only root may give a file away; for anyone else it stays theirs.
+                fchown(new.as_file(), Some(old.uid()), Some(old.gid())).ok();
+            }
+            new.as_file().set_permissions(old.permissions())?;
+        }
+        new.as_file().sync_all()?;
+        new.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|cause| failed("write", path, &cause))
+}

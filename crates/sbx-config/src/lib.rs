@@ -1,0 +1,48 @@
+#![doc = include_str!("../README.md")]
+
+mod codec;
+mod config;
+mod document;
+mod edit;
+mod files;
+mod inner_path;
+mod layer;
+mod node;
+mod schema;
+mod secret;
+mod selection;
+mod setting;
+mod sources;
+mod steps;
+mod stored;
+mod toml_file;
+mod trust;
+mod values;
+mod variables;
+#[cfg(feature = "yaml")]
+mod visor;
+mod widening;
+#[cfg(feature = "yaml")]
+mod yaml;
+
+pub use config::Config;
+pub use edit::set;
+pub use sbx_policy::{Error, ErrorKind};
+pub use schema::json_schema;
+pub use secret::{SecretResolver, SecretSource, github_variables};
+pub use selection::{Selection, Shown};
+pub use setting::Setting;
+pub use sources::Sources;
+pub use steps::{Action, Step};
+pub use stored::merge_stored;
+pub use trust::Approval;
+pub use values::{Bind, Secret, Variable};
+
+/// The name of a project's file.
+pub const PROJECT_FILE: &str = "sbx.toml";
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message, hint)
+}

@@ -1,0 +1,217 @@
+//! Where secrets come from, fetching them, and the variables that hand a token to git.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+
+use sbx_policy::Origin;
+
+use crate::files::{self, Author, MAX_BYTES};
+use crate::{Error, ErrorKind, Result, invalid};
+
+/// Where a secret's value comes from. `Display` and `Debug` leave out a command's arguments.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SecretSource {
+    /// `store:NAME`: the encrypted store.
+    Store(String),
+    /// `env:NAME`: a variable of the caller's.
+    Env(String),
+    /// `file:PATH`: a file's text.
+    File(PathBuf),
+    /// `cmd:COMMAND`: what a shell command on the host prints.
+    Command(String),
+}
+
+impl FromStr for SecretSource {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, rest) = text.split_once(':').unwrap_or_default();
+        match (kind.trim().to_ascii_lowercase().as_str(), rest.trim()) {
+            ("store", name) if !name.is_empty() => Ok(Self::Store(name.into())),
+            ("env", name) if !name.is_empty() => Ok(Self::Env(name.into())),
+            ("file", path) if !path.is_empty() => Ok(Self::File(path.into())),
+            ("cmd", command) if !command.is_empty() => Ok(Self::Command(command.into())),
+            // The text is not repeated: it may be the secret itself.
+            _ => Err(invalid(
+                "the value does not say where the secret comes from",
+                "write store:NAME, env:NAME, file:PATH or cmd:COMMAND",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for SecretSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Store(name) => write!(f, "store:{name}"),
+            Self::Env(name) => write!(f, "env:{name}"),
+            Self::File(path) => write!(f, "file:{}", path.display()),
+            Self::Command(command) => match command.split_once([' ', '\t', '\n', '=']) {
+                Some((program, _)) => write!(f, "cmd:{program} ..."),
+                None => write!(f, "cmd:{command}"),
+            },
+        }
+    }
+}
+
+impl fmt::Debug for SecretSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Fetches secrets for one run.
+#[derive(Clone, Copy)]
+pub struct SecretResolver<'a> {
+    project: &'a Path,
+    variables: &'a [(OsString, OsString)],
+}
+
+impl fmt::Debug for SecretResolver<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SecretResolver").field("project", &self.project).finish_non_exhaustive()
+    }
+}
+
+impl<'a> SecretResolver<'a> {
+    /// For a run in `project`, by a caller whose environment is `variables`.
+    pub fn new(project: &'a Path, variables: &'a [(OsString, OsString)]) -> Self {
+        Self { project, variables }
+    }
+
+    /// The value of `source`, which was named at `origin`. `store` looks a `store:` name up.
+    ///
+    /// The line end after a file's text or a command's output is dropped. An empty value is an
+    /// error, and no error holds a value.
+    pub fn resolve(
+        &self,
+        source: &SecretSource,
+        origin: &Origin,
+        store: impl FnOnce(&str) -> Result<OsString>,
+    ) -> Result<OsString> {
+        let value = match source {
+            SecretSource::Store(name) => store(name),
+            SecretSource::Env(name) => self.variable(name).map(OsStr::to_owned).ok_or_else(|| {
+                invalid("the variable is not set", "export it, or name another source")
+            }),
+            SecretSource::File(path) => self.read(path).and_then(|bytes| text(&bytes)),
+            SecretSource::Command(command) => self.run(command, origin).and_then(|out| text(&out)),
+        };
+        let checked = value.and_then(|value| match value.as_encoded_bytes() {
+            [] => Err(invalid("it is empty", "give it a value")),
+            bytes if bytes.contains(&0) => {
+                Err(invalid("it holds a NUL byte", "encode it as base64"))
+            }
+            _ => Ok(value),
+        });
+        checked.map_err(|error| {
+            let message = format!("cannot get the secret {source} ({origin}): {}", error.message());
+            Error::new(error.kind(), crate::node::printable(&message), error.hint())
+        })
+    }
+
+    fn variable(&self, name: &str) -> Option<&'a OsStr> {
+        self.variables.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_os_str())
+    }
+
+    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let path = crate::sources::absolute(path)?;
+        // In the project, a sandbox could have swapped the file for a link to any other.
+        let real_project = self.project.canonicalize().ok();
+        let is_project =
+            |dir: &&Path| real_project.is_some() && dir.canonicalize().ok() == real_project;
+        let inside = path.ancestors().filter(is_project).last();
+        let mut below = path.ancestors().take_while(|place| Some(*place) != inside);
+        if inside.is_some() && below.any(Path::is_symlink) {
+            return Err(Error::new(
+                ErrorKind::Forbidden,
+                "its path passes a link that a sandbox could have made",
+                "name the file by its real path",
+            ));
+        }
+        let author = if inside.is_some() { Author::Anyone } else { Author::User };
+        files::read(&path, author)?.ok_or_else(|| {
+            Error::new(ErrorKind::MissingPath, "the file does not exist", "check the path")
+        })
+    }
+
+    fn run(&self, script: &str, origin: &Origin) -> Result<Vec<u8>> {
+        let failed = |problem: String| {
+            Error::new(ErrorKind::Setup, problem, "run the command by itself to see why")
+        };
+        let (shell, flag) = if cfg!(windows) { ("cmd.exe", "/C") } else { ("/bin/sh", "-c") };
+        let mut command = Command::new(shell);
+        command.args([flag, script]).env_clear().envs(self.variables.iter().cloned());
+        // Trust covers the command's text, not scripts or settings in the project.
+        if *origin != Origin::Caller {
+            let home = self.variable("HOME").map(Path::new).filter(|home| home.is_dir());
+            command.current_dir(home.unwrap_or(Path::new("/")));
+        }
+        // Standard input belongs to the sandboxed command; a prompt can use the terminal.
+        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+        let mut child = child.map_err(|cause| failed(format!("{shell} cannot start: {cause}")))?;
+        let mut output = Vec::new();
+        let read = child.stdout.take().map(|out| out.take(MAX_BYTES + 1).read_to_end(&mut output));
+        if output.len() as u64 > MAX_BYTES {
+            child.kill().and_then(|()| child.wait()).ok();
+            return Err(files::too_large("its output"));
+        }
+        match child.wait().and_then(|status| read.transpose().map(|_| status)) {
+            Ok(status) if status.success() => Ok(output),
+            Ok(status) => Err(failed(format!("the command ended with {status}"))),
+            Err(cause) => Err(failed(format!("its output cannot be read: {cause}"))),
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> Result<OsString> {
+    match files::decode_exactly("its text", bytes) {
+        Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
+        #[cfg(unix)]
+        Err(_) => {
+            let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+            Ok(std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec()))
+        }
+        #[cfg(not(unix))]
+        Err(error) => Err(error),
+    }
+}
+
+/// The variables that let `gh` and `git` use `token` for github.com, with no file written.
+///
+/// `count` is the `GIT_CONFIG_COUNT` that the sandbox would have otherwise; the new pairs follow.
+pub fn github_variables(token: &OsStr, count: Option<&OsStr>) -> Result<Vec<(String, OsString)>> {
+    let first = match count.filter(|count| !count.is_empty()) {
+        None => 0,
+        Some(count) => {
+            let number = count.to_str().and_then(|count| count.trim().parse::<u32>().ok());
+            u64::from(number.ok_or_else(|| {
+                invalid("GIT_CONFIG_COUNT is not a number", "correct it, or do not pass it")
+            })?)
+        }
+    };
+    let mut key = String::from("url.https://x-access-token:");
+    for &byte in token.as_encoded_bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            key.push(byte.into());
+        } else {
+            key.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    key.push_str("@github.com/.insteadOf");
+    let mut variables = vec![
+        ("GITHUB_TOKEN".to_owned(), token.to_owned()),
+        ("GH_TOKEN".to_owned(), token.to_owned()),
+        ("GIT_CONFIG_COUNT".to_owned(), (first + 2).to_string().into()),
+    ];
+    for (index, prefix) in (first..).zip(["https://github.com/", "git@github.com:"]) {
+        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.as_str().into()));
+        variables.push((format!("GIT_CONFIG_VALUE_{index}"), prefix.into()));
+    }
+    Ok(variables)
+}

@@ -1,0 +1,163 @@
+//! Visor's `.visor.yaml`: its sandboxes and its command steps.
+
+mod sandbox;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::document::{Document, Reference, sandbox_name};
+use crate::layer::{Entry, Place};
+use crate::node::{Context, Field, is_slip, printable};
+use crate::setting::Key;
+use crate::{Action, Result, Setting, Step, invalid, steps, yaml};
+
+const TOP_KEYS: &[&str] = &["sandboxes", "sandbox", "sandbox_defaults", "steps", "checks"];
+const STEP_KEYS: &[&str] = &[
+    "type",
+    "exec",
+    "sandbox",
+    "depends_on",
+    "needs",
+    "env",
+    "env_passthrough",
+    "timeout",
+    "read_only",
+];
+const VISOR_DEFAULT: Place = Place::Default("Visor's default");
+
+pub(crate) fn document(text: &str, context: &Context<'_>) -> Result<Document> {
+    let root = yaml::tree(text, context)?;
+    let top = root.fields().map_err(|error| context.locate(root.line, "the file", &error))?;
+    refuse_slips(top, TOP_KEYS, context)?;
+    let table =
+        |key| root.get(key).map_or(Ok(&[][..]), |field| context.at(field, field.value.fields()));
+    let mut document = Document { is_visor: true, ..Document::default() };
+
+    let mut passed = None;
+    for field in table("sandbox_defaults")? {
+        if field.key != "env_passthrough" {
+            return Err(context.unknown(field, &["env_passthrough"]));
+        }
+        passed = Some(passthrough(field, context, &mut document.notices)?);
+    }
+    let sandboxes = table("sandboxes")?;
+    if sandboxes.len().saturating_mul(passed.as_ref().map_or(0, Vec::len)) > 100_000 {
+        let message = "`sandbox_defaults` expands to too much data";
+        return Err(context.place(root.line).error(message, "use fewer sandboxes or patterns"));
+    }
+    for named in sandboxes {
+        let name = sandbox_name(named, context)?;
+        let mut sandbox = sandbox::read(named, context, &mut document.notices)?;
+        sandbox.replaces_default_env = passed.is_some();
+        sandbox.entries.extend(passed.iter().flatten().cloned());
+        document.sandboxes.insert(name, sandbox);
+    }
+    document.default =
+        root.get("sandbox").map(|field| Reference::read(field, context)).transpose()?;
+
+    let (mut all, mut names) = (Vec::new(), BTreeSet::new());
+    for named in table("steps")?.iter().chain(table("checks")?) {
+        if names.insert(&named.key) {
+            all.push(step(named, context, &mut document.notices)?);
+        }
+    }
+    document.steps = steps::in_order(all)?;
+    for field in ["extends", "include", "imports"].into_iter().filter_map(|key| root.get(key)) {
+        let place = context.place(field.line);
+        document.notices.push(format!("{place}: the files under `{}` are not read", field.key));
+    }
+    Ok(document)
+}
+
+/// Keys of Visor's other features are ignored, but not one that is nearly a key of ours.
+fn refuse_slips(fields: &[Field<'_>], valid: &[&str], context: &Context<'_>) -> Result<()> {
+    let is_wrong = |field: &&Field<'_>| !valid.contains(&&*field.key) && is_slip(&field.key, valid);
+    fields.iter().find(is_wrong).map_or(Ok(()), |field| Err(context.unknown(field, valid)))
+}
+
+/// Reads `field` as sbx's option `key`.
+fn read_as(key: &str, field: &Field<'_>, context: &Context<'_>) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let key = Key::find(key).ok_or_else(|| context.unknown(field, &Key::names(&[])))?;
+    key.read(field, context, &mut entries)?;
+    Ok(entries)
+}
+
+/// Visor knows only a trailing `*`. Any other wild pattern must not pass more here than there.
+fn passthrough(
+    field: &Field<'_>,
+    context: &Context<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Entry>> {
+    let mut entries = read_as("pass_env", field, context)?;
+    entries.retain(|Entry { setting, place }| {
+        let Setting::PassEnv(pattern) = setting else { return true };
+        let is_inert = pattern.strip_suffix('*').unwrap_or(pattern).contains(['*', '?']);
+        if is_inert {
+            notices.push(format!("{place}: {pattern:?} matches nothing: only a last `*` is wild"));
+        }
+        !is_inert
+    });
+    Ok(entries)
+}
+
+fn step(named: &Field<'_>, context: &Context<'_>, notices: &mut Vec<String>) -> Result<Step> {
+    let fields = context.at(named, named.value.fields())?;
+    let mut step = Step::new(named, context)?;
+    refuse_slips(fields, STEP_KEYS, context)?;
+    for field in fields.iter().filter(|field| matches!(&*field.key, "depends_on" | "needs")) {
+        step.read_needs(field, context)?;
+    }
+    let kind = match named.value.get("type") {
+        Some(field) => context.at(field, field.value.text())?.trim().to_lowercase(),
+        None => "ai".to_owned(),
+    };
+    if kind != "command" {
+        if let Some(field) = named.value.get("type").filter(|_| is_slip(&kind, &["command"])) {
+            return context.at(field, Err(crate::node::unknown("type", &kind, &["command"])));
+        }
+        step.action = Action::Skip(format!("its type is {}, not command", printable(&kind)));
+        return Ok(step);
+    }
+    let Some(exec) = named.value.get("exec") else {
+        return context.at(named, Err(invalid("the step has no command", "add the key `exec`")));
+    };
+    let script = steps::script(exec, context)?;
+    step.action = if script.contains("{{") || script.contains("{%") {
+        Action::Skip("its command is a template, which only Visor can fill in".to_owned())
+    } else {
+        Action::Run(script)
+    };
+    let defaults = [Setting::Timeout(Duration::from_secs(600)), Setting::MaxOutput(50 << 20)];
+    step.entries.extend(defaults.map(|setting| Entry { setting, place: VISOR_DEFAULT }));
+    for field in fields {
+        match &*field.key {
+            "sandbox" => match Reference::read(field, context)? {
+                reference if reference.name.contains("{{") => {
+                    let reason = "its sandbox is a template, which only Visor can fill in";
+                    step.action = Action::Skip(reason.to_owned());
+                }
+                reference => step.sandbox = Some(reference),
+            },
+            "env_passthrough" => step.entries.extend(passthrough(field, context, notices)?),
+            key @ ("env" | "timeout" | "read_only") => {
+                step.entries.extend(read_as(key, field, context)?);
+            }
+            _ => {}
+        }
+    }
+    step.entries.iter().try_for_each(check_variable)?;
+    Ok(step)
+}
+
+fn check_variable(entry: &Entry) -> Result<()> {
+    let Some(name) = entry.setting.variable() else { return Ok(()) };
+    let bytes = name.as_encoded_bytes();
+    if bytes.first().is_some_and(u8::is_ascii_digit)
+        || !bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+    {
+        let hint = "use letters, digits and `_`, and do not start with a digit";
+        return Err(entry.place.error(&format!("{name:?} is not a variable name"), hint));
+    }
+    Ok(())
+}
