@@ -6,7 +6,7 @@ use crate::document::{Document, Reference};
 use crate::layer::{Entry, standing};
 use crate::node::unknown;
 use crate::widening::Baseline;
-use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps};
+use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps, trust};
 
 /// Everything that was configured. Start with [`Sources`].
 #[derive(Debug)]
@@ -136,14 +136,27 @@ impl Config {
         (!kept).then(|| format!("{place}: sandbox {name} in place of your sandbox {theirs}"))
     }
 
+    /// False only if there are surely no [`requests`](Self::requests), which spares a file that
+    /// tightens the cost of looking for its record.
+    pub(crate) fn may_widen(&self) -> bool {
+        let baseline = self.baseline(None);
+        !self.user.sandboxes.is_empty()
+            || self.file.all_entries().any(|entry| baseline.is_widened_by(entry))
+    }
+
+    /// Whether the user trusted the project's file as it was read.
+    pub(crate) fn is_recorded(&self) -> Result<bool> {
+        match (&self.sources.trust_dir, &self.untrusted) {
+            (Some(dir), Some(found)) => trust::holds(dir, &self.sources.project, &found.bytes),
+            _ => Ok(false),
+        }
+    }
+
     /// Everything in the project's file that goes beyond the user's own settings.
     pub(crate) fn requests(&self) -> Vec<String> {
         let default = self.user.default.as_ref().map(|default| default.name.as_str());
         let baseline = self.baseline(default);
-        let in_sandboxes = self.file.sandboxes.values().flat_map(|sandbox| &sandbox.entries);
-        let in_steps = self.file.steps.iter().flat_map(|step| &step.entries);
-        let mut requests =
-            baseline.widened_by(self.file.top.iter().chain(in_sandboxes).chain(in_steps));
+        let mut requests = baseline.widened_by(self.file.all_entries());
         for Reference { name, place } in self.file.references() {
             if self.user.sandboxes.contains_key(name) && Some(name.as_str()) != default {
                 let theirs = standing(self.user.entries(&self.user.lineage(Some(name))));

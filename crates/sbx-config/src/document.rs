@@ -75,6 +75,12 @@ impl Document {
         self.top.iter().chain(sandboxes.flat_map(|sandbox| &sandbox.entries)).collect()
     }
 
+    pub(crate) fn all_entries(&self) -> impl Iterator<Item = &Entry> {
+        let in_sandboxes = self.sandboxes.values().flat_map(|sandbox| &sandbox.entries);
+        let in_steps = self.steps.iter().flat_map(|step| &step.entries);
+        self.top.iter().chain(in_sandboxes).chain(in_steps)
+    }
+
     /// Every use of a sandbox's name.
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
         let bases = self.sandboxes.values().filter_map(|sandbox| sandbox.extends.as_ref());

@@ -119,7 +119,10 @@ impl<'a> Context<'a> {
 
     pub(crate) fn syntax(&self, text: &str, line: usize, problem: &str, format: &str) -> Error {
         let offending = excerpt(text.lines().nth(line.saturating_sub(1)).unwrap_or("").trim());
-        let hint = if offending.contains('\\') && format == "TOML" {
+        let hint = if let Some(at) = text.find('\u{a0}') {
+            let line = text[..at].split('\n').count();
+            format!("fix the {format} syntax; line {line} has a no-break space")
+        } else if offending.contains('\\') && format == "TOML" {
             "fix the TOML syntax; text with backslashes goes in 'single quotes'".to_owned()
         } else {
             format!("fix the {format} syntax")
@@ -153,7 +156,13 @@ impl<'a> Context<'a> {
             return Err(invalid(message, "write ~ for the home directory, or the full path"));
         }
         let (dir, rest) = self.split_home(text)?.unwrap_or((dir, text));
-        Ok(dir.join(rest).components().collect())
+        let mut path = PathBuf::with_capacity(dir.as_os_str().len() + 1 + rest.len());
+        path.push(dir);
+        // A leading `.` would stay in the middle of the path.
+        let rest = Path::new(rest);
+        let is_below = !dir.as_os_str().is_empty();
+        path.extend(rest.strip_prefix(".").ok().filter(|_| is_below).unwrap_or(rest).components());
+        Ok(path)
     }
 }
 

@@ -103,12 +103,11 @@ impl Sources {
     /// Reads and checks every source. An untrusted file that widens is [`ErrorKind::Forbidden`].
     pub fn load(self) -> Result<Config> {
         let mut config = self.read()?;
-        if let Some(found) = &config.untrusted {
-            match &config.sources.trust_dir {
-                Some(dir) if trust::holds(dir, &config.sources.project, &found.bytes)? => {
-                    config.untrusted = None;
-                }
-                _ => config.refuse(config.requests())?,
+        if config.untrusted.is_some() && config.may_widen() {
+            if config.is_recorded()? {
+                config.untrusted = None;
+            } else {
+                config.refuse(config.requests())?;
             }
         }
         Ok(config)

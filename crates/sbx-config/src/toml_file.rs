@@ -76,8 +76,10 @@ fn option(
 }
 
 fn sandbox(named: &Field<'_>, context: &Context<'_>) -> Result<Sandbox> {
-    let mut sandbox = Sandbox::default();
-    for field in context.at(named, named.value.fields())? {
+    let fields = context.at(named, named.value.fields())?;
+    let count = fields.iter().map(|field| field.value.items().len()).sum();
+    let mut sandbox = Sandbox { entries: Vec::with_capacity(count), ..Sandbox::default() };
+    for field in fields {
         match &*field.key {
             "extends" => sandbox.extends = Some(Reference::read(field, context)?),
             _ => option(field, context, &["extends"], &mut sandbox.entries)?,

@@ -53,13 +53,14 @@ impl<'a> Baseline<'a> {
 
     /// A line for each of `entries` that widens.
     pub(crate) fn widened_by<'e>(&self, entries: impl Iterator<Item = &'e Entry>) -> Vec<String> {
-        let written = entries.filter(|entry| !matches!(entry.place, Place::Default(_)));
-        let wider =
-            written.filter(|entry| !self.has(&entry.setting) && self.widens(&entry.setting));
         let describe = |Entry { setting, place }: &Entry| {
             format!("{place}: {} = {}", setting.key(), setting.display())
         };
-        wider.map(describe).collect()
+        entries.filter(|entry| self.is_widened_by(entry)).map(describe).collect()
+    }
+
+    pub(crate) fn is_widened_by(&self, Entry { setting, place }: &Entry) -> bool {
+        !matches!(place, Place::Default(_)) && !self.has(setting) && self.widens(setting)
     }
 
     fn settings(&self) -> impl Iterator<Item = &Setting> {

@@ -113,6 +113,11 @@ fn fields<'t>(children: &[Node<'t>], context: &Context<'_>) -> Result<Vec<Field<
         let Data::Text(key) = &key.data else {
             return Err(context.place(line).error("a key is not plain text", "put it in quotes"));
         };
+        // Indented with these, a sandbox's key would pass for an unrelated one and be ignored.
+        if key.starts_with('\u{a0}') {
+            let message = "the line is indented with no-break spaces";
+            return Err(context.place(line).error(message, "retype them as plain spaces"));
+        }
         if key == "<<" {
             for base in value.items() {
                 merged.extend(base.fields().map_err(|error| context.locate(line, key, &error))?);

@@ -66,7 +66,21 @@ pub(crate) fn document(text: &str, context: &Context<'_>) -> Result<Document> {
         let place = context.place(field.line);
         document.notices.push(format!("{place}: the files under `{}` are not read", field.key));
     }
+    note_strays(top, &["network", "read_only", "bind_paths"], context, &mut document.notices);
     Ok(document)
+}
+
+/// A sandbox's key in the wrong place looks like a restriction, and is none.
+fn note_strays(
+    fields: &[Field<'_>],
+    keys: &[&str],
+    context: &Context<'_>,
+    notices: &mut Vec<String>,
+) {
+    for field in fields.iter().filter(|field| keys.contains(&&*field.key)) {
+        let place = context.place(field.line);
+        notices.push(format!("{place}: `{}` has no effect outside a sandbox", field.key));
+    }
 }
 
 /// Keys of Visor's other features are ignored, but not one that is nearly a key of ours.
@@ -122,6 +136,7 @@ fn step(named: &Field<'_>, context: &Context<'_>, notices: &mut Vec<String>) -> 
     let Some(exec) = named.value.get("exec") else {
         return context.at(named, Err(invalid("the step has no command", "add the key `exec`")));
     };
+    note_strays(fields, &["network", "bind_paths"], context, notices);
     let script = steps::script(exec, context)?;
     step.action = if script.contains("{{") || script.contains("{%") {
         Action::Skip("its command is a template, which only Visor can fill in".to_owned())

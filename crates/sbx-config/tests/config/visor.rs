@@ -100,6 +100,16 @@ fn a_pattern_passes_no_more_than_in_visor() {
 }
 
 #[test]
+fn keys_that_seem_to_act_but_do_not_get_a_notice() {
+    let text =
+        "extends: base.yaml\nread_only: true\nsteps: {a: {type: command, exec: x, network: no}}";
+    let config = Scratch::new().load("v.yaml", text).unwrap();
+    let keys: Vec<_> =
+        config.notices().iter().filter_map(|notice| notice.split('`').nth(1)).collect();
+    assert_eq!(keys, ["network", "extends", "read_only"]);
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let scratch = Scratch::new();
     let loaded = |bytes: &[u8]| everything(&scratch.load("v.yaml", bytes).unwrap());
@@ -141,6 +151,11 @@ fn mistakes_are_refused() {
         ("steps: {a: {depends_on: b}, b: {depends_on: a}}", "a -> b -> a"),
         ("a: 1\n---\nb: 2", "second YAML document"),
         ("a: 1\nb: c: d", "in `b: c: d`"),
+        (
+            "sandboxes:\n  a:\n    image: x\n\u{a0}\u{a0}network: no",
+            ":4: the line is indented with no-break",
+        ),
+        ("a:\u{a0}1\nb:\n", "line 1 has a no-break space"),
         ("a: &a [*a]", "alias"),
     ];
     let in_sandbox =
