@@ -18,12 +18,16 @@ const KEPT_TABLES: &[&str] = &[
     "unstable",
 ];
 
-pub(crate) fn without_credentials(text: &[u8]) -> Option<Vec<u8>> {
+/// `None` if the file is unreadable; `Some(None)` if there is nothing to remove from it.
+pub(crate) fn without_credentials(text: &[u8]) -> Option<Option<Vec<u8>>> {
     let mut config: Table =
         std::str::from_utf8(text).ok()?.trim_start_matches('\u{feff}').parse().ok()?;
+    let original = config.clone();
     config.retain(|name, _| KEPT_TABLES.contains(&name));
     scrub(&mut config);
-    Some(config.to_string().into_bytes())
+    // A comment may hold a token that was switched off.
+    let is_clean = config == original && !text.contains(&b'#');
+    Some((!is_clean).then(|| config.to_string().into_bytes()))
 }
 
 fn scrub(table: &mut Table) {
@@ -58,7 +62,8 @@ fn tokens_passwords_and_variables_are_dropped() {
         registries.corp = { index = "sparse+https://me:dummy-4@corp.example/", token = "dummy-5" }
         source.crates-io = { replace-with = "corp" }
     "#;
-    let kept = String::from_utf8(without_credentials(config.as_bytes()).unwrap()).unwrap();
+    let kept =
+        String::from_utf8(without_credentials(config.as_bytes()).flatten().unwrap()).unwrap();
     assert!(!kept.contains("dummy"), "{kept}");
     assert!(
         kept.contains("sparse+https://corp.example/") && kept.contains("replace-with"),

@@ -5,6 +5,7 @@ mod cargo_config;
 mod dirs;
 mod environment;
 pub mod git;
+pub mod host;
 mod small_file;
 mod toolchains;
 mod user;

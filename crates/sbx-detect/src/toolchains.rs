@@ -108,7 +108,10 @@ pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
             let path = dir.join("config.toml");
             let config =
                 small_file::read(&path).and_then(|text| cargo_config::without_credentials(&text));
-            tools.extend(config.map(|config| Tool::Config(path, config)));
+            tools.extend(config.map(|config| match config {
+                Some(scrubbed) => Tool::Config(path, scrubbed),
+                None => Tool::Toolchain(path),
+            }));
         }
     }
     tools.extend(IN_HOME.iter().map(|(name, tool)| tool(home.join(name))));

@@ -212,7 +212,7 @@ impl PolicyBuilder {
         self.with(|policy, _| policy.limits.pids = Some(count))
     }
 
-    /// Limits each temporary folder: `/tmp`, `/dev/shm` and the private home.
+    /// Limits each temporary folder: `/tmp`, `/var/tmp`, `/dev/shm` and the private home.
     pub fn tmp_size(self, bytes: u64) -> Self {
         self.with(|policy, _| policy.limits.tmp_size = Some(bytes))
     }

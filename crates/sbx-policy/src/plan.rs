@@ -33,6 +33,9 @@ pub struct PathRule {
 }
 
 impl Plan {
+    /// The private folder that takes generated files in an image, whose home is the image's own.
+    pub const IMAGE_FILES: &str = "/run/sbx";
+
     pub(crate) fn new(policy: Policy, engine: Engine, features: &Features, layout: Layout) -> Self {
         let enforcement = rating::rate(&policy, engine, features, &layout);
         Self { policy, engine, features: features.clone(), layout, enforcement }

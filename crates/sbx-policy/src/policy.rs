@@ -192,6 +192,11 @@ impl Policy {
         self.lenient
     }
 
+    /// Whether a folder takes the place of the host's system directories.
+    pub fn has_root(&self) -> bool {
+        self.root.is_some()
+    }
+
     /// Whether this is a named workspace, whose home is its project.
     pub fn is_workspace(&self) -> bool {
         self.workspace.is_some()

@@ -140,6 +140,11 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
         "keep one of them",
     )?;
     refuse_if(
+        policy.cow.is_some() && policy.workspace.is_some(),
+        "--cow cannot be used in a workspace",
+        "run in the workspace's folder with -C instead, or leave --cow out",
+    )?;
+    refuse_if(
         policy.lenient && policy.engines != [EngineChoice::Named(Engine::Seatbelt)],
         "the lenient profile is for the seatbelt engine",
         "add --engine seatbelt, or remove --lenient",

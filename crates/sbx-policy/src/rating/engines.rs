@@ -114,8 +114,20 @@ impl Subject<'_> {
                 Environment,
                 "the lenient profile lets other processes' variables be read",
             );
-        } else if !self.policy.egress.is_empty() {
-            self.partial(Network, "clients must use the proxy variables");
+            for guarantee in [Network, ProtectedPaths] {
+                self.partial(guarantee, "system services can act for the command");
+            }
+        } else {
+            self.partial(FileWrite, "POSIX shared memory and semaphores are shared with the host");
+            if !self.policy.egress.is_empty() {
+                self.partial(Network, "clients must use the proxy variables, and the system's certificate service can fetch URLs");
+            }
+            if self.shares_network() || !self.policy.egress.is_empty() {
+                self.partial(
+                    HostSockets,
+                    "TLS needs the system's security services, which also serve the Keychain",
+                );
+            }
         }
         self.partial(Processes, "host processes can be listed");
         self.partial(Cleanup, "a process that leaves its session and its parent survives");

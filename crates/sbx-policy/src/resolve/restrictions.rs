@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::lookup::{Found, rebase};
 use super::{Resolver, globs, missing, unreachable};
 use crate::rule::{Restriction, Rule};
-use crate::{Access, Entry, Error, MountKind, Origin};
+use crate::{Access, Engine, Entry, Error, MountKind, Origin};
 
 /// Files in a project that the host runs, or takes orders from, without being asked.
 const RUN_BY_HOST: &[&str] = &[
@@ -165,6 +165,9 @@ impl Resolver<'_> {
         restricted.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         for (path, known) in &restricted {
             let path = Path::new(path);
+            if self.engine == Engine::Seatbelt && self.tree.shown_at(path).is_none() {
+                self.guard_outside_grants(path, known);
+            }
             for source in path.ancestors() {
                 let guests = places.get(source.as_os_str()).into_iter().flatten();
                 for guest in guests.filter_map(|guest| rebase(path, source, guest)) {
@@ -179,6 +182,18 @@ impl Resolver<'_> {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Seatbelt's profiles allow more than the plan shows: a few system paths, or if lenient all.
+    fn guard_outside_grants(&mut self, path: &Path, known: &Restricted) {
+        let (source, is_dir) = (path.to_owned(), known.entry == Some(Entry::Dir));
+        let kind = match (known.restriction, &known.entry) {
+            (_, None | Some(Entry::Symlink(_))) => return,
+            (Restriction::Hide, _) => MountKind::Hidden { source, is_dir },
+            _ if self.policy.lenient => MountKind::Bind { source, is_dir, access: Access::Read },
+            _ => return,
+        };
+        self.tree.put(path.to_owned(), kind, known.origin.clone()).guard = true;
     }
 
     fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
-use crate::{Access, Error, Layer, MountKind, Network, Origin, User};
+use super::lookup::rebase;
+use crate::{Access, Error, Layer, MountKind, Network, Origin, Plan, User};
 
 const SYSTEM_DIRS: &[&str] =
     &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store"];
@@ -136,7 +137,14 @@ impl Resolver<'_> {
     }
 
     fn generate(&mut self, path: &str, contents: Vec<u8>) {
-        self.put_default(path.into(), MountKind::File { contents }, "generated");
+        // Where `/etc` is a link, that link is recreated inside.
+        let etc = self.lookup.existing(Path::new("/etc")).filter(|_| self.out.root.is_none());
+        let moved = etc.and_then(|etc| rebase(Path::new(path), Path::new("/etc"), &etc.real));
+        self.put_default(
+            moved.unwrap_or_else(|| path.into()),
+            MountKind::File { contents },
+            "generated",
+        );
     }
 
     fn place_private_dirs(&mut self) -> Result<(), Error> {
@@ -154,17 +162,19 @@ impl Resolver<'_> {
             let writable = self.host.user.uid != 0;
             self.put_default("/proc".into(), MountKind::Proc { writable }, "private");
             self.put_default("/dev".into(), MountKind::Dev, "private");
-            self.put_default("/dev/shm".into(), scratch, "private");
+            self.put_default("/dev/shm".into(), scratch.clone(), "private");
         }
         if self.out.root.is_none() {
             if !self.engine.is_oci() {
-                self.put_default(
-                    "/var/tmp".into(),
-                    MountKind::Symlink { target: "/tmp".into() },
-                    "private",
-                );
+                self.put_default("/var/tmp".into(), scratch, "private");
             }
             self.place_home();
+        } else {
+            self.put_default(
+                Plan::IMAGE_FILES.into(),
+                MountKind::Scratch { size: None, mode: 0o755 },
+                "private",
+            );
         }
         Ok(())
     }
