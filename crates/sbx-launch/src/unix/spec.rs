@@ -178,6 +178,8 @@ pub struct Rlimits {
     pub file_size: Option<u64>,
     pub data: Option<u64>,
     pub processes: Option<u64>,
+    /// How many cores the sandbox is pinned to.
+    pub cores: Option<usize>,
 }
 
 /// A host folder that init creates, fills and removes, for engines without mounts.

@@ -77,6 +77,12 @@ fn serve(
     tree: Tree,
     single: SingleThreaded,
 ) -> Result<Option<super::Exit>> {
+    #[cfg(target_os = "linux")]
+    setup
+        .rlimits
+        .cores
+        .map_or(Ok(()), pin_to_cores)
+        .during(Step::Supervise, "pin the sandbox to its cores")?;
     let confinement = Confinement {
         #[cfg(target_os = "linux")]
         ruleset: setup.landlock.as_ref().map(super::linux::landlock::Rules::build).transpose()?,
@@ -90,4 +96,16 @@ fn serve(
         Next::Run(job, fds) => keeper.run(&job, fds, keeper::Survivors::Killed),
         Next::StayUp => instance::serve(keeper, single).map(|()| None),
     }
+}
+
+/// Keeps `count` of the allowed cores, starting at the current one so that runs spread out.
+#[cfg(target_os = "linux")]
+fn pin_to_cores(count: usize) -> nix::Result<()> {
+    use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+    let this = nix::unistd::Pid::from_raw(0);
+    let (allowed, first, mut kept) = (sched_getaffinity(this)?, sched_getcpu()?, CpuSet::new());
+    let cores =
+        (first..CpuSet::count()).chain(0..first).filter(|&core| allowed.is_set(core) == Ok(true));
+    cores.take(count).try_for_each(|core| kept.set(core))?;
+    sched_setaffinity(this, &kept)
 }

@@ -1,0 +1,91 @@
+//! Inferring file denials from a failed command's error messages. The kernel keeps no record of
+//! them: a path that was never mounted is simply not there.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use sbx_argv::quote;
+use sbx_policy::{Access, Entry, HostFs, Plan};
+
+use crate::Denial;
+use crate::host::RealFs;
+
+const MAX_DENIALS: usize = 20;
+const MAX_LOOKUPS: usize = 2000;
+/// Only the end of the stream is searched, since that is where a failure is explained.
+pub(crate) const SEARCHED_BYTES: usize = 64 << 10;
+
+pub(crate) fn infer(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
+    let text = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(SEARCHED_BYTES)..]);
+    let mentions = text.lines().flat_map(|line| mentions(line).map(move |mention| (line, mention)));
+    let mut seen = HashSet::new();
+    let denials = mentions.take(MAX_LOOKUPS).filter_map(|(line, mention)| judge(plan, line, mention));
+    denials.filter(|denial| seen.insert(denial.target.clone())).take(MAX_DENIALS).collect()
+}
+
+/// The parts of a line that may be a path: what is in quotes, between colons, or between spaces.
+fn mentions(line: &str) -> impl Iterator<Item = &str> {
+    let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
+    let words = line.split_whitespace().filter(|word| word.contains('/'));
+    let words = words.map(|word| word.trim_start_matches(['(', '[', '<']).trim_end_matches([':', ',', ';', '.', ')', ']', '>']));
+    quoted.chain(line.split(": ")).chain(words).filter(|mention| (2..4096).contains(&mention.len()))
+}
+
+/// The real path on the host for one that the command used, and whether it exists.
+fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
+    let guest = match mention.strip_prefix("~/") {
+        Some(rest) => plan.user().home.join(rest),
+        None => plan.start_dir().join(mention),
+    };
+    let shown = plan.mount_at(&guest).and_then(|mount| {
+        let (source, _) = mount.kind.host_access()?;
+        Some(source.components().chain(guest.strip_prefix(&mount.guest).ok()?.components()).collect())
+    });
+    // These are the sandbox's own, so the host's were not what the command missed.
+    let is_own = guest.starts_with("/proc") || plan.mounts().iter().any(|mount| mount.guest.starts_with(&guest));
+    let is_builtin_device = guest.starts_with("/dev") && !matches!(RealFs.entry(&guest), Ok(Entry::Device))
+        || ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"].iter().any(|name| guest.starts_with(Path::new("/dev").join(name)));
+    let path: PathBuf = shown.or((!is_own && !is_builtin_device && plan.root().is_none()).then_some(guest))?;
+    match path.canonicalize() {
+        Ok(real) => Some((real, true)),
+        Err(_) => Some((path.parent()?.canonicalize().ok()?.join(path.file_name()?), false)),
+    }
+}
+
+fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
+    let lower = line.to_ascii_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let is_write = says(&["read-only file system", "erofs", "resource busy"]);
+    let is_refusal = says(&["permission denied", "eacces", "not permitted"]);
+
+    let (path, exists) = on_host(plan, mention)?;
+    // A bare word is only a path if something by that name is there.
+    if !exists && !mention.contains('/') && !line.contains(&format!("'{mention}'")) {
+        return None;
+    }
+    let rule = plan.rule_for(&path);
+    let granted = if exists { &path } else { path.parent()? };
+    let (kind, hint) = match &rule {
+        None if exists => match RealFs.entry(&path) {
+            Ok(Entry::Socket) => ("connect", format!("--socket {}", quote(&path))),
+            Ok(Entry::Device) => ("read", format!("--device {}", quote(&path))),
+            _ if is_write => ("write", format!("--write {}", quote(&path))),
+            _ => ("read", format!("--read {}", quote(&path))),
+        },
+        Some(rule) if rule.access == Access::None && exists && rule.origin.is_explicit() => {
+            ("read", format!("remove --hide {}", quote(&rule.path)))
+        }
+        Some(rule) if rule.access == Access::Read && (is_write || is_refusal && !plan.engine().has_own_mounts()) => {
+            let is_guard = plan.mounts().iter().any(|mount| mount.guard && mount.kind.host_access() == Some((&rule.path, Access::Read)));
+            let hint = match rule.origin.is_explicit() {
+                true if plan.policy().is_read_only() && rule.path == plan.project() => "remove --read-only".to_owned(),
+                true if is_guard => format!("remove the rule that makes {} read-only", quote(&rule.path)),
+                false if is_guard => format!("--write {}", quote(&rule.path)),
+                _ => format!("--write {}", quote(granted)),
+            };
+            ("write", hint)
+        }
+        _ => return None,
+    };
+    Some(Denial { kind: kind.into(), target: path.to_string_lossy().into_owned(), hint, inferred: true })
+}

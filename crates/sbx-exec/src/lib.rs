@@ -1,0 +1,59 @@
+#![doc = include_str!("../README.md")]
+
+mod capture;
+mod child;
+mod command;
+mod denials;
+mod host;
+mod outcome;
+mod render;
+mod report;
+mod sandbox;
+mod selection;
+#[cfg(unix)]
+mod unix;
+mod variables;
+#[cfg(windows)]
+mod windows;
+
+pub use child::Child;
+pub use command::{Command, Stdio};
+pub use outcome::{Denial, Outcome, Status, Usage};
+pub use report::error_to_json;
+pub use sandbox::Sandbox;
+pub use sbx_policy as policy;
+pub use sbx_policy::{Engine, Error, ErrorKind, Network, Policy};
+#[cfg(unix)]
+use unix as platform;
+#[cfg(unix)]
+pub use unix::instance::Instance;
+#[cfg(windows)]
+use windows as platform;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static IS_OWN_HELPER: AtomicBool = AtomicBool::new(false);
+
+/// Lets this program serve as its own helper. Call it first thing in `main`, before any thread.
+///
+/// In a process that was started as a helper, it does that work and does not return.
+pub fn init() {
+    #[cfg(unix)]
+    sbx_launch::unix::run_if_helper();
+    IS_OWN_HELPER.store(true, Ordering::Relaxed);
+}
+
+/// The exit status that the `sbx` program gives for `error`: 127, 126 or 125.
+pub fn error_exit_code(error: &Error) -> i32 {
+    match error.kind() {
+        ErrorKind::NotFound => 127,
+        ErrorKind::NotExecutable => 126,
+        _ => 125,
+    }
+}
+
+/// The error for a system call that has no more specific remedy.
+fn os_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
+    let message = format!("cannot {action}: {}", cause.into());
+    Error::new(ErrorKind::Setup, message, "check this host's limits on open files, processes, memory and disk")
+}

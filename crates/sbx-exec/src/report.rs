@@ -1,0 +1,198 @@
+//! The result as a JSON document.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use sbx_policy::{EngineChoice, Error, ErrorKind, Rating};
+use serde::{Deserialize, Serialize};
+
+use crate::{Denial, Outcome, Status, Usage, error_exit_code};
+
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Document {
+    version: u32,
+    status: StatusName,
+    exit_code: i32,
+    signal: Option<i32>,
+    duration_ms: f64,
+    engine: Option<String>,
+    stdout: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stdout_base64: Option<String>,
+    stderr: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stderr_base64: Option<String>,
+    truncated: bool,
+    enforcement: BTreeMap<String, RatingEntry>,
+    denials: Vec<Denial>,
+    warnings: Vec<String>,
+    usage: Option<UsageEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<ChangeEntry>>,
+    error: Option<ErrorEntry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChangeEntry {
+    path: String,
+    kind: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StatusName {
+    Exited,
+    Signaled,
+    TimedOut,
+    OutOfMemory,
+    #[default]
+    Error,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RatingEntry {
+    level: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    gap: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct UsageEntry {
+    cpu_ms: f64,
+    peak_memory_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ErrorEntry {
+    kind: String,
+    message: String,
+    hint: String,
+}
+
+fn to_millis(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
+
+fn from_millis(millis: f64) -> Duration {
+    Duration::try_from_secs_f64(millis / 1000.0).unwrap_or_default()
+}
+
+/// The text, and the exact bytes if it is not UTF-8.
+fn encode(bytes: &[u8]) -> (String, Option<String>) {
+    (String::from_utf8_lossy(bytes).into_owned(), std::str::from_utf8(bytes).is_err().then(|| BASE64.encode(bytes)))
+}
+
+fn decode(text: String, exact: Option<String>) -> Vec<u8> {
+    exact.and_then(|exact| BASE64.decode(exact).ok()).unwrap_or_else(|| text.into())
+}
+
+impl Document {
+    fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// The JSON document that `sbx run --json` prints when the command could not be run.
+pub fn error_to_json(error: &Error) -> String {
+    let entry = ErrorEntry { kind: error.kind().as_str().into(), message: error.message().into(), hint: error.hint().into() };
+    Document { version: VERSION, exit_code: error_exit_code(error), error: Some(entry), ..Document::default() }.text()
+}
+
+impl Outcome {
+    /// Lists the paths that are held for review in the JSON document, each with its kind of change.
+    #[must_use]
+    pub fn with_changes<'k>(self, changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str)>) -> Self {
+        let entries = changes.into_iter().map(|(path, kind)| ChangeEntry { path: path.to_string_lossy().into_owned(), kind: kind.into() });
+        Self { changes: Some(entries.collect()), ..self }
+    }
+
+    /// The JSON document that `sbx run --json` prints.
+    pub fn to_json(&self) -> String {
+        let ((stdout, stdout_base64), (stderr, stderr_base64)) = (encode(&self.stdout), encode(&self.stderr));
+        let ratings = self.enforcement.iter().map(|(guarantee, rating)| {
+            (guarantee.to_string(), RatingEntry { level: rating.level().to_string(), gap: rating.gap().map(Into::into) })
+        });
+        let document = Document {
+            version: VERSION,
+            status: match self.status {
+                Status::Exited(_) => StatusName::Exited,
+                Status::Signaled(_) => StatusName::Signaled,
+                Status::TimedOut => StatusName::TimedOut,
+                Status::OutOfMemory => StatusName::OutOfMemory,
+            },
+            exit_code: self.exit_code(),
+            signal: self.signal,
+            duration_ms: to_millis(self.duration),
+            engine: Some(self.engine.to_string()),
+            stdout,
+            stdout_base64,
+            stderr,
+            stderr_base64,
+            truncated: self.truncated,
+            enforcement: ratings.collect(),
+            denials: self.denials.clone(),
+            warnings: self.warnings.clone(),
+            usage: self.usage.map(|usage| UsageEntry { cpu_ms: to_millis(usage.cpu_time), peak_memory_bytes: usage.peak_memory }),
+            changes: self.changes.clone(),
+            error: None,
+        };
+        document.text()
+    }
+}
+
+/// Reads the result that another sbx process wrote.
+pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::Setup, format!("another sbx gave an unreadable result: {cause}"), "use the same version of sbx on both sides")
+    };
+    let document: Document = serde_json::from_str(text).map_err(|cause| unreadable(&cause))?;
+    let status = match document.status {
+        StatusName::Exited => Status::Exited(document.exit_code),
+        StatusName::Signaled => Status::Signaled(document.exit_code - 128),
+        StatusName::TimedOut => Status::TimedOut,
+        StatusName::OutOfMemory => Status::OutOfMemory,
+        StatusName::Error => return Err(document.error.map_or_else(|| unreadable(&"no cause"), ErrorEntry::into_error)),
+    };
+    let Ok(EngineChoice::Named(engine)) = document.engine.unwrap_or_default().parse() else {
+        return Err(unreadable(&"an unknown engine"));
+    };
+    let ratings = document.enforcement.into_iter().filter_map(|(name, entry)| Some((name.parse().ok()?, entry.into_rating())));
+    Ok(Outcome {
+        status,
+        signal: document.signal,
+        duration: from_millis(document.duration_ms),
+        engine,
+        stdout: decode(document.stdout, document.stdout_base64),
+        stderr: decode(document.stderr, document.stderr_base64),
+        truncated: document.truncated,
+        enforcement: ratings.collect(),
+        denials: document.denials,
+        warnings: document.warnings,
+        changes: document.changes,
+        usage: document.usage.map(|usage| Usage { cpu_time: from_millis(usage.cpu_ms), peak_memory: usage.peak_memory_bytes }),
+    })
+}
+
+impl RatingEntry {
+    fn into_rating(self) -> Rating {
+        let gap = self.gap.unwrap_or_default();
+        match self.level.as_str() {
+            "enforced" => Rating::ENFORCED,
+            "partial" => Rating::partial(gap),
+            "delegated" => Rating::delegated(gap),
+            _ => Rating::none(gap),
+        }
+    }
+}
+
+impl ErrorEntry {
+    fn into_error(self) -> Error {
+        use ErrorKind::{EngineUnavailable, Forbidden, Invalid, MissingPath, NotExecutable, NotFound, Setup, Unenforceable};
+        let kinds = [Invalid, MissingPath, Forbidden, Unenforceable, EngineUnavailable, NotFound, NotExecutable];
+        Error::new(kinds.into_iter().find(|kind| kind.as_str() == self.kind).unwrap_or(Setup), self.message, self.hint)
+    }
+}

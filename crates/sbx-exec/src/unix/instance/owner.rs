@@ -1,0 +1,89 @@
+//! An instance in the process that started it.
+
+use std::io::{self, PipeReader, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::JoinHandle;
+
+use sbx_launch::unix::{Event, Link, Request, Spawner};
+use sbx_policy::{Error, ErrorKind, Plan};
+
+use crate::unix::boot::{Purpose, boot, spawner};
+use crate::unix::failures;
+use crate::unix::live::Live;
+use crate::{Sandbox, os_error};
+
+pub(super) struct Owner {
+    live: Arc<Live>,
+    spawner: Spawner,
+    commands: AtomicU64,
+    watcher: Option<JoinHandle<()>>,
+    /// Reaches its end when the instance has.
+    pub(super) lifeline: PipeReader,
+}
+
+impl Owner {
+    pub(super) fn start(sandbox: &Sandbox) -> Result<Self, Error> {
+        let live = Arc::new(boot(sandbox, Purpose::Instance)?);
+        let failed = |cause| os_error("start the instance", cause);
+        if !live.plan.engine().is_oci() {
+            live.link.send(&Request::StayUp, &[]).map_err(failed)?;
+        }
+        let (lifeline, alive) = io::pipe().map_err(failed)?;
+        let watched = live.clone();
+        let watcher = std::thread::Builder::new().name("sbx".into()).spawn(move || {
+            watch(&watched);
+            drop(alive);
+        });
+        let watcher = Some(watcher.map_err(failed)?);
+        Ok(Self { live, spawner: spawner(sandbox, false)?, commands: AtomicU64::new(0), watcher, lifeline })
+    }
+
+    pub(super) fn live(&self) -> &Live {
+        &self.live
+    }
+
+    pub(super) fn plan(&self) -> &Plan {
+        &self.live.plan
+    }
+
+    /// Gives the id of a new command, and the link to its keeper.
+    pub(super) fn open(&self) -> Result<(u64, Link), Error> {
+        let id = self.commands.fetch_add(1, Ordering::Relaxed);
+        let ended = || Error::new(ErrorKind::Setup, "the instance has ended", "start it again");
+        if self.watcher.as_ref().is_none_or(JoinHandle::is_finished) {
+            return Err(ended());
+        }
+        let link = match self.live.wrapper.command_setup(id) {
+            Some(setup) => Link::start(&setup, &self.spawner).map_err(|failure| failures::of_command(&failure, &[]))?,
+            None => match self.live.link.attach() {
+                Ok(channel) => channel.into(),
+                Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Err(ended()),
+                Err(cause) => return Err(os_error("reach the instance", cause)),
+            },
+        };
+        Ok((id, link))
+    }
+
+    pub(super) fn stop(&self) {
+        self.live.link.hang_up();
+        let _ = (&self.lifeline).read_to_end(&mut Vec::new());
+    }
+}
+
+/// Puts guards back until init has gone. If one cannot be, the instance ends.
+fn watch(live: &Live) {
+    while let Ok((event, _)) = live.link.receive() {
+        if let Event::GuardsDown(mended) = event {
+            live.note_mended(&mended);
+        }
+    }
+    live.link.hang_up();
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.live.link.hang_up();
+        let _ = self.watcher.take().map(JoinHandle::join);
+    }
+}

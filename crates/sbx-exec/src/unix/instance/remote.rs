@@ -1,0 +1,162 @@
+//! Using an instance from another process. The client is handed its command's own channel, and
+//! supervises it with its own terminal and signals; the owner completes the job and the outcome.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use sbx_launch::unix::spec::Job;
+use sbx_launch::unix::{Channel, Link};
+use sbx_policy::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
+
+use super::owner::Owner;
+use crate::unix::live::Ended;
+use crate::{Outcome, error_to_json, os_error, report};
+
+/// Calls are in the order of a command's life. `Stop` and `Open` stay first, so that any version
+/// of sbx can stop an instance, or learn that it cannot use it.
+#[derive(Serialize, Deserialize)]
+enum Call {
+    Stop,
+    Open { version: String },
+    Complete { job: Job, terminal: Option<OsString> },
+    Conclude(Ended),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Reply {
+    /// An outcome or an error, as JSON.
+    Result(String),
+    /// The command's channel comes with this.
+    Opened { name: String, max_output: Option<u64> },
+    Job(Job),
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// How many commands are running, and when the last one ended.
+type Activity = Mutex<(usize, Instant)>;
+
+pub(super) fn serve(owner: &Arc<Owner>, listener: &UnixListener, idle_timeout: Option<Duration>) -> Result<(), Error> {
+    let activity: Arc<Activity> = Arc::new(Mutex::new((0, Instant::now())));
+    listener.set_nonblocking(true).map_err(|cause| os_error("listen for commands", cause))?;
+    loop {
+        let (running, since) = *activity.lock().unwrap_or_else(PoisonError::into_inner);
+        let left = idle_timeout.map(|idle| if running > 0 { idle } else { idle.saturating_sub(since.elapsed()) });
+        let mut fds = [listener.as_fd(), owner.lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let wait = left.map(|left| PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX));
+        if left.is_some_and(|left| left.is_zero()) || poll(&mut fds, wait).is_ok() && fds[1].any() != Some(false) {
+            owner.stop();
+            return Ok(());
+        }
+        match listener.accept() {
+            Ok((stream, _)) => attend_in_thread(owner.clone(), stream, activity.clone()),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            // Out of descriptors, most likely, until a command ends.
+            Err(_) => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+}
+
+fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activity>) {
+    let _ = std::thread::Builder::new().name("sbx".into()).spawn(move || {
+        let _ = stream.set_nonblocking(false);
+        let channel = Channel::from(OwnedFd::from(stream));
+        // A connection that only checks for life does not count as use.
+        let Ok(Some((call, _))) = channel.receive() else { return };
+        let lock = || activity.lock().unwrap_or_else(PoisonError::into_inner);
+        lock().0 += 1;
+        if let Err(error) = attend(&owner, &channel, call) {
+            let _ = channel.send(&Reply::Result(error_to_json(&error)), &[]);
+        }
+        let mut activity = lock();
+        *activity = (activity.0 - 1, Instant::now());
+    });
+}
+
+fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
+    match first {
+        Call::Stop => {
+            owner.stop();
+            return Ok(());
+        }
+        Call::Open { version } if version == VERSION => {}
+        _ => return Err(Error::new(ErrorKind::Invalid, format!("the instance was started by sbx {VERSION}"), "stop it and start it again")),
+    }
+    // The link is dropped when the client goes, however it goes, which ends its command.
+    let (id, link) = owner.open()?;
+    let policy = owner.plan().policy();
+    let mut sent = channel.send(&Reply::Opened { name: policy.name().into(), max_output: policy.limits().max_output }, &[link.as_fd()]);
+    while sent.is_ok() {
+        let reply = match channel.receive() {
+            Ok(Some((Call::Complete { job, terminal }, _))) => Reply::Job(owner.live().complete(job, Some(id), terminal.as_deref().map(Path::new))?),
+            Ok(Some((Call::Conclude(ended), _))) => Reply::Result(owner.live().conclude(&ended, Some(id))?.to_json()),
+            _ => break,
+        };
+        sent = channel.send(&reply, &[]);
+    }
+    Ok(())
+}
+
+pub(super) struct Client {
+    channel: Channel,
+    name: String,
+    max_output: Option<u64>,
+}
+
+impl Client {
+    pub(super) fn connect(socket: &Path) -> Result<Self, Error> {
+        let stream = UnixStream::connect(socket).map_err(|cause| {
+            Error::new(ErrorKind::MissingPath, format!("no instance answers at {socket:?}: {cause}"), "start it first")
+        })?;
+        Ok(Self { channel: OwnedFd::from(stream).into(), name: String::new(), max_output: None })
+    }
+
+    fn call(&self, call: &Call) -> Result<(Reply, Vec<OwnedFd>), Error> {
+        let reply = self.channel.send(call, &[]).and_then(|()| self.channel.receive());
+        reply.ok().flatten().ok_or_else(|| Error::new(ErrorKind::Setup, "the instance has ended", "start it again"))
+    }
+
+    pub(super) fn stop(&self) {
+        // The owner closes the connection once everything has gone.
+        let _ = self.call(&Call::Stop);
+    }
+
+    pub(super) fn open(self) -> Result<(Self, Link), Error> {
+        match self.call(&Call::Open { version: VERSION.into() })? {
+            (Reply::Opened { name, max_output }, mut fds) if fds.len() == 1 => {
+                Ok((Self { name, max_output, ..self }, Channel::from(fds.remove(0)).into()))
+            }
+            (other, _) => Err(refusal(other)),
+        }
+    }
+
+    pub(super) fn settings(&self) -> (&str, Option<u64>) {
+        (&self.name, self.max_output)
+    }
+
+    pub(super) fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {
+        match self.call(&Call::Complete { job, terminal: terminal.map(Into::into) })?.0 {
+            Reply::Job(job) => Ok(job),
+            other => Err(refusal(other)),
+        }
+    }
+
+    pub(super) fn conclude(&self, ended: Ended) -> Result<Outcome, Error> {
+        match self.call(&Call::Conclude(ended))?.0 {
+            Reply::Result(json) => report::from_json(&json),
+            other => Err(refusal(other)),
+        }
+    }
+}
+
+fn refusal(reply: Reply) -> Error {
+    let error = if let Reply::Result(json) = reply { report::from_json(&json).err() } else { None };
+    error.unwrap_or_else(|| Error::new(ErrorKind::Setup, "the instance gave an answer out of turn", "stop it and start it again"))
+}

@@ -1,0 +1,155 @@
+//! A sandbox that is up: making jobs for it, and outcomes of their exits.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use sbx_launch::unix::spec::{Guard, GuardKind, Job};
+use sbx_launch::unix::{Ending, Exit, Link};
+use sbx_policy::{Error, Guarantee, Plan};
+use sbx_proxy::Proxy;
+
+use super::engines::{Blueprint, CommandId, Wrapper};
+use super::limits::Limits;
+use crate::sandbox::Notify;
+use crate::variables::Variables;
+use crate::{Denial, Outcome, Sandbox, Status, Usage, denials};
+
+/// Fields drop in order: the processes go first, then what they were using.
+pub(super) struct Live {
+    pub(super) link: Link,
+    pub(super) plan: Plan,
+    pub(super) wrapper: Box<dyn Wrapper>,
+    variables: Variables,
+    guards: Vec<Guard>,
+    notify: Notify,
+    news: Mutex<News>,
+    limits: Limits,
+}
+
+/// What has happened that an outcome has yet to tell.
+#[derive(Default)]
+struct News {
+    proxy: Option<Proxy>,
+    warnings: Vec<String>,
+    /// Everything is told once.
+    told: HashSet<String>,
+}
+
+/// How a command ended, as its supervisor saw it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct Ended {
+    pub(super) exit: Exit,
+    /// The end of its standard error, if that was seen.
+    pub(super) stderr: Vec<u8>,
+    /// Whether the command had a timeout of its own.
+    pub(super) had_timeout: bool,
+}
+
+impl Live {
+    pub(super) fn new(sandbox: &Sandbox, link: Link, plan: Plan, blueprint: Blueprint, proxy: Option<Proxy>, limits: Limits) -> Self {
+        let Blueprint { setup, variables, wrapper } = blueprint;
+        let news = Mutex::new(News { proxy, ..News::default() });
+        Self { link, plan, wrapper, variables, guards: setup.guards, notify: sandbox.notify.clone(), news, limits }
+    }
+
+    fn news(&self) -> MutexGuard<'_, News> {
+        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn warn(&self, warning: String) {
+        let mut news = self.news();
+        if news.told.insert(warning.clone()) {
+            news.warnings.push(warning.clone());
+            drop(news);
+            (self.notify)(&warning);
+        }
+    }
+
+    pub(super) fn note_mended(&self, mended: &[usize]) {
+        let guards = mended.iter().filter_map(|&index| self.guards.get(index));
+        for guard in guards.filter(|guard| guard.kind != GuardKind::SealedDevice) {
+            self.warn(format!("{:?} was replaced on the host during the run; it was unguarded for a moment, and its guard is back", guard.guest));
+        }
+    }
+
+    /// Fills in what the sandbox decides. `job` has only what the command itself asked for.
+    pub(super) fn complete(&self, mut job: Job, id: CommandId, terminal: Option<&Path>) -> Result<Job, Error> {
+        let mut variables = self.variables.clone();
+        variables.extend(job.env);
+        let dir: PathBuf = self.plan.start_dir().join(&job.dir).components().collect();
+        job.dir = OsString::from(dir);
+        job.env = variables.into_iter().collect();
+        job.timeout = job.timeout.or(self.plan.policy().limits().timeout);
+        self.wrapper.wrap(job, id, terminal)
+    }
+
+    pub(super) fn ran_out_of_memory(&self) -> bool {
+        self.limits.ran_out_of_memory()
+    }
+
+    /// The outcome, without the output and duration, which the supervisor knows.
+    pub(super) fn conclude(&self, ended: &Ended, id: CommandId) -> Result<Outcome, Error> {
+        let (exit, engine_saw_oom) = self.wrapper.conclude(ended.exit, id, &ended.stderr)?;
+        // In an instance the cgroup's record may be of an earlier command.
+        let may_be_victim = id.is_none() || matches!(exit.ending, Ending::Signal(9) | Ending::Code(137));
+        let (status, signal) = match exit.ending {
+            Ending::Code(code) => (Status::Exited(code), None),
+            Ending::Signal(signal) => (Status::Signaled(signal), Some(signal)),
+        };
+        let status = match status {
+            _ if exit.timed_out => Status::TimedOut,
+            Status::Exited(0) => status,
+            _ if engine_saw_oom || may_be_victim && self.ran_out_of_memory() => Status::OutOfMemory,
+            _ => status,
+        };
+        for path in self.plan.watched().iter().filter(|path| path.symlink_metadata().is_ok()) {
+            self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
+        }
+        let mut denials = self.network_denials(id.is_none());
+        if status != Status::Exited(0) && !ended.stderr.is_empty() {
+            denials.extend(denials::infer(&self.plan, &ended.stderr));
+        }
+        let usage = Usage { cpu_time: exit.cpu_time, peak_memory: exit.peak_memory };
+        Ok(Outcome {
+            status,
+            signal,
+            duration: Duration::ZERO,
+            engine: self.plan.engine(),
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            truncated: false,
+            enforcement: self.enforcement(ended.had_timeout),
+            denials,
+            changes: None,
+            warnings: std::mem::take(&mut self.news().warnings),
+            // Of a container engine, init only sees the client.
+            usage: (!self.plan.engine().is_oci()).then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
+        })
+    }
+
+    /// A timeout is kept as well as the tree is ended.
+    fn enforcement(&self, had_timeout: bool) -> sbx_policy::Enforcement {
+        let rated = self.plan.enforcement();
+        let added = rated.get(Guarantee::Cleanup).filter(|_| had_timeout && rated.get(Guarantee::Timeout).is_none());
+        rated.iter().chain(added.map(|rating| (Guarantee::Timeout, rating))).map(|(name, rating)| (name, rating.clone())).collect()
+    }
+
+    /// The denials that no earlier outcome has told.
+    fn network_denials(&self, is_last: bool) -> Vec<Denial> {
+        let finishing = self.news().proxy.take_if(|_| is_last);
+        let summary = finishing.map(Proxy::finish).or_else(|| self.news().proxy.as_ref().map(Proxy::summary));
+        let Some(summary) = summary else { return Vec::new() };
+        let mut news = self.news();
+        let cut_short = summary.is_truncated().then(|| "there were more network denials than are listed".to_owned());
+        for warning in summary.failures().iter().map(Error::to_string).chain(cut_short) {
+            if news.told.insert(warning.clone()) {
+                news.warnings.push(warning);
+            }
+        }
+        let fresh = summary.denials().iter().filter(|denial| news.told.insert(denial.to_string()));
+        fresh.map(|denial| Denial { kind: denial.kind().as_str().into(), target: denial.target().into(), hint: denial.hint().into(), inferred: false }).collect()
+    }
+}

@@ -1,0 +1,40 @@
+//! Starting the proxy that an allow-list or a forwarded port needs.
+
+use sbx_launch::unix::Link;
+use sbx_policy::Error;
+use sbx_proxy::{Builder, Endpoint, Proxy, Upstream};
+
+use crate::{Sandbox, os_error};
+
+fn builder(sandbox: &Sandbox) -> Result<Builder, Error> {
+    let env = &sandbox.caller.env;
+    let get = |name: &str| env.get(&name.to_ascii_lowercase()).or(env.get(name))?.to_str();
+    let mut upstream = get("NO_PROXY").into_iter().fold(Upstream::default(), Upstream::no_proxy);
+    // Forwarded ports never go through the host's proxy, so its setting cannot be in their way.
+    if !sandbox.policy.egress().allowed().is_empty() {
+        upstream = get("HTTP_PROXY").into_iter().try_fold(upstream, Upstream::http_proxy)?;
+        upstream = get("HTTPS_PROXY").into_iter().try_fold(upstream, Upstream::https_proxy)?;
+    }
+    let (on_denial, on_failure) = (sandbox.notify.clone(), sandbox.notify.clone());
+    Ok(Proxy::builder(sandbox.policy.egress().clone())
+        .upstream(upstream)
+        .on_denial(move |denial| on_denial(&denial.to_string()))
+        .on_failure(move |failure| on_failure(&failure.to_string())))
+}
+
+/// A proxy on the host's loopback, which clients find through variables.
+pub(super) fn start_explicit(sandbox: &Sandbox) -> Result<(Proxy, Endpoint), Error> {
+    builder(sandbox)?.start_explicit()
+}
+
+/// A proxy that listens inside the sandbox's own network namespace.
+#[cfg(target_os = "linux")]
+pub(super) fn start_transparent(sandbox: &Sandbox, link: &Link) -> Result<Proxy, Error> {
+    let maker = link.socket_maker().map_err(|cause| os_error("reach the sandbox's network", cause))?;
+    builder(sandbox)?.start_transparent(move |request| maker.socket(request.family(), request.kind(), request.protocol()))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn start_transparent(_: &Sandbox, _: &Link) -> Result<Proxy, Error> {
+    Err(os_error("reach the sandbox's network", std::io::ErrorKind::Unsupported))
+}

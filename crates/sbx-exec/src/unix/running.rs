@@ -1,0 +1,224 @@
+//! The owner's side of one command: starting it, relaying for it, and waiting for its end.
+
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
+use sbx_launch::unix::spec::Job;
+use sbx_launch::unix::{Channel, Ending, Event, Exit, Failure, Link, Request, SignalPipe};
+use sbx_policy::Error;
+
+use super::boot::{Purpose, boot};
+use super::instance::Visit;
+use super::live::{Ended, Live};
+use super::streams::{self, Streams};
+use super::failures;
+use crate::child::Pipes;
+use crate::command::{Command, Stream, Target};
+use crate::{Outcome, capture, os_error};
+
+const FORWARDED: [Signal; 9] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
+
+/// What a command runs in.
+enum Session {
+    Own(Box<Live>),
+    Visit(Visit),
+}
+
+pub(crate) struct Running {
+    streams: Streams,
+    session: Session,
+    signals: Option<SignalPipe>,
+    had_timeout: bool,
+    began: Instant,
+    span: tracing::Span,
+}
+
+/// Ends a command from another thread.
+#[derive(Debug)]
+pub(crate) struct Control(Channel);
+
+impl Control {
+    pub(crate) fn kill(&self) {
+        let _ = self.0.send(&Request::Kill, &[]);
+    }
+
+    pub(crate) fn terminate(&self) {
+        let _ = self.0.send(&Request::Stop(SIGTERM as i32), &[]);
+    }
+}
+
+pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, Error> {
+    let began = Instant::now();
+    let empty = tracing::field::Empty;
+    let span = tracing::info_span!("sbx.exec", sandbox = empty, engine = empty, exit_code = empty);
+    let session = span.in_scope(|| match &command.target {
+        Target::Fresh(sandbox) => {
+            boot(sandbox, Purpose::Run { may_fork: command.is_foreground }).map(|live| Session::Own(Box::new(live)))
+        }
+        Target::Instance(instance) => instance.visit().map(Session::Visit),
+    })?;
+    let (name, max_output) = session.settings();
+    span.record("sandbox", name);
+    let signals = command.is_foreground.then(|| SignalPipe::catch(&FORWARDED)).transpose();
+    let signals = signals.map_err(|cause| os_error("catch signals", cause))?;
+
+    let options = streams::Options {
+        max_output: max_output.unwrap_or(capture::DEFAULT_LIMIT),
+        observes_stderr: command.infers_denials,
+        // An instance's Landlock rules are fixed, so a file could not be opened as /dev/stdout.
+        relays_files: matches!(session, Session::Visit(_)),
+    };
+    let (mut streams, passed) = Streams::open(wanted, options)?;
+    let failed = |failure: Failure| failures::of_command(&failure, &command.programs);
+    let mut terminal = None;
+    if streams.needs_terminal() {
+        let _ = session.link().send(&Request::OpenTerminal, &[]);
+        while terminal.is_none() {
+            if let (Event::Terminal(name), Some(master)) = session.receive().map_err(failed)? {
+                streams.attach_terminal(master)?;
+                terminal = Some(name);
+            }
+        }
+    }
+    let job = Job {
+        programs: command.programs.clone(),
+        args: command.args.clone(),
+        env: command.env.clone(),
+        dir: command.dir.clone().unwrap_or_default().into(),
+        streams: streams.kinds(),
+        timeout: command.timeout,
+    };
+    let job = session.complete(job, terminal.as_deref().map(Path::new))?;
+    // If init has failed, its next event says why.
+    let _ = session.link().send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+    drop(passed);
+    while !matches!(session.receive().map_err(failed)?, (Event::Started, _)) {}
+    Ok(Running { streams, session, signals, had_timeout: command.timeout.is_some(), began, span })
+}
+
+impl Session {
+    fn link(&self) -> &Link {
+        match self {
+            Self::Own(live) => &live.link,
+            Self::Visit(visit) => visit.link(),
+        }
+    }
+
+    /// The sandbox's name, and its limit on captured output.
+    fn settings(&self) -> (&str, Option<u64>) {
+        match self {
+            Self::Own(live) => (live.plan.policy().name(), live.plan.policy().limits().max_output),
+            Self::Visit(visit) => visit.settings(),
+        }
+    }
+
+    fn receive(&self) -> Result<(Event, Option<std::os::fd::OwnedFd>), Failure> {
+        let received = self.link().receive()?;
+        if let (Self::Own(live), (Event::GuardsDown(mended), _)) = (self, &received) {
+            live.note_mended(mended);
+        }
+        Ok(received)
+    }
+
+    fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {
+        match self {
+            Self::Own(live) => live.complete(job, None, terminal),
+            Self::Visit(visit) => visit.complete(job, terminal),
+        }
+    }
+
+    /// Whether init's silence means that the command was killed together with it.
+    fn was_killed(&self) -> bool {
+        match self {
+            Self::Own(live) => live.ran_out_of_memory(),
+            Self::Visit(_) => true,
+        }
+    }
+}
+
+impl Running {
+    pub(crate) fn take_pipes(&mut self) -> Pipes {
+        self.streams.take_pipes()
+    }
+
+    pub(crate) fn control(&self) -> Result<Control, Error> {
+        self.session.link().sender().map(Control).map_err(|cause| os_error("keep a handle on the command", cause))
+    }
+
+    pub(crate) fn wait(mut self) -> Result<Outcome, Error> {
+        let exit = self.supervise()?;
+        let (output, unread) = self.streams.finish();
+        if exit.has_survivors {
+            let _ = self.session.link().send(&Request::Drain, &unread.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+        }
+        let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
+        let mut outcome = match &self.session {
+            Session::Own(live) => live.conclude(&ended, None),
+            Session::Visit(visit) => visit.conclude(ended),
+        }?;
+        (outcome.stdout, outcome.stderr, outcome.truncated) = (output.stdout, output.stderr, output.truncated);
+        outcome.duration = self.began.elapsed();
+        self.span.record("engine", outcome.engine.as_str()).record("exit_code", outcome.exit_code());
+        Ok(outcome)
+    }
+
+    fn supervise(&mut self) -> Result<Exit, Error> {
+        loop {
+            let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
+            fds.extend(self.signals.as_ref().map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)));
+            let own = fds.len();
+            let tick = self.streams.watch(&mut fds);
+            match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
+                Ok(_) | Err(Errno::EINTR) => {}
+                Err(errno) => return Err(os_error("wait for the command", errno)),
+            }
+            let ready: Vec<bool> = fds.iter().map(|fd| fd.any().unwrap_or(true)).collect();
+            if self.streams.pump(&mut ready[own..].iter().copied()) == streams::Line::HungUp {
+                self.send(&Request::Stop(SIGHUP as i32));
+            }
+            if own == 2 && ready[1] {
+                self.signals.iter().flat_map(SignalPipe::take).collect::<Vec<_>>().into_iter().for_each(|signal| self.forward(signal));
+            }
+            if !ready[0] {
+                continue;
+            }
+            match self.session.receive() {
+                Ok((Event::Exited(exit), _)) => return Ok(exit),
+                Ok((Event::Suspended, _)) => self.suspend(),
+                Ok(_) => {}
+                Err(_) if self.session.was_killed() => {
+                    let ending = Ending::Signal(Signal::SIGKILL as i32);
+                    return Ok(Exit { ending, timed_out: false, cpu_time: Duration::ZERO, peak_memory: 0, has_survivors: false });
+                }
+                Err(failure) => return Err(failures::of_command(&failure, &[])),
+            }
+        }
+    }
+
+    fn send(&self, request: &Request) {
+        let _ = self.session.link().send(request, &[]);
+    }
+
+    fn forward(&mut self, signal: Signal) {
+        match signal {
+            SIGTERM | SIGINT | SIGHUP => self.send(&Request::Stop(signal as i32)),
+            SIGTSTP => self.send(&Request::Suspend),
+            SIGCONT | SIGWINCH => self.streams.refresh_terminal(),
+            _ => self.send(&Request::Signal(signal as i32)),
+        }
+    }
+
+    /// The command has stopped, so the user gets the shell back until the job is continued.
+    fn suspend(&mut self) {
+        if let Some(signals) = &self.signals {
+            self.streams.release_terminal();
+            let _ = signals.suspend();
+            self.streams.refresh_terminal();
+        }
+        self.send(&Request::Resume);
+    }
+}

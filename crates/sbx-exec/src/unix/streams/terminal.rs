@@ -1,0 +1,210 @@
+//! Relaying between the user's terminal and the sandbox's own, so that the command never holds the
+//! user's and can neither type into it nor leave it in a mess.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
+
+use nix::fcntl::{F_GETFL, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, cfmakeraw, tcgetattr, tcsetattr};
+use nix::unistd::{getpgrp, tcgetpgrp, ttyname};
+use sbx_launch::unix::copy_window_size;
+
+use super::{Line, is_transient, set_nonblocking, write_all};
+use crate::capture::Capture;
+use crate::denials::SEARCHED_BYTES;
+
+/// How often to look for changes that raise no event: to either terminal's mode, or of foreground.
+const TICK: Duration = Duration::from_millis(50);
+/// More than a terminal can hold.
+const MAX_LAST_OUTPUT: usize = 1 << 20;
+
+/// What this process does with the keyboard.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Keyboard {
+    /// It is somebody else's, or nobody inside wants it.
+    Ignored,
+    /// Whole lines are passed on, and the user's terminal is left as it is.
+    Lines,
+    /// Every key is passed on.
+    Raw,
+}
+
+pub(super) struct Relay {
+    outer: File,
+    inner: File,
+    /// Whether input and output are both the terminal. In a pipeline it is shared with others, such
+    /// as a pager, and is only taken over while the command asks for keys.
+    is_exclusive: bool,
+    is_stdin: bool,
+    keyboard: Keyboard,
+    /// The user's settings, while the terminal is raw.
+    saved: Option<Termios>,
+    typed: Vec<u8>,
+    /// What the inner terminal will echo of lines that the outer one has echoed already.
+    echoed: VecDeque<u8>,
+    observed: Option<Capture>,
+    is_hung_up: bool,
+}
+
+impl Relay {
+    /// `on_terminal` says which of the three streams are.
+    pub(super) fn new(mut outer: File, inner: File, on_terminal: [bool; 3], observes: bool) -> io::Result<Self> {
+        if fcntl(&outer, F_GETFL)? & OFlag::O_ACCMODE.bits() != OFlag::O_RDWR.bits() {
+            let mut options = File::options();
+            options.read(true).write(true).custom_flags(OFlag::O_NOCTTY.bits());
+            outer = ttyname(&outer).ok().and_then(|name| options.open(name).ok()).unwrap_or(outer);
+        }
+        set_nonblocking(&inner)?;
+        let mut relay = Self {
+            outer,
+            inner,
+            is_exclusive: on_terminal[0] && on_terminal[1],
+            is_stdin: on_terminal[0],
+            keyboard: Keyboard::Ignored,
+            saved: None,
+            typed: Vec::new(),
+            echoed: VecDeque::new(),
+            observed: observes.then(|| Capture::new(SEARCHED_BYTES as u64)),
+            is_hung_up: false,
+        };
+        // In the background or beside a pager, the current settings are another program's.
+        let is_own = relay.is_exclusive && relay.is_foreground();
+        let mut settings = tcgetattr(if is_own { &relay.outer } else { &relay.inner })?;
+        if !relay.is_exclusive {
+            settings.output_flags.remove(OutputFlags::OPOST);
+        }
+        tcsetattr(&relay.inner, SetArg::TCSANOW, &settings)?;
+        relay.refresh();
+        Ok(relay)
+    }
+
+    fn is_foreground(&self) -> bool {
+        // A terminal that is not this session's has no background.
+        tcgetpgrp(&self.outer).map_or(true, |group| group == getpgrp())
+    }
+
+    /// Catches up after a resize, or after this process was stopped.
+    pub(super) fn refresh(&mut self) {
+        let _ = copy_window_size(&self.outer, &self.inner);
+        self.choose_keyboard();
+    }
+
+    fn choose_keyboard(&mut self) {
+        let has = |terminal: &File, flags| tcgetattr(terminal).is_ok_and(|settings| settings.local_flags.contains(flags));
+        let keyboard = if self.is_hung_up || !self.is_foreground() {
+            Keyboard::Ignored
+        } else if self.is_exclusive || !has(&self.inner, LocalFlags::ICANON | LocalFlags::ECHO) {
+            Keyboard::Raw
+        } else if self.is_stdin && (self.saved.is_some() || has(&self.outer, LocalFlags::ICANON)) {
+            Keyboard::Lines
+        } else {
+            Keyboard::Ignored
+        };
+        if keyboard != Keyboard::Raw {
+            self.restore();
+        } else if self.saved.is_none() && let Ok(settings) = tcgetattr(&self.outer) {
+            let mut raw = settings.clone();
+            cfmakeraw(&mut raw);
+            if !self.is_exclusive {
+                raw.output_flags = settings.output_flags;
+            }
+            self.saved = tcsetattr(&self.outer, SetArg::TCSADRAIN, &raw).ok().map(|()| settings);
+        }
+        self.keyboard = keyboard;
+    }
+
+    fn restore(&mut self) {
+        if let Some(settings) = self.saved.take().filter(|_| self.is_foreground()) {
+            let _ = tcsetattr(&self.outer, SetArg::TCSADRAIN, &settings);
+        }
+    }
+
+    /// Shows the last output and gives the terminal back.
+    pub(super) fn release(&mut self) {
+        let mut shown = 0;
+        while let Some(read) = self.show().filter(|_| shown < MAX_LAST_OUTPUT) {
+            shown += read;
+        }
+        self.restore();
+        self.keyboard = Keyboard::Ignored;
+    }
+
+    fn wants_keys(&self) -> bool {
+        self.keyboard != Keyboard::Ignored && self.typed.is_empty()
+    }
+
+    pub(super) fn watch<'r>(&'r self, fds: &mut Vec<PollFd<'r>>) -> Option<Duration> {
+        let writing = if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
+        fds.push(PollFd::new(self.inner.as_fd(), PollFlags::POLLIN | writing));
+        fds.extend(self.wants_keys().then(|| PollFd::new(self.outer.as_fd(), PollFlags::POLLIN)));
+        (!self.is_exclusive || self.keyboard != Keyboard::Raw).then_some(TICK)
+    }
+
+    pub(super) fn pump(&mut self, ready: &mut impl Iterator<Item = bool>) -> Line {
+        let (has_output, has_keys) = (ready.next() == Some(true), self.wants_keys() && ready.next() == Some(true));
+        let was_hung_up = self.is_hung_up;
+        // Before a prompt shows, so that a password is never echoed.
+        if !self.is_exclusive || self.keyboard != Keyboard::Raw {
+            let before = self.keyboard;
+            self.choose_keyboard();
+            if self.keyboard != before {
+                return Line::Open;
+            }
+        }
+        if has_output {
+            self.show();
+        }
+        if has_keys {
+            self.read_keys();
+        }
+        if !self.typed.is_empty() && let Ok(written) = self.inner.write(&self.typed) {
+            self.typed.drain(..written);
+        }
+        if self.is_hung_up && !was_hung_up { Line::HungUp } else { Line::Open }
+    }
+
+    /// Shows one piece of output, and gives its size.
+    fn show(&mut self) -> Option<usize> {
+        let mut buffer = [0; 8192];
+        let read = self.inner.read(&mut buffer).ok().filter(|read| *read > 0)?;
+        let repeated = buffer[..read].iter().zip(&self.echoed).take_while(|(shown, typed)| shown == typed).count();
+        self.echoed.drain(..if repeated < read { self.echoed.len() } else { repeated });
+        let bytes = &buffer[repeated..read];
+        self.observed.iter_mut().for_each(|observed| observed.push(bytes));
+        let _ = write_all(&self.outer, bytes);
+        Some(read)
+    }
+
+    fn read_keys(&mut self) {
+        let mut buffer = [0; 4096];
+        match self.outer.read(&mut buffer) {
+            Err(error) if is_transient(&error) => {}
+            Ok(0) if self.keyboard == Keyboard::Lines && tcgetattr(&self.outer).is_ok() => {
+                let settings = tcgetattr(&self.inner).ok();
+                self.typed.extend(settings.map(|settings| settings.control_chars[SpecialCharacterIndices::VEOF as usize]));
+            }
+            Ok(0) | Err(_) => (self.is_hung_up, self.keyboard) = (true, Keyboard::Ignored),
+            Ok(read) => {
+                self.typed.extend(&buffer[..read]);
+                self.echoed.extend(buffer[..read].iter().filter(|_| self.keyboard == Keyboard::Lines));
+            }
+        }
+    }
+
+    /// Gives the terminal back, and the end of what was shown if that was observed.
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.release();
+        self.observed.take().map(|observed| observed.finish().0).unwrap_or_default()
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.restore();
+    }
+}

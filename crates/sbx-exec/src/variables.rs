@@ -1,0 +1,124 @@
+//! The environment that a command starts with.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use sbx_env_filter::{Decision, EnvFilter};
+use sbx_policy::{Engine, MountKind, Origin, Plan, Policy};
+
+use crate::host::Caller;
+
+pub(crate) type Variables = BTreeMap<OsString, OsString>;
+
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The defaults that still hold on a system other than the host's.
+const PORTABLE: &[&str] = &["TERM", "COLORTERM", "NO_COLOR", "TZ", "CI", "NODE_ENV", "GIT_AUTHOR_*", "GIT_COMMITTER_*"];
+
+/// The rules that the user wrote.
+fn filter(policy: &Policy) -> EnvFilter {
+    let filter = policy.pass_env().fold(EnvFilter::default(), |filter, (pattern, _)| filter.pass(pattern));
+    policy.env().fold(filter, |filter, (name, value, _)| match value {
+        Some(value) => filter.set(name, value.expose()),
+        None => filter.inherit(name),
+    })
+}
+
+pub(crate) fn origin(policy: &Policy, name: &OsStr) -> Origin {
+    let named = policy.env().filter(|(named, ..)| *named == name).last().map(|(.., origin)| origin);
+    let matches = |pattern: &str| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped;
+    let matched = || policy.pass_env().find(|(pattern, _)| matches(pattern)).map(|(_, origin)| origin);
+    named.or_else(matched).cloned().unwrap_or(Origin::Default("the environment"))
+}
+
+/// The whole environment: defaults, then what sbx sets, then `by_engine`, then what the user wrote.
+pub(crate) fn for_plan(plan: &Plan, caller: &Caller, by_engine: impl FnOnce(&mut Variables)) -> Variables {
+    let policy = plan.policy();
+    let is_foreign = plan.root().is_some() || plan.engine().is_oci();
+    let defaults = match (policy.passes_default_env(), is_foreign) {
+        (false, _) => EnvFilter::default(),
+        (true, false) => EnvFilter::with_defaults(),
+        (true, true) => PORTABLE.iter().fold(EnvFilter::default(), |filter, name| filter.pass(*name)),
+    };
+    let mut variables = defaults.apply(caller.env.iter());
+    set_by_sbx(&mut variables, plan, caller, is_foreign);
+    by_engine(&mut variables);
+
+    // A pattern such as `*` or `PATH` means "let it through", not "undo the private home".
+    let written = filter(policy);
+    for (name, value) in written.apply(caller.env.iter()) {
+        let is_named = policy.env().any(|(named, ..)| named == name);
+        let describes_host = is_foreign && name == "PATH";
+        if is_named || !variables.contains_key(&name) && !describes_host {
+            variables.insert(name, value);
+        }
+    }
+    variables
+}
+
+pub(crate) fn set(variables: &mut Variables, name: &str, value: impl AsRef<OsStr>) {
+    variables.insert(name.into(), value.as_ref().to_owned());
+}
+
+fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreign: bool) {
+    let (policy, user) = (plan.policy(), plan.user());
+    set(variables, "SBX", "1");
+    set(variables, "HOME", &user.home);
+    set(variables, "USER", &user.name);
+    set(variables, "LOGNAME", &user.name);
+    set(variables, "TMPDIR", "/tmp");
+    if let Some(socket) = caller.env.path("SSH_AUTH_SOCK").filter(|_| policy.grants_ssh_agent()) {
+        set(variables, "SSH_AUTH_SOCK", inside(plan, socket));
+    }
+    if is_foreign {
+        set(variables, "LANG", "C.UTF-8");
+    }
+    if let Some(path) = variables.get(OsStr::new("PATH")).filter(|_| plan.workdir() != plan.project()) {
+        let moved = std::env::join_paths(std::env::split_paths(path).map(|dir| inside(plan, &dir)));
+        variables.extend(moved.ok().map(|path| ("PATH".into(), path)));
+    }
+    // An OCI image brings its own PATH.
+    if !plan.engine().is_oci() {
+        variables.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.into());
+    }
+    if plan.root().is_some() {
+        set(variables, "APT_CONFIG", Path::new(Plan::IMAGE_FILES).join("apt.conf"));
+    }
+    if policy.is_workspace() || plan.engine() == Engine::Container {
+        move_home_to_project(variables, plan, caller);
+    }
+    // Where HOME is not the generated one, git still has to find the identity.
+    let generated = if plan.root().is_some() { Path::new(Plan::IMAGE_FILES) } else { &user.home }.join(".gitconfig");
+    let is_generated = plan.mount_at(&generated).is_some_and(|mount| matches!(mount.kind, MountKind::File { .. }));
+    if is_generated && (plan.root().is_some() || policy.is_workspace()) {
+        set(variables, "GIT_CONFIG_SYSTEM", generated);
+    }
+}
+
+/// A workspace keeps its home, and the Python packages that it installs, in the project.
+fn move_home_to_project(variables: &mut Variables, plan: &Plan, caller: &Caller) {
+    let packages = plan.workdir().join(".packages");
+    set(variables, "HOME", plan.workdir());
+    set(variables, "PIP_TARGET", &packages);
+    set(variables, "PYTHONPATH", &packages);
+    set(variables, "PYTHONDONTWRITEBYTECODE", "1");
+    if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
+        path.extend([OsStr::new(":"), packages.join("bin").as_os_str()]);
+    }
+    point_at_toolchains(variables, plan, caller);
+}
+
+/// Lets tools find their places although `HOME` has moved.
+pub(crate) fn point_at_toolchains(variables: &mut Variables, plan: &Plan, caller: &Caller) {
+    if plan.policy().exposes_toolchains() {
+        for (name, dir) in sbx_detect::relocations(&caller.env, &caller.user.home) {
+            variables.entry(name.into()).or_insert_with(|| dir.into());
+        }
+    }
+}
+
+/// Where the host's `path` is inside, if it is in the project.
+fn inside(plan: &Plan, path: &Path) -> PathBuf {
+    path.strip_prefix(plan.project()).map_or_else(|_| path.to_owned(), |rest| plan.workdir().join(rest))
+}
