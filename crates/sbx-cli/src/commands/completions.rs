@@ -1,0 +1,20 @@
+//! `sbx completions`.
+
+use clap::CommandFactory;
+use sbx_exec::Error;
+
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut super::Command::command(), "sbx", &mut script);
+        output::print(script).map(|()| 0)
+    }
+}

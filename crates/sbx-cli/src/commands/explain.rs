@@ -1,0 +1,178 @@
+//! `sbx explain`.
+
+use std::path::Path;
+
+use sbx_argv::quote;
+use sbx_exec::{Engine, Error, Network, Sandbox};
+use sbx_policy::{Access, Mount, MountKind, Plan};
+use serde_json::{Value, json};
+
+use crate::assemble::{self, Purpose};
+use crate::context::Context;
+use crate::options::SandboxOptions;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Explain {
+    /// The plan for people or programs, or in one engine's own terms
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Bwrap,
+    Sbpl,
+    Docker,
+}
+
+impl Explain {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        let format = if self.json { Format::Json } else { self.format };
+        let purpose = Purpose::Describe(match format {
+            Format::Text | Format::Json => None,
+            Format::Bwrap => Some(Engine::Bwrap),
+            Format::Sbpl => Some(Engine::Seatbelt),
+            Format::Docker => Some(Engine::Docker),
+        });
+        let assembled = assemble::from_options(&Context::current()?, &self.options, purpose)?;
+        let sandbox = &assembled.sandbox;
+        let plan = sandbox.plan(sandbox.working_engine())?;
+        let verdict = plan.accept();
+        let text = match format {
+            Format::Text => text(sandbox, &plan),
+            Format::Json => {
+                format!("{:#}\n", document(sandbox, &plan, verdict.as_deref().unwrap_or_default()))
+            }
+            _ => {
+                let comment = if format == Format::Sbpl { ";" } else { "#" };
+                let ratings: String = plan
+                    .enforcement()
+                    .to_string()
+                    .lines()
+                    .map(|line| format!("{comment} {line}\n"))
+                    .collect();
+                format!("{}\n{ratings}", sandbox.render(&plan)?.unwrap_or_default())
+            }
+        };
+        output::print(text)?;
+        verdict?.iter().for_each(|notice| output::say(notice));
+        Ok(0)
+    }
+}
+
+/// A mount's kind in one word, and the host path or link target behind it.
+fn describe(mount: &Mount) -> (&'static str, Option<&Path>) {
+    match &mount.kind {
+        MountKind::Bind { source, access: Access::Write, .. } => ("write", Some(source)),
+        MountKind::Bind { source, access: Access::Layered, .. } => ("layer", Some(source)),
+        MountKind::Bind { source, .. } if mount.guard => ("protect", Some(source)),
+        MountKind::Bind { source, .. } => ("read", Some(source)),
+        MountKind::Overlay { source } => ("overlay", Some(source)),
+        MountKind::Copy { source } => ("copy", Some(source)),
+        MountKind::Device { source, .. } => ("device", Some(source)),
+        MountKind::Socket { source } => ("socket", Some(source)),
+        MountKind::Hidden { source, .. } => ("hide", Some(source)),
+        MountKind::Pin { source, .. } => ("pin", Some(source)),
+        MountKind::File { .. } => ("file", None),
+        MountKind::Symlink { target } => ("link", Some(target)),
+        _ => ("private", None),
+    }
+}
+
+/// The network as the flags that give it.
+fn network(plan: &Plan) -> Vec<String> {
+    fn flags<T: std::fmt::Display>(name: &str, values: &[T]) -> Vec<String> {
+        values.iter().map(|value| format!("--{name} {value}")).collect()
+    }
+    let egress = plan.policy().egress();
+    [
+        flags("net", &[if plan.policy().network() == Network::Host { "host" } else { "off" }]),
+        flags("allow-host", egress.allowed()),
+        flags("deny-host", egress.denied()),
+        flags("add-host", egress.pins()),
+        flags("host-port", egress.host_ports()),
+        flags("publish", egress.published()),
+    ]
+    .concat()
+}
+
+/// The names of the variables, each with the rule that sets it. A value may be a secret.
+fn variables(sandbox: &Sandbox, plan: &Plan) -> Vec<(String, String)> {
+    let names = sandbox.variables(plan).into_keys();
+    names
+        .map(|name| {
+            (name.to_string_lossy().into_owned(), sandbox.variable_origin(&name).to_string())
+        })
+        .collect()
+}
+
+fn text(sandbox: &Sandbox, plan: &Plan) -> String {
+    let mut text = format!(
+        "engine   {}\nproject  {}\nstart in {}\n",
+        plan.engine(),
+        quote(plan.project()),
+        quote(plan.start_dir())
+    );
+    let mut line = |line: String| text.extend([line.trim_end(), "\n"]);
+    plan.root().into_iter().for_each(|root| line(format!("root     {}", quote(root))));
+    line(format!("network  {}\n\nFiles (nothing else can be reached)", network(plan).join(" ")));
+    for mount in plan.mounts() {
+        let place = match describe(mount) {
+            (kind, Some(other)) if other != mount.guest => {
+                format!("{kind:<8} {} -> {}", quote(&mount.guest), quote(other))
+            }
+            (kind, _) => format!("{kind:<8} {}", quote(&mount.guest)),
+        };
+        line(format!("  {place:<58} {}", mount.origin));
+    }
+    if !plan.watched().is_empty() {
+        line("\nChecked after the run (they do not exist yet)".into());
+        let names: Vec<_> = plan
+            .watched()
+            .iter()
+            .map(|path| quote(path.strip_prefix(plan.project()).unwrap_or(path)))
+            .collect();
+        names.chunks(4).for_each(|names| line(format!("  {}", names.join(" "))));
+    }
+    line("\nVariables (values are not shown)".into());
+    for (name, origin) in variables(sandbox, plan) {
+        line(format!("  {:<58} {origin}", quote(name)));
+    }
+    line("\nEnforcement".into());
+    plan.enforcement().to_string().lines().for_each(|rating| line(format!("  {rating}")));
+    text
+}
+
+fn document(sandbox: &Sandbox, plan: &Plan, warnings: &[String]) -> Value {
+    let path = |path: &Path| path.to_string_lossy().into_owned();
+    let mounts = plan.mounts().iter().map(|mount| {
+        let (kind, source) = describe(mount);
+        json!({"kind": kind, "path": path(&mount.guest), "source": source.map(path), "origin": mount.origin.to_string()})
+    });
+    let variables = variables(sandbox, plan)
+        .into_iter()
+        .map(|(name, origin)| json!({"name": name, "origin": origin}));
+    json!({
+        "version": 1,
+        "engine": plan.engine().as_str(),
+        "project": path(plan.project()),
+        "workdir": path(plan.workdir()),
+        "start_dir": path(plan.start_dir()),
+        "root": plan.root().map(path),
+        "network": network(plan),
+        "mounts": mounts.collect::<Value>(),
+        "watched": plan.watched().iter().map(|watched| path(watched)).collect::<Value>(),
+        "variables": variables.collect::<Value>(),
+        "enforcement": output::enforcement_json(plan.enforcement()),
+        "warnings": warnings,
+    })
+}

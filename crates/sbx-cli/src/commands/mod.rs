@@ -1,0 +1,46 @@
+//! The subcommands. Each gives its exit status, or an error that `main` prints.
+
+mod completions;
+mod explain;
+pub(crate) mod run;
+
+use std::ffi::OsString;
+
+use clap::{Args as _, FromArgMatches, Parser};
+use sbx_exec::Error;
+
+/// Run a command in an OS sandbox: it gets the project and its tools, and nothing else.
+#[derive(Parser)]
+#[command(name = "sbx", bin_name = "sbx", version)]
+pub(crate) enum Command {
+    /// Run one command in a sandbox
+    Run(run::Run),
+    /// Open an interactive shell in a sandbox
+    Shell(run::Shell),
+    /// Print what a run would do and how well it is enforced, and run nothing
+    Explain(explain::Explain),
+    /// Print a script that completes sbx's flags in a shell
+    Completions(completions::Completions),
+}
+
+pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
+    // Describing every subcommand to clap takes a tenth of a whole run, so `run` is tried alone.
+    if args.get(1).is_some_and(|name| name == "run")
+        && let Ok(mut matches) =
+            run::Run::augment_args(clap::Command::new("run")).try_get_matches_from(&args[1..])
+    {
+        return run::Run::from_arg_matches_mut(&mut matches).map(Command::Run);
+    }
+    Command::try_parse_from(args)
+}
+
+impl Command {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Shell(command) => command.execute(),
+            Self::Explain(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
+        }
+    }
+}

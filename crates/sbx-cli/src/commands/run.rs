@@ -1,0 +1,129 @@
+//! `sbx run` and `sbx shell`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use sbx_exec::{Command, Error, Outcome, Sandbox, Status, Stdio};
+
+use crate::assemble::{self, Purpose};
+use crate::context::Context;
+use crate::options::SandboxOptions;
+use crate::output;
+use crate::report_file::ReportFile;
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// Run SCRIPT with bash, or with sh where there is no bash
+    #[arg(
+        short = 'c',
+        value_name = "SCRIPT",
+        allow_hyphen_values = true,
+        conflicts_with = "command"
+    )]
+    script: Option<OsString>,
+    /// The program and its arguments; flags after it are its own
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    reporting: Reporting,
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Shell {
+    /// Run SCRIPT in place of an interactive shell
+    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true)]
+    script: Option<OsString>,
+    #[command(flatten)]
+    reporting: Reporting,
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+/// How the result of a command is given.
+#[derive(clap::Args, Default)]
+pub(crate) struct Reporting {
+    /// Capture the output, and print the result as JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Stream the output, and write the result as JSON to FILE
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Option<PathBuf>,
+}
+
+impl Run {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        run(&self.options, &self.reporting, |sandbox| {
+            match (&self.script, self.command.split_first()) {
+                (None, Some((program, args))) => {
+                    let mut command = sandbox.command(program);
+                    command.args(args);
+                    command
+                }
+                (script, _) => sandbox.script(script.clone().unwrap_or_default()),
+            }
+        })
+    }
+}
+
+impl Shell {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        run(&self.options, &self.reporting, |sandbox| {
+            self.script.as_ref().map_or_else(|| sandbox.shell(), |script| sandbox.script(script))
+        })
+    }
+}
+
+fn run(
+    options: &SandboxOptions,
+    reporting: &Reporting,
+    command: impl FnOnce(&Sandbox) -> Command,
+) -> Result<i32, Error> {
+    reporting.deliver(|| {
+        let assembled = assemble::from_options(&Context::current()?, options, Purpose::Run)?;
+        let outcome = reporting.run(&mut command(&assembled.sandbox));
+        assembled.finish(outcome)
+    })
+}
+
+impl Reporting {
+    /// Runs `command` as this process's one job, with its streams as these flags say.
+    pub(crate) fn run(&self, command: &mut Command) -> Result<Outcome, Error> {
+        if self.json {
+            command.stdout(Stdio::capture()).stderr(Stdio::capture());
+        }
+        command.foreground(true).infer_denials(self.report.is_some() && !self.json).status()
+    }
+
+    /// Gives the result of `work`, even if that is an error, and returns the exit status.
+    pub(crate) fn deliver(
+        &self,
+        work: impl FnOnce() -> Result<Outcome, Error>,
+    ) -> Result<i32, Error> {
+        // Opened first, since the command may be able to change the way there.
+        let (file, result) = match self.report.as_deref().map(ReportFile::open).transpose() {
+            Ok(file) => (file, work()),
+            Err(error) => (None, Err(error)),
+        };
+        if self.json || file.is_some() {
+            let document =
+                result.as_ref().map_or_else(sbx_exec::error_to_json, Outcome::to_json) + "\n";
+            if self.json {
+                output::print(&document)?;
+            }
+            file.map_or(Ok(()), |file| file.write(document.as_bytes()))?;
+        }
+        let outcome = result?;
+        match outcome.status() {
+            Status::TimedOut if !self.json => {
+                output::say("the command was ended at its timeout; allow more time with --timeout")
+            }
+            Status::OutOfMemory if !self.json => {
+                output::say("the command ran out of memory; allow more with --memory")
+            }
+            _ => {}
+        }
+        Ok(outcome.exit_code())
+    }
+}

@@ -1,0 +1,55 @@
+//! sbx's own words, and what it prints for programs.
+
+use std::io::{self, IsTerminal, Write};
+
+use sbx_exec::{Error, ErrorKind};
+use sbx_policy::Enforcement;
+use serde_json::{Value, json};
+
+/// Says one thing on standard error. A path in it may come from a sandbox, so control characters
+/// are spelled out.
+pub(crate) fn say(message: &str) {
+    let mut stderr = io::stderr().lock();
+    // A command may have the terminal in raw mode.
+    let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
+    let mut line = String::from("sbx: ");
+    for character in message.chars() {
+        match character {
+            '\n' => line += end,
+            _ if character.is_control() => line.extend(character.escape_default()),
+            _ => line.push(character),
+        }
+    }
+    let _ = stderr.write_all((line + end).as_bytes());
+}
+
+/// Says what went wrong, and gives the exit status for it.
+pub(crate) fn fail(error: &Error) -> i32 {
+    say(&error.to_string());
+    sbx_exec::error_exit_code(error)
+}
+
+/// Writes to standard output. A reader that has gone, such as `head`, is no error.
+pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::new(
+            ErrorKind::Setup,
+            format!("cannot write to standard output: {cause}"),
+            "check where it leads",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The same shape as in a run's result.
+pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
+    let entries = enforcement.iter().map(|(guarantee, rating)| {
+        let entry = match rating.gap() {
+            Some(gap) => json!({"level": rating.level().as_str(), "gap": gap}),
+            None => json!({"level": rating.level().as_str()}),
+        };
+        (guarantee.as_str(), entry)
+    });
+    entries.collect()
+}

@@ -1,0 +1,101 @@
+//! The file of `--report`. It is often in the project, where the command could forge it or swap
+//! it for a link, so it is written afresh through a folder that was opened before the run.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use sbx_exec::{Error, ErrorKind};
+
+pub(crate) struct ReportFile {
+    path: PathBuf,
+    place: Place,
+}
+
+enum Place {
+    /// A pipe or device, such as `/dev/fd/3`.
+    Stream(File),
+    #[cfg(unix)]
+    Folder(File),
+}
+
+fn failed(path: &Path, cause: &io::Error) -> Error {
+    Error::new(
+        ErrorKind::MissingPath,
+        format!("the report {path:?} cannot be written: {cause}"),
+        "name a file in a folder that you can write",
+    )
+}
+
+impl ReportFile {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let place = Place::of(path).map_err(|cause| failed(path, &cause))?;
+        Ok(Self { path: path.to_owned(), place })
+    }
+
+    pub(crate) fn write(self, document: &[u8]) -> Result<(), Error> {
+        let written = match self.place {
+            Place::Stream(mut stream) => stream.write_all(document),
+            #[cfg(unix)]
+            Place::Folder(folder) => replace(&folder, &self.path, document),
+        };
+        written.map_err(|cause| failed(&self.path, &cause))
+    }
+}
+
+impl Place {
+    #[cfg(not(unix))]
+    fn of(path: &Path) -> io::Result<Self> {
+        File::create(path).map(Self::Stream)
+    }
+
+    #[cfg(unix)]
+    fn of(path: &Path) -> io::Result<Self> {
+        use std::os::unix::fs::FileTypeExt;
+        let is_descriptor = (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
+            || path.starts_with("/proc");
+        let found = path.symlink_metadata().map(|found| found.file_type());
+        if is_descriptor || found.as_ref().is_ok_and(FileTypeExt::is_fifo) {
+            return File::options().append(true).open(path).map(Self::Stream);
+        }
+        if path.file_name().is_none() || found.is_ok_and(|found| found.is_dir()) {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let cwd = std::env::current_dir()?;
+        let written = cwd.join(path).parent().map(Path::to_owned).unwrap_or_default();
+        let folder = written.canonicalize()?;
+        let climbs = written.components().any(|part| part == std::path::Component::ParentDir);
+        if cwd.parent().is_some()
+            && written.starts_with(&cwd)
+            && !climbs
+            && !folder.starts_with(&cwd)
+        {
+            return Err(io::Error::other(format!(
+                "a link that a sandbox could have made leads to {folder:?}; name that itself"
+            )));
+        }
+        nix::unistd::access(&folder, nix::unistd::AccessFlags::W_OK)?;
+        File::open(folder).map(Self::Folder)
+    }
+}
+
+#[cfg(unix)]
+fn replace(folder: &File, path: &Path, document: &[u8]) -> io::Result<()> {
+    use std::hash::{BuildHasher, RandomState};
+
+    use nix::fcntl::{OFlag, openat, renameat};
+    use nix::sys::stat::Mode;
+    use nix::unistd::{UnlinkatFlags, unlinkat};
+
+    let draft = format!(".sbx-report-{:016x}", RandomState::new().hash_one(0));
+    let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let mut file =
+        File::from(openat(folder, draft.as_str(), flags, Mode::from_bits_truncate(0o666))?);
+    let written = file.write_all(document).and_then(|()| {
+        Ok(renameat(folder, draft.as_str(), folder, path.file_name().unwrap_or_default())?)
+    });
+    if written.is_err() {
+        let _ = unlinkat(folder, draft.as_str(), UnlinkatFlags::NoRemoveDir);
+    }
+    written
+}
