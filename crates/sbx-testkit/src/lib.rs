@@ -1,0 +1,20 @@
+//! Scratch homes and projects in which the tests run sbx, as root and as an ordinary user.
+#![cfg(unix)]
+
+mod needs;
+mod processes;
+mod ran;
+mod scene;
+
+pub use needs::{find_program, has_programs, skip};
+pub use processes::{Background, marker, processes_with, wait_until};
+pub use ran::{Ran, Run};
+pub use scene::{Scene, Who};
+
+/// A [`Scene`] around the `sbx` that cargo built for this test.
+#[macro_export]
+macro_rules! scene {
+    ($who:expr) => {
+        $crate::Scene::new(env!("CARGO_BIN_EXE_sbx"), $who)
+    };
+}
