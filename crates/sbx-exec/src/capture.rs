@@ -14,7 +14,12 @@ pub(crate) struct Capture {
 
 impl Capture {
     pub(crate) fn new(limit: u64) -> Self {
-        Self { limit: limit.try_into().unwrap_or(usize::MAX), head: Vec::new(), tail: VecDeque::new(), total: 0 }
+        Self {
+            limit: limit.try_into().unwrap_or(usize::MAX),
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            total: 0,
+        }
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
@@ -33,7 +38,8 @@ impl Capture {
         if self.total <= self.limit as u64 {
             return ([&self.head, tail].concat(), false);
         }
-        let marker = |kept: usize| format!("\n[... {} bytes left out ...]\n", self.total - kept as u64);
+        let marker =
+            |kept: usize| format!("\n[... {} bytes left out ...]\n", self.total - kept as u64);
         let room = Some(marker(0).len()).filter(|room| room * 4 <= self.limit);
         let mut head = &self.head[..self.head.len() - room.unwrap_or(0).div_ceil(2)];
         tail = &tail[room.unwrap_or(0) / 2..];

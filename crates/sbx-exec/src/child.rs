@@ -35,9 +35,11 @@ impl Child {
     pub(crate) fn supervise(mut running: Running) -> Result<Self, Error> {
         let Pipes { stdin, stdout, stderr } = running.take_pipes();
         let control = running.control()?;
-        let supervisor = std::thread::Builder::new().name("sbx".into()).spawn(move || running.wait());
+        let supervisor =
+            std::thread::Builder::new().name("sbx".into()).spawn(move || running.wait());
         let supervisor = Some(supervisor.map_err(|cause| os_error("start a thread", cause))?);
-        let result = Err(os_error("supervise the command", std::io::Error::other("its thread panicked")));
+        let result =
+            Err(os_error("supervise the command", std::io::Error::other("its thread panicked")));
         Ok(Self { stdin, stdout, stderr, control, supervisor, result })
     }
 
@@ -62,6 +64,10 @@ impl Child {
 
     /// Its outcome, if it has ended.
     pub fn try_wait(&mut self) -> Result<Option<Outcome>, Error> {
-        if self.supervisor.as_ref().is_none_or(JoinHandle::is_finished) { self.wait().map(Some) } else { Ok(None) }
+        if self.supervisor.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait().map(Some)
+        } else {
+            Ok(None)
+        }
     }
 }

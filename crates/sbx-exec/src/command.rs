@@ -98,8 +98,14 @@ impl Command {
     }
 
     pub(crate) fn shell(target: Target, preferred: Option<&OsStr>) -> Self {
-        let is_login_shell = |shell: &&OsStr| !["nologin", "false"].iter().any(|name| std::path::Path::new(shell).ends_with(name));
-        let shells: Vec<_> = preferred.filter(is_login_shell).into_iter().chain(["bash", "sh"].map(OsStr::new)).collect();
+        let is_login_shell = |shell: &&OsStr| {
+            !["nologin", "false"].iter().any(|name| std::path::Path::new(shell).ends_with(name))
+        };
+        let shells: Vec<_> = preferred
+            .filter(is_login_shell)
+            .into_iter()
+            .chain(["bash", "sh"].map(OsStr::new))
+            .collect();
         Self::new(target, &shells)
     }
 
@@ -115,8 +121,12 @@ impl Command {
                     (!piece.is_empty()).then_some(piece)
                 })
                 .collect();
-                let joined: String = (1..=pieces.len()).map(|index| format!("${{{index}}}")).collect();
-                command.arg(format!("eval \"shift {}; {joined}\"", pieces.len())).arg("sh").args(pieces)
+                let joined: String =
+                    (1..=pieces.len()).map(|index| format!("${{{index}}}")).collect();
+                command
+                    .arg(format!("eval \"shift {}; {joined}\"", pieces.len()))
+                    .arg("sh")
+                    .args(pieces)
             }
         };
         command
@@ -205,24 +215,39 @@ impl Command {
 
     fn run(&self, defaults: [Stream; 3]) -> Result<Outcome, Error> {
         // Nobody could use the other end of a pipe.
-        let streams = self.streams(defaults)?.map(|stream| if let Stream::Piped = stream { Stream::Capture } else { stream });
+        let streams = self
+            .streams(defaults)?
+            .map(|stream| if let Stream::Piped = stream { Stream::Capture } else { stream });
         platform::start(self, streams)?.wait()
     }
 
     fn streams(&self, defaults: [Stream; 3]) -> Result<[Stream; 3], Error> {
         let has_nul = |text: &OsString| text.as_encoded_bytes().contains(&0);
-        let is_bad_name = |name: &OsString| name.is_empty() || has_nul(name) || name.as_encoded_bytes().contains(&b'=');
-        if self.programs.iter().chain(&self.args).any(has_nul) || self.env.iter().any(|(name, value)| is_bad_name(name) || has_nul(value)) {
+        let is_bad_name = |name: &OsString| {
+            name.is_empty() || has_nul(name) || name.as_encoded_bytes().contains(&b'=')
+        };
+        if self.programs.iter().chain(&self.args).any(has_nul)
+            || self.env.iter().any(|(name, value)| is_bad_name(name) || has_nul(value))
+        {
             let message = "an argument or variable holds a NUL byte, or a variable's name is empty or holds `=`";
-            return Err(Error::new(ErrorKind::Invalid, message, "pass such data on standard input"));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                message,
+                "pass such data on standard input",
+            ));
         }
-        Ok(std::array::from_fn(|index| self.streams[index].clone().unwrap_or_else(|| defaults[index].clone())))
+        Ok(std::array::from_fn(|index| {
+            self.streams[index].clone().unwrap_or_else(|| defaults[index].clone())
+        }))
     }
 }
 
 /// Shows no variable, since a value may be a secret.
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Command").field("programs", &self.programs).field("args", &self.args).finish_non_exhaustive()
+        f.debug_struct("Command")
+            .field("programs", &self.programs)
+            .field("args", &self.args)
+            .finish_non_exhaustive()
     }
 }

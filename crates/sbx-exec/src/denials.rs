@@ -19,7 +19,8 @@ pub(crate) fn infer(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
     let text = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(SEARCHED_BYTES)..]);
     let mentions = text.lines().flat_map(|line| mentions(line).map(move |mention| (line, mention)));
     let mut seen = HashSet::new();
-    let denials = mentions.take(MAX_LOOKUPS).filter_map(|(line, mention)| judge(plan, line, mention));
+    let denials =
+        mentions.take(MAX_LOOKUPS).filter_map(|(line, mention)| judge(plan, line, mention));
     denials.filter(|denial| seen.insert(denial.target.clone())).take(MAX_DENIALS).collect()
 }
 
@@ -27,7 +28,10 @@ pub(crate) fn infer(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
 fn mentions(line: &str) -> impl Iterator<Item = &str> {
     let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
     let words = line.split_whitespace().filter(|word| word.contains('/'));
-    let words = words.map(|word| word.trim_start_matches(['(', '[', '<']).trim_end_matches([':', ',', ';', '.', ')', ']', '>']));
+    let words = words.map(|word| {
+        word.trim_start_matches(['(', '[', '<'])
+            .trim_end_matches([':', ',', ';', '.', ')', ']', '>'])
+    });
     quoted.chain(line.split(": ")).chain(words).filter(|mention| (2..4096).contains(&mention.len()))
 }
 
@@ -39,13 +43,23 @@ fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
     };
     let shown = plan.mount_at(&guest).and_then(|mount| {
         let (source, _) = mount.kind.host_access()?;
-        Some(source.components().chain(guest.strip_prefix(&mount.guest).ok()?.components()).collect())
+        Some(
+            source
+                .components()
+                .chain(guest.strip_prefix(&mount.guest).ok()?.components())
+                .collect(),
+        )
     });
     // These are the sandbox's own, so the host's were not what the command missed.
-    let is_own = guest.starts_with("/proc") || plan.mounts().iter().any(|mount| mount.guest.starts_with(&guest));
-    let is_builtin_device = guest.starts_with("/dev") && !matches!(RealFs.entry(&guest), Ok(Entry::Device))
-        || ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"].iter().any(|name| guest.starts_with(Path::new("/dev").join(name)));
-    let path: PathBuf = shown.or((!is_own && !is_builtin_device && plan.root().is_none()).then_some(guest))?;
+    let is_own = guest.starts_with("/proc")
+        || plan.mounts().iter().any(|mount| mount.guest.starts_with(&guest));
+    let is_builtin_device = guest.starts_with("/dev")
+        && !matches!(RealFs.entry(&guest), Ok(Entry::Device))
+        || ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"]
+            .iter()
+            .any(|name| guest.starts_with(Path::new("/dev").join(name)));
+    let path: PathBuf =
+        shown.or((!is_own && !is_builtin_device && plan.root().is_none()).then_some(guest))?;
     match path.canonicalize() {
         Ok(real) => Some((real, true)),
         Err(_) => Some((path.parent()?.canonicalize().ok()?.join(path.file_name()?), false)),
@@ -75,11 +89,20 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
         Some(rule) if rule.access == Access::None && exists && rule.origin.is_explicit() => {
             ("read", format!("remove --hide {}", quote(&rule.path)))
         }
-        Some(rule) if rule.access == Access::Read && (is_write || is_refusal && !plan.engine().has_own_mounts()) => {
-            let is_guard = plan.mounts().iter().any(|mount| mount.guard && mount.kind.host_access() == Some((&rule.path, Access::Read)));
+        Some(rule)
+            if rule.access == Access::Read
+                && (is_write || is_refusal && !plan.engine().has_own_mounts()) =>
+        {
+            let is_guard = plan.mounts().iter().any(|mount| {
+                mount.guard && mount.kind.host_access() == Some((&rule.path, Access::Read))
+            });
             let hint = match rule.origin.is_explicit() {
-                true if plan.policy().is_read_only() && rule.path == plan.project() => "remove --read-only".to_owned(),
-                true if is_guard => format!("remove the rule that makes {} read-only", quote(&rule.path)),
+                true if plan.policy().is_read_only() && rule.path == plan.project() => {
+                    "remove --read-only".to_owned()
+                }
+                true if is_guard => {
+                    format!("remove the rule that makes {} read-only", quote(&rule.path))
+                }
                 false if is_guard => format!("--write {}", quote(&rule.path)),
                 _ => format!("--write {}", quote(granted)),
             };
@@ -87,5 +110,10 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
         }
         _ => return None,
     };
-    Some(Denial { kind: kind.into(), target: path.to_string_lossy().into_owned(), hint, inferred: true })
+    Some(Denial {
+        kind: kind.into(),
+        target: path.to_string_lossy().into_owned(),
+        hint,
+        inferred: true,
+    })
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use sbx_detect::{CurrentUser, Environment, StateDirs, Tool, git};
-use sbx_policy::{CacheUse, Engine, Entry, Error, ErrorKind, Features, Host, HostFs, Plan, Policy, User};
+use sbx_policy::{
+    CacheUse, Engine, Entry, Error, ErrorKind, Features, Host, HostFs, Plan, Policy, User,
+};
 
 /// apt cannot change to its own user, since an image has only one.
 const APT_CONF: &str = "APT::Sandbox::User \"root\";\n";
@@ -32,7 +34,9 @@ impl HostFs for RealFs {
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<(OsString, bool)>> {
-        let describe = |entry: fs::DirEntry| (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let describe = |entry: fs::DirEntry| {
+            (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        };
         fs::read_dir(dir)?.map(|entry| entry.map(describe)).collect()
     }
 
@@ -70,7 +74,8 @@ impl Caller {
 
     pub(crate) fn survey<'a>(&self, policy: &'a Policy) -> Survey<'a> {
         let Self { env, user, cwd } = self;
-        let mut host = Host::new(&RealFs, User::new(user.uid, user.gid, &user.name, &user.home), cwd);
+        let mut host =
+            Host::new(&RealFs, User::new(user.uid, user.gid, &user.name, &user.home), cwd);
         host = StateDirs::new(env, user).all().into_iter().fold(host, Host::state_dir);
         host = sbx_detect::engine_sockets(env, user).into_iter().fold(host, Host::engine_socket);
         host = env.get("SSH_AUTH_SOCK").into_iter().fold(host, Host::ssh_agent);
@@ -119,7 +124,8 @@ impl Survey<'_> {
     pub(crate) fn trusted_program(&self, caller: &Caller, name: &str) -> Option<PathBuf> {
         caller.env.programs(name).find(|path| {
             let real_dir = path.parent().and_then(|dir| dir.canonicalize().ok());
-            !path.starts_with(&self.project) && real_dir.is_some_and(|dir| !dir.starts_with(&self.project))
+            !path.starts_with(&self.project)
+                && real_dir.is_some_and(|dir| !dir.starts_with(&self.project))
         })
     }
 

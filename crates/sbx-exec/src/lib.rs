@@ -55,5 +55,9 @@ pub fn error_exit_code(error: &Error) -> i32 {
 /// The error for a system call that has no more specific remedy.
 fn os_error(action: &str, cause: impl Into<std::io::Error>) -> Error {
     let message = format!("cannot {action}: {}", cause.into());
-    Error::new(ErrorKind::Setup, message, "check this host's limits on open files, processes, memory and disk")
+    Error::new(
+        ErrorKind::Setup,
+        message,
+        "check this host's limits on open files, processes, memory and disk",
+    )
 }

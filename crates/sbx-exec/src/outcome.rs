@@ -66,7 +66,13 @@ impl Denial {
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "denied: {} {}; to allow it: {}", self.kind, self.target.escape_debug(), self.hint)
+        write!(
+            f,
+            "denied: {} {}; to allow it: {}",
+            self.kind,
+            self.target.escape_debug(),
+            self.hint
+        )
     }
 }
 

@@ -9,7 +9,11 @@ use crate::Sandbox;
 pub(crate) fn render(sandbox: &Sandbox, plan: &Plan) -> Result<Option<String>, Error> {
     match plan.engine() {
         Engine::Bwrap => {
-            let installed = sandbox.caller.env.find_program("bwrap").filter(|path| !path.starts_with(plan.project()));
+            let installed = sandbox
+                .caller
+                .env
+                .find_program("bwrap")
+                .filter(|path| !path.starts_with(plan.project()));
             let bind_fd = installed.is_none_or(|path| sbx_detect::Bwrap::inspect(&path).bind_fd);
             Ok(Some(bwrap::render(plan, &bwrap_options(bind_fd))?.to_string()))
         }

@@ -83,7 +83,10 @@ fn from_millis(millis: f64) -> Duration {
 
 /// The text, and the exact bytes if it is not UTF-8.
 fn encode(bytes: &[u8]) -> (String, Option<String>) {
-    (String::from_utf8_lossy(bytes).into_owned(), std::str::from_utf8(bytes).is_err().then(|| BASE64.encode(bytes)))
+    (
+        String::from_utf8_lossy(bytes).into_owned(),
+        std::str::from_utf8(bytes).is_err().then(|| BASE64.encode(bytes)),
+    )
 }
 
 fn decode(text: String, exact: Option<String>) -> Vec<u8> {
@@ -98,23 +101,46 @@ impl Document {
 
 /// The JSON document that `sbx run --json` prints when the command could not be run.
 pub fn error_to_json(error: &Error) -> String {
-    let entry = ErrorEntry { kind: error.kind().as_str().into(), message: error.message().into(), hint: error.hint().into() };
-    Document { version: VERSION, exit_code: error_exit_code(error), error: Some(entry), ..Document::default() }.text()
+    let entry = ErrorEntry {
+        kind: error.kind().as_str().into(),
+        message: error.message().into(),
+        hint: error.hint().into(),
+    };
+    Document {
+        version: VERSION,
+        exit_code: error_exit_code(error),
+        error: Some(entry),
+        ..Document::default()
+    }
+    .text()
 }
 
 impl Outcome {
     /// Lists the paths that are held for review in the JSON document, each with its kind of change.
     #[must_use]
-    pub fn with_changes<'k>(self, changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str)>) -> Self {
-        let entries = changes.into_iter().map(|(path, kind)| ChangeEntry { path: path.to_string_lossy().into_owned(), kind: kind.into() });
+    pub fn with_changes<'k>(
+        self,
+        changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str)>,
+    ) -> Self {
+        let entries = changes.into_iter().map(|(path, kind)| ChangeEntry {
+            path: path.to_string_lossy().into_owned(),
+            kind: kind.into(),
+        });
         Self { changes: Some(entries.collect()), ..self }
     }
 
     /// The JSON document that `sbx run --json` prints.
     pub fn to_json(&self) -> String {
-        let ((stdout, stdout_base64), (stderr, stderr_base64)) = (encode(&self.stdout), encode(&self.stderr));
+        let ((stdout, stdout_base64), (stderr, stderr_base64)) =
+            (encode(&self.stdout), encode(&self.stderr));
         let ratings = self.enforcement.iter().map(|(guarantee, rating)| {
-            (guarantee.to_string(), RatingEntry { level: rating.level().to_string(), gap: rating.gap().map(Into::into) })
+            (
+                guarantee.to_string(),
+                RatingEntry {
+                    level: rating.level().to_string(),
+                    gap: rating.gap().map(Into::into),
+                },
+            )
         });
         let document = Document {
             version: VERSION,
@@ -136,7 +162,10 @@ impl Outcome {
             enforcement: ratings.collect(),
             denials: self.denials.clone(),
             warnings: self.warnings.clone(),
-            usage: self.usage.map(|usage| UsageEntry { cpu_ms: to_millis(usage.cpu_time), peak_memory_bytes: usage.peak_memory }),
+            usage: self.usage.map(|usage| UsageEntry {
+                cpu_ms: to_millis(usage.cpu_time),
+                peak_memory_bytes: usage.peak_memory,
+            }),
             changes: self.changes.clone(),
             error: None,
         };
@@ -147,7 +176,11 @@ impl Outcome {
 /// Reads the result that another sbx process wrote.
 pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
     let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::new(ErrorKind::Setup, format!("another sbx gave an unreadable result: {cause}"), "use the same version of sbx on both sides")
+        Error::new(
+            ErrorKind::Setup,
+            format!("another sbx gave an unreadable result: {cause}"),
+            "use the same version of sbx on both sides",
+        )
     };
     let document: Document = serde_json::from_str(text).map_err(|cause| unreadable(&cause))?;
     let status = match document.status {
@@ -155,12 +188,19 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
         StatusName::Signaled => Status::Signaled(document.exit_code - 128),
         StatusName::TimedOut => Status::TimedOut,
         StatusName::OutOfMemory => Status::OutOfMemory,
-        StatusName::Error => return Err(document.error.map_or_else(|| unreadable(&"no cause"), ErrorEntry::into_error)),
+        StatusName::Error => {
+            return Err(document
+                .error
+                .map_or_else(|| unreadable(&"no cause"), ErrorEntry::into_error));
+        }
     };
     let Ok(EngineChoice::Named(engine)) = document.engine.unwrap_or_default().parse() else {
         return Err(unreadable(&"an unknown engine"));
     };
-    let ratings = document.enforcement.into_iter().filter_map(|(name, entry)| Some((name.parse().ok()?, entry.into_rating())));
+    let ratings = document
+        .enforcement
+        .into_iter()
+        .filter_map(|(name, entry)| Some((name.parse().ok()?, entry.into_rating())));
     Ok(Outcome {
         status,
         signal: document.signal,
@@ -173,7 +213,10 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
         denials: document.denials,
         warnings: document.warnings,
         changes: document.changes,
-        usage: document.usage.map(|usage| Usage { cpu_time: from_millis(usage.cpu_ms), peak_memory: usage.peak_memory_bytes }),
+        usage: document.usage.map(|usage| Usage {
+            cpu_time: from_millis(usage.cpu_ms),
+            peak_memory: usage.peak_memory_bytes,
+        }),
     })
 }
 
@@ -191,8 +234,23 @@ impl RatingEntry {
 
 impl ErrorEntry {
     fn into_error(self) -> Error {
-        use ErrorKind::{EngineUnavailable, Forbidden, Invalid, MissingPath, NotExecutable, NotFound, Setup, Unenforceable};
-        let kinds = [Invalid, MissingPath, Forbidden, Unenforceable, EngineUnavailable, NotFound, NotExecutable];
-        Error::new(kinds.into_iter().find(|kind| kind.as_str() == self.kind).unwrap_or(Setup), self.message, self.hint)
+        use ErrorKind::{
+            EngineUnavailable, Forbidden, Invalid, MissingPath, NotExecutable, NotFound, Setup,
+            Unenforceable,
+        };
+        let kinds = [
+            Invalid,
+            MissingPath,
+            Forbidden,
+            Unenforceable,
+            EngineUnavailable,
+            NotFound,
+            NotExecutable,
+        ];
+        Error::new(
+            kinds.into_iter().find(|kind| kind.as_str() == self.kind).unwrap_or(Setup),
+            self.message,
+            self.hint,
+        )
     }
 }

@@ -44,9 +44,16 @@ impl Sandbox {
             first: Arc::default(),
         };
         match platform::prepare(&sandbox, sandbox.first_engine()) {
-            Ok(prepared) => *sandbox.first.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), prepared)),
+            Ok(prepared) => {
+                *sandbox.first.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Some((Instant::now(), prepared))
+            }
             // Another engine may do, which the first command will show.
-            Err(error) if matches!(error.kind(), ErrorKind::EngineUnavailable | ErrorKind::Unenforceable) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::EngineUnavailable | ErrorKind::Unenforceable
+                ) => {}
             Err(error) => return Err(error),
         }
         Ok(sandbox)
@@ -95,8 +102,16 @@ impl Sandbox {
         }
         let probe = || {
             let engines = self.policy.engines().iter().copied();
-            let policy = Policy::builder(self.policy.project()).engines(engines).toolchains(false).build()?;
-            let empty = Self { policy: Arc::new(policy), notify: Arc::new(|_| {}), first: Arc::default(), ..self.clone() };
+            let policy = Policy::builder(self.policy.project())
+                .engines(engines)
+                .toolchains(false)
+                .build()?;
+            let empty = Self {
+                policy: Arc::new(policy),
+                notify: Arc::new(|_| {}),
+                first: Arc::default(),
+                ..self.clone()
+            };
             empty.script(":").output()
         };
         probe().map_or_else(|_| self.first_engine(), |outcome| outcome.engine())
@@ -135,7 +150,11 @@ impl Sandbox {
     pub(crate) fn prepare(&self, engine: Engine) -> Result<Prepared, Error> {
         let first = self.first.lock().unwrap_or_else(PoisonError::into_inner).take();
         match first {
-            Some((made, prepared)) if engine == self.first_engine() && made.elapsed() < PLAN_STAYS_FRESH => Ok(prepared),
+            Some((made, prepared))
+                if engine == self.first_engine() && made.elapsed() < PLAN_STAYS_FRESH =>
+            {
+                Ok(prepared)
+            }
             _ => platform::prepare(self, engine),
         }
     }

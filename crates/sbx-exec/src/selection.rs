@@ -32,12 +32,16 @@ pub(crate) fn first_that_starts<T>(
         };
         for &engine in engines {
             let is_tried = reasons.iter().any(|(tried, _)| *tried == engine);
-            let is_moot = is_auto && engine == Engine::Container && sbx_detect::host::container(Path::new("/"), &caller.env).is_none();
+            let is_moot = is_auto
+                && engine == Engine::Container
+                && sbx_detect::host::container(Path::new("/"), &caller.env).is_none();
             if is_tried || is_moot {
                 continue;
             }
             let error = match start(engine) {
-                Ok(started) => return Ok((started, fallback_notice(engine, &reasons).filter(|_| is_auto))),
+                Ok(started) => {
+                    return Ok((started, fallback_notice(engine, &reasons).filter(|_| is_auto)));
+                }
                 Err(error) => error,
             };
             let kind = error.kind();
@@ -56,27 +60,46 @@ pub(crate) fn first_that_starts<T>(
 
 fn fallback_notice(engine: Engine, reasons: &[(Engine, Error)]) -> Option<String> {
     let protects = match engine {
-        Engine::Landlock => "files and network are confined, but git hooks and other paths in the project are not protected",
-        Engine::Container => "only the environment is scrubbed, and the surrounding container is the boundary",
+        Engine::Landlock => {
+            "files and network are confined, but git hooks and other paths in the project are not protected"
+        }
+        Engine::Container => {
+            "only the environment is scrubbed, and the surrounding container is the boundary"
+        }
         _ => return None,
     };
     let why = reasons.first().map_or("", |(_, error)| error.message());
-    Some(format!("using the {engine} engine ({why}): {protects}; see `sbx doctor`, or pass --engine {engine} to silence this"))
+    Some(format!(
+        "using the {engine} engine ({why}): {protects}; see `sbx doctor`, or pass --engine {engine} to silence this"
+    ))
 }
 
 fn refusal(mut reasons: Vec<(Engine, Error)>) -> Error {
     match reasons.as_slice() {
-        [] => Error::new(ErrorKind::EngineUnavailable, "this system has no default engine", "name one with --engine"),
-        [(engine, error)] if error.kind() == ErrorKind::EngineUnavailable => {
-            Error::new(error.kind(), format!("the {engine} engine cannot start here: {}", error.message()), error.hint())
-        }
+        [] => Error::new(
+            ErrorKind::EngineUnavailable,
+            "this system has no default engine",
+            "name one with --engine",
+        ),
+        [(engine, error)] if error.kind() == ErrorKind::EngineUnavailable => Error::new(
+            error.kind(),
+            format!("the {engine} engine cannot start here: {}", error.message()),
+            error.hint(),
+        ),
         [_] => reasons.remove(0).1,
         [.., (_, last)] => {
             let lines = |part: fn(&Error) -> &str| {
-                let lines: Vec<_> = reasons.iter().map(|(engine, error)| format!("[{engine}] {}", part(error))).collect();
+                let lines: Vec<_> = reasons
+                    .iter()
+                    .map(|(engine, error)| format!("[{engine}] {}", part(error)))
+                    .collect();
                 lines.join("; ")
             };
-            Error::new(last.kind(), format!("no engine can run this: {}", lines(Error::message)), lines(Error::hint))
+            Error::new(
+                last.kind(),
+                format!("no engine can run this: {}", lines(Error::message)),
+                lines(Error::hint),
+            )
         }
     }
 }

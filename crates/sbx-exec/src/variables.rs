@@ -14,11 +14,13 @@ pub(crate) type Variables = BTreeMap<OsString, OsString>;
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The defaults that still hold on a system other than the host's.
-const PORTABLE: &[&str] = &["TERM", "COLORTERM", "NO_COLOR", "TZ", "CI", "NODE_ENV", "GIT_AUTHOR_*", "GIT_COMMITTER_*"];
+const PORTABLE: &[&str] =
+    &["TERM", "COLORTERM", "NO_COLOR", "TZ", "CI", "NODE_ENV", "GIT_AUTHOR_*", "GIT_COMMITTER_*"];
 
 /// The rules that the user wrote.
 fn filter(policy: &Policy) -> EnvFilter {
-    let filter = policy.pass_env().fold(EnvFilter::default(), |filter, (pattern, _)| filter.pass(pattern));
+    let filter =
+        policy.pass_env().fold(EnvFilter::default(), |filter, (pattern, _)| filter.pass(pattern));
     policy.env().fold(filter, |filter, (name, value, _)| match value {
         Some(value) => filter.set(name, value.expose()),
         None => filter.inherit(name),
@@ -27,19 +29,27 @@ fn filter(policy: &Policy) -> EnvFilter {
 
 pub(crate) fn origin(policy: &Policy, name: &OsStr) -> Origin {
     let named = policy.env().filter(|(named, ..)| *named == name).last().map(|(.., origin)| origin);
-    let matches = |pattern: &str| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped;
-    let matched = || policy.pass_env().find(|(pattern, _)| matches(pattern)).map(|(_, origin)| origin);
+    let matches =
+        |pattern: &str| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped;
+    let matched =
+        || policy.pass_env().find(|(pattern, _)| matches(pattern)).map(|(_, origin)| origin);
     named.or_else(matched).cloned().unwrap_or(Origin::Default("the environment"))
 }
 
 /// The whole environment: defaults, then what sbx sets, then `by_engine`, then what the user wrote.
-pub(crate) fn for_plan(plan: &Plan, caller: &Caller, by_engine: impl FnOnce(&mut Variables)) -> Variables {
+pub(crate) fn for_plan(
+    plan: &Plan,
+    caller: &Caller,
+    by_engine: impl FnOnce(&mut Variables),
+) -> Variables {
     let policy = plan.policy();
     let is_foreign = plan.root().is_some() || plan.engine().is_oci();
     let defaults = match (policy.passes_default_env(), is_foreign) {
         (false, _) => EnvFilter::default(),
         (true, false) => EnvFilter::with_defaults(),
-        (true, true) => PORTABLE.iter().fold(EnvFilter::default(), |filter, name| filter.pass(*name)),
+        (true, true) => {
+            PORTABLE.iter().fold(EnvFilter::default(), |filter, name| filter.pass(*name))
+        }
     };
     let mut variables = defaults.apply(caller.env.iter());
     set_by_sbx(&mut variables, plan, caller, is_foreign);
@@ -74,7 +84,9 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
     if is_foreign {
         set(variables, "LANG", "C.UTF-8");
     }
-    if let Some(path) = variables.get(OsStr::new("PATH")).filter(|_| plan.workdir() != plan.project()) {
+    if let Some(path) =
+        variables.get(OsStr::new("PATH")).filter(|_| plan.workdir() != plan.project())
+    {
         let moved = std::env::join_paths(std::env::split_paths(path).map(|dir| inside(plan, &dir)));
         variables.extend(moved.ok().map(|path| ("PATH".into(), path)));
     }
@@ -89,8 +101,10 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
         move_home_to_project(variables, plan, caller);
     }
     // Where HOME is not the generated one, git still has to find the identity.
-    let generated = if plan.root().is_some() { Path::new(Plan::IMAGE_FILES) } else { &user.home }.join(".gitconfig");
-    let is_generated = plan.mount_at(&generated).is_some_and(|mount| matches!(mount.kind, MountKind::File { .. }));
+    let generated = if plan.root().is_some() { Path::new(Plan::IMAGE_FILES) } else { &user.home }
+        .join(".gitconfig");
+    let is_generated =
+        plan.mount_at(&generated).is_some_and(|mount| matches!(mount.kind, MountKind::File { .. }));
     if is_generated && (plan.root().is_some() || policy.is_workspace()) {
         set(variables, "GIT_CONFIG_SYSTEM", generated);
     }
@@ -120,5 +134,6 @@ pub(crate) fn point_at_toolchains(variables: &mut Variables, plan: &Plan, caller
 
 /// Where the host's `path` is inside, if it is in the project.
 fn inside(plan: &Plan, path: &Path) -> PathBuf {
-    path.strip_prefix(plan.project()).map_or_else(|_| path.to_owned(), |rest| plan.workdir().join(rest))
+    path.strip_prefix(plan.project())
+        .map_or_else(|_| path.to_owned(), |rest| plan.workdir().join(rest))
 }

@@ -20,7 +20,9 @@ const MAX_ATTEMPTS: usize = 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     /// For one command; `may_fork` if the process exists for that command.
-    Run { may_fork: bool },
+    Run {
+        may_fork: bool,
+    },
     Instance,
 }
 
@@ -29,7 +31,11 @@ pub(super) fn spawner(sandbox: &Sandbox, may_fork: bool) -> Result<Spawner, Erro
         Some(path) => sandbox.caller.cwd.join(path),
         None if !IS_OWN_HELPER.load(Ordering::Relaxed) => {
             let hint = "call sbx_exec::init() first thing in main, or name an sbx program with Sandbox::helper";
-            return Err(Error::new(ErrorKind::Invalid, "there is no helper to start the sandbox with", hint));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                "there is no helper to start the sandbox with",
+                hint,
+            ));
         }
         // This stays the running program even if its file is replaced, as a sandbox may do.
         None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
@@ -48,19 +54,33 @@ pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
 }
 
 /// Gives the sandbox, and what the user must be told about it.
-fn boot_engine(sandbox: &Sandbox, engine: Engine, spawner: &Spawner, purpose: Purpose) -> Result<(Live, Vec<String>), Error> {
-    let _span = tracing::info_span!("sbx.start", sandbox = sandbox.policy.name(), engine = engine.as_str()).entered();
+fn boot_engine(
+    sandbox: &Sandbox,
+    engine: Engine,
+    spawner: &Spawner,
+    purpose: Purpose,
+) -> Result<(Live, Vec<String>), Error> {
+    let _span =
+        tracing::info_span!("sbx.start", sandbox = sandbox.policy.name(), engine = engine.as_str())
+            .entered();
     let mut prepared = sandbox.prepare(engine)?;
     if purpose == Purpose::Instance && !engine.has_own_mounts() {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
-        return Err(Error::new(ErrorKind::Unenforceable, message, "use the native, bwrap or docker engine"));
+        return Err(Error::new(
+            ErrorKind::Unenforceable,
+            message,
+            "use the native, bwrap or docker engine",
+        ));
     }
     let limits = Limits::create(&sandbox.policy, engine, &sandbox.caller);
     if !limits.weak.is_empty() {
-        prepared = prepared.revise(sandbox, |features| features.weak_limits.clone_from(&limits.weak))?;
+        prepared =
+            prepared.revise(sandbox, |features| features.weak_limits.clone_from(&limits.weak))?;
     }
     let has_egress = !sandbox.policy.egress().is_empty();
-    let explicit = (has_egress && !engine.has_own_mounts()).then(|| network::start_explicit(sandbox)).transpose()?;
+    let explicit = (has_egress && !engine.has_own_mounts())
+        .then(|| network::start_explicit(sandbox))
+        .transpose()?;
     let (mut proxy, endpoint) = explicit.unzip();
 
     let mut attempt = 0;
@@ -97,9 +117,17 @@ fn set_up(blueprint: &Blueprint, plan: &Plan, spawner: &Spawner) -> Result<Link,
 }
 
 /// A plan to try next, if the failure calls for one.
-fn recover(sandbox: &Sandbox, prepared: Prepared, failure: &Failure, attempt: usize) -> Result<Prepared, Error> {
-    let suspects = if failures::is_overlay(failure) { prepared.suspect_caches() } else { Vec::new() };
-    if attempt < MAX_ATTEMPTS && (!suspects.is_empty() || failures::is_race(failure, &prepared.plan)) {
+fn recover(
+    sandbox: &Sandbox,
+    prepared: Prepared,
+    failure: &Failure,
+    attempt: usize,
+) -> Result<Prepared, Error> {
+    let suspects =
+        if failures::is_overlay(failure) { prepared.suspect_caches() } else { Vec::new() };
+    if attempt < MAX_ATTEMPTS
+        && (!suspects.is_empty() || failures::is_race(failure, &prepared.plan))
+    {
         return prepared.revise(sandbox, |features| features.unlayerable.extend(suspects));
     }
     Err(failures::of_setup(failure, &prepared.plan, &sandbox.caller))

@@ -11,7 +11,8 @@ use sbx_policy::{Error, ErrorKind, Plan};
 
 use crate::host::Caller;
 
-const EXHAUSTED: [Errno; 5] = [Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM, Errno::EAGAIN, Errno::EDQUOT];
+const EXHAUSTED: [Errno; 5] =
+    [Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM, Errno::EAGAIN, Errno::EDQUOT];
 
 fn errno(failure: &Failure) -> Option<Errno> {
     failure.errno.map(Errno::from_raw)
@@ -19,15 +20,21 @@ fn errno(failure: &Failure) -> Option<Errno> {
 
 /// Whether it failed on an overlay, for which a cache has a stand-in.
 pub(super) fn is_overlay(failure: &Failure) -> bool {
-    matches!(failure.step, Step::Overlay | Step::Layer) || failure.step == Step::Bwrap && failure.cause.contains("overlay")
+    matches!(failure.step, Step::Overlay | Step::Layer)
+        || failure.step == Step::Bwrap && failure.cause.contains("overlay")
 }
 
 /// Whether a guarded file may have been replaced while its guard was being put in place.
 pub(super) fn is_race(failure: &Failure, plan: &Plan) -> bool {
     let said = failure.to_string();
-    let names_guard = plan.mounts().iter().any(|mount| mount.guard && said.contains(&*mount.guest.to_string_lossy()));
+    let names_guard = plan
+        .mounts()
+        .iter()
+        .any(|mount| mount.guard && said.contains(&*mount.guest.to_string_lossy()));
     match failure.step {
-        Step::Bwrap => names_guard || said.contains("Race condition") || said.contains("/proc/self/fd/"),
+        Step::Bwrap => {
+            names_guard || said.contains("Race condition") || said.contains("/proc/self/fd/")
+        }
         Step::Mount => names_guard,
         _ => false,
     }
@@ -38,7 +45,10 @@ pub(super) fn is_race(failure: &Failure, plan: &Plan) -> bool {
 pub(super) fn of_setup(failure: &Failure, plan: &Plan, caller: &Caller) -> Error {
     let error = |kind, hint: &str| Error::new(kind, failure.to_string(), hint);
     if errno(failure).is_some_and(|errno| EXHAUSTED.contains(&errno)) {
-        return error(ErrorKind::Setup, "raise this host's limits on open files, processes or memory");
+        return error(
+            ErrorKind::Setup,
+            "raise this host's limits on open files, processes or memory",
+        );
     }
     let step = match failure.step {
         Step::Namespaces => host::Step::CreateNamespaces,
@@ -46,11 +56,33 @@ pub(super) fn of_setup(failure: &Failure, plan: &Plan, caller: &Caller) -> Error
         Step::Proc => host::Step::MountProc,
         Step::Root => host::Step::Mount,
         Step::Loopback => host::Step::Loopback,
-        Step::Bwrap if !is_about_policy(failure, plan) => return diagnose(host::Failure::Bwrap(&failure.cause), caller),
-        Step::Seccomp | Step::Landlock => return error(ErrorKind::EngineUnavailable, "use a kernel that has it, or another engine"),
-        Step::Layer => return error(ErrorKind::Unenforceable, "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)"),
-        Step::Helper => return error(ErrorKind::Setup, "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper"),
-        Step::Mount | Step::Overlay | Step::Bwrap => return error(ErrorKind::Setup, "check that the path exists and that you may enter every folder above it"),
+        Step::Bwrap if !is_about_policy(failure, plan) => {
+            return diagnose(host::Failure::Bwrap(&failure.cause), caller);
+        }
+        Step::Seccomp | Step::Landlock => {
+            return error(
+                ErrorKind::EngineUnavailable,
+                "use a kernel that has it, or another engine",
+            );
+        }
+        Step::Layer => {
+            return error(
+                ErrorKind::Unenforceable,
+                "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)",
+            );
+        }
+        Step::Helper => {
+            return error(
+                ErrorKind::Setup,
+                "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper",
+            );
+        }
+        Step::Mount | Step::Overlay | Step::Bwrap => {
+            return error(
+                ErrorKind::Setup,
+                "check that the path exists and that you may enter every folder above it",
+            );
+        }
         _ => return error(ErrorKind::Setup, "try again; `sbx doctor` checks this host"),
     };
     diagnose(host::Failure::Step { step, errno: failure.errno.unwrap_or(0) }, caller)
@@ -58,7 +90,10 @@ pub(super) fn of_setup(failure: &Failure, plan: &Plan, caller: &Caller) -> Error
 
 /// Whether bubblewrap stumbled over one of the user's paths, as any other engine would.
 fn is_about_policy(failure: &Failure, plan: &Plan) -> bool {
-    let own = plan.mounts().iter().filter(|mount| mount.origin.is_explicit() || mount.guard || mount.guest == plan.workdir());
+    let own = plan
+        .mounts()
+        .iter()
+        .filter(|mount| mount.origin.is_explicit() || mount.guard || mount.guest == plan.workdir());
     own.map(|mount| mount.guest.to_string_lossy()).any(|guest| failure.cause.contains(&*guest))
 }
 
@@ -72,15 +107,29 @@ fn diagnose(failure: host::Failure<'_>, caller: &Caller) -> Error {
 pub(super) fn of_command(failure: &Failure, programs: &[OsString]) -> Error {
     let error = |kind, hint: &str| Error::new(kind, failure.to_string(), hint);
     match (failure.step, errno(failure)) {
-        (Step::Exec, Some(Errno::ENOENT)) if failure.action.contains("interpreter") => {
-            error(ErrorKind::NotFound, "grant the folder of the program on its #! line, or of its loader, with --read")
-        }
+        (Step::Exec, Some(Errno::ENOENT)) if failure.action.contains("interpreter") => error(
+            ErrorKind::NotFound,
+            "grant the folder of the program on its #! line, or of its loader, with --read",
+        ),
         (Step::Exec, Some(Errno::ENOENT | Errno::ENOTDIR)) => not_found(programs),
-        (Step::Exec, Some(Errno::E2BIG)) => error(ErrorKind::Invalid, "put the data or script in a file"),
-        (Step::Exec, _) => error(ErrorKind::NotExecutable, "check that it is a program with execute permission, in a granted folder"),
-        (Step::StartDir, _) => error(ErrorKind::Setup, "start in a folder that the command may enter; root has no special rights inside"),
-        (Step::Guards, _) => error(ErrorKind::Setup, "the run was ended so that the path stays guarded; run it again"),
-        _ => error(ErrorKind::Setup, "check this host's limits on open files, processes and memory"),
+        (Step::Exec, Some(Errno::E2BIG)) => {
+            error(ErrorKind::Invalid, "put the data or script in a file")
+        }
+        (Step::Exec, _) => error(
+            ErrorKind::NotExecutable,
+            "check that it is a program with execute permission, in a granted folder",
+        ),
+        (Step::StartDir, _) => error(
+            ErrorKind::Setup,
+            "start in a folder that the command may enter; root has no special rights inside",
+        ),
+        (Step::Guards, _) => error(
+            ErrorKind::Setup,
+            "the run was ended so that the path stays guarded; run it again",
+        ),
+        _ => {
+            error(ErrorKind::Setup, "check this host's limits on open files, processes and memory")
+        }
     }
 }
 
@@ -92,8 +141,13 @@ fn not_found(programs: &[OsString]) -> Error {
     };
     let real = on_host.and_then(|path| path.canonicalize().ok());
     let hint = match real.as_deref().and_then(Path::parent) {
-        Some(dir) => format!("the host has it in a folder that is not shared; grant that with --read {}", quote(dir)),
-        None if name.as_encoded_bytes().contains(&b' ') => "to run a shell command line, use -c".to_owned(),
+        Some(dir) => format!(
+            "the host has it in a folder that is not shared; grant that with --read {}",
+            quote(dir)
+        ),
+        None if name.as_encoded_bytes().contains(&b' ') => {
+            "to run a shell command line, use -c".to_owned()
+        }
         None => "check the spelling and PATH".to_owned(),
     };
     Error::new(ErrorKind::NotFound, format!("{name:?} was not found in the sandbox"), hint)

@@ -1,7 +1,7 @@
 //! Limits on memory, CPU and processes: by cgroup where the host allows, else by rlimit.
 
-use sbx_launch::unix::spec::Rlimits;
 use sbx_launch::unix::Link;
+use sbx_launch::unix::spec::Rlimits;
 use sbx_policy::{Engine, Error, Guarantee, Policy, Rating};
 
 use crate::Usage;
@@ -20,9 +20,15 @@ pub(super) struct Limits {
 /// The limits that a cgroup would keep, and that were set.
 fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
     let limits = policy.limits();
-    let all = [(Guarantee::Memory, limits.memory.is_some()), (Guarantee::Cpus, limits.cpus.is_some()), (Guarantee::Pids, limits.pids.is_some())];
+    let all = [
+        (Guarantee::Memory, limits.memory.is_some()),
+        (Guarantee::Cpus, limits.cpus.is_some()),
+        (Guarantee::Pids, limits.pids.is_some()),
+    ];
     // A container engine keeps its own.
-    all.into_iter().filter(move |(_, is_set)| *is_set && !engine.is_oci()).map(|(guarantee, _)| guarantee)
+    all.into_iter()
+        .filter(move |(_, is_set)| *is_set && !engine.is_oci())
+        .map(|(guarantee, _)| guarantee)
 }
 
 impl Limits {
@@ -35,7 +41,9 @@ impl Limits {
         }
         for guarantee in wanted(policy, engine) {
             #[cfg(target_os = "linux")]
-            let rated = cgroup::rating(limits.cgroup.as_ref().and_then(|group| group.status(cgroup::resource(guarantee))));
+            let rated = cgroup::rating(
+                limits.cgroup.as_ref().and_then(|group| group.status(cgroup::resource(guarantee))),
+            );
             #[cfg(not(target_os = "linux"))]
             let rated = Err("this system has no cgroups".to_owned());
             limits.settle(guarantee, rated, policy, engine, caller);
@@ -44,7 +52,11 @@ impl Limits {
     }
 
     /// What [`create`](Self::create) would find, without making anything.
-    pub(super) fn forecast(policy: &Policy, engine: Engine, caller: &Caller) -> Vec<(Guarantee, Rating)> {
+    pub(super) fn forecast(
+        policy: &Policy,
+        engine: Engine,
+        caller: &Caller,
+    ) -> Vec<(Guarantee, Rating)> {
         let mut limits = Self::default();
         for guarantee in wanted(policy, engine) {
             #[cfg(target_os = "linux")]
@@ -57,11 +69,20 @@ impl Limits {
     }
 
     /// Records the cgroup's rating or, given the reason why there is none, falls back.
-    fn settle(&mut self, guarantee: Guarantee, by_cgroup: Result<Rating, String>, policy: &Policy, engine: Engine, caller: &Caller) {
+    fn settle(
+        &mut self,
+        guarantee: Guarantee,
+        by_cgroup: Result<Rating, String>,
+        policy: &Policy,
+        engine: Engine,
+        caller: &Caller,
+    ) {
         let limits = policy.limits();
         let has_own_users = matches!(engine, Engine::Native | Engine::Bwrap | Engine::Userns);
         let rating = match (by_cgroup, guarantee) {
-            (Ok(_), _) if matches!(engine, Engine::Container | Engine::CleanEnv | Engine::Userns) => {
+            (Ok(_), _)
+                if matches!(engine, Engine::Container | Engine::CleanEnv | Engine::Userns) =>
+            {
                 Rating::partial("the command can move itself out of its cgroup")
             }
             (Ok(rating), _) => rating,
@@ -73,11 +94,15 @@ impl Limits {
             (Err(why), Guarantee::Pids) if has_own_users && caller.user.uid != 0 => {
                 // Init counts too.
                 self.rlimits.processes = limits.pids.map(|count| u64::from(count) + 1);
-                Rating::partial(format!("{why}, so RLIMIT_NPROC is used, which before Linux 5.14 counts your other processes too"))
+                Rating::partial(format!(
+                    "{why}, so RLIMIT_NPROC is used, which before Linux 5.14 counts your other processes too"
+                ))
             }
             (Err(why), Guarantee::Cpus) if cfg!(target_os = "linux") => {
                 self.rlimits.cores = limits.cpus.map(|cpus| cpus.ceil() as usize);
-                Rating::partial(format!("{why}, so the command is pinned to whole cores, which it can undo"))
+                Rating::partial(format!(
+                    "{why}, so the command is pinned to whole cores, which it can undo"
+                ))
             }
             (Err(why), _) => Rating::none(why),
         };
@@ -135,7 +160,12 @@ mod cgroup {
 
     pub(super) fn offered(guarantee: Guarantee) -> Result<Rating, String> {
         let offers = sbx_cgroup::offers();
-        rating(offers.iter().find(|offer| offer.resource == resource(guarantee)).map(|offer| &offer.status))
+        rating(
+            offers
+                .iter()
+                .find(|offer| offer.resource == resource(guarantee))
+                .map(|offer| &offer.status),
+        )
     }
 
     impl Limits {
@@ -148,8 +178,12 @@ mod cgroup {
             }
             link.send(&Request::Identify, &[]).map_err(failed)?;
             loop {
-                if let (Event::Identity, Some(socket)) = link.receive().map_err(|failure| failed(std::io::Error::other(failure.to_string())))? {
-                    let init = getsockopt(&socket, PeerCredentials).map_err(|errno| failed(errno.into()))?;
+                if let (Event::Identity, Some(socket)) = link
+                    .receive()
+                    .map_err(|failure| failed(std::io::Error::other(failure.to_string())))?
+                {
+                    let init = getsockopt(&socket, PeerCredentials)
+                        .map_err(|errno| failed(errno.into()))?;
                     return group.add(init.pid() as u32);
                 }
             }
@@ -162,7 +196,10 @@ mod cgroup {
         /// Prefers the cgroup's figures, which cover the whole tree at once.
         pub(in crate::unix) fn refine(&self, usage: Usage) -> Usage {
             let Some(counted) = self.cgroup.as_ref().map(Cgroup::usage) else { return usage };
-            Usage { cpu_time: counted.cpu_time.unwrap_or(usage.cpu_time), peak_memory: counted.peak_memory.unwrap_or(usage.peak_memory) }
+            Usage {
+                cpu_time: counted.cpu_time.unwrap_or(usage.cpu_time),
+                peak_memory: counted.peak_memory.unwrap_or(usage.peak_memory),
+            }
         }
     }
 }

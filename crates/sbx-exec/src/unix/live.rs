@@ -49,10 +49,26 @@ pub(super) struct Ended {
 }
 
 impl Live {
-    pub(super) fn new(sandbox: &Sandbox, link: Link, plan: Plan, blueprint: Blueprint, proxy: Option<Proxy>, limits: Limits) -> Self {
+    pub(super) fn new(
+        sandbox: &Sandbox,
+        link: Link,
+        plan: Plan,
+        blueprint: Blueprint,
+        proxy: Option<Proxy>,
+        limits: Limits,
+    ) -> Self {
         let Blueprint { setup, variables, wrapper } = blueprint;
         let news = Mutex::new(News { proxy, ..News::default() });
-        Self { link, plan, wrapper, variables, guards: setup.guards, notify: sandbox.notify.clone(), news, limits }
+        Self {
+            link,
+            plan,
+            wrapper,
+            variables,
+            guards: setup.guards,
+            notify: sandbox.notify.clone(),
+            news,
+            limits,
+        }
     }
 
     fn news(&self) -> MutexGuard<'_, News> {
@@ -76,7 +92,12 @@ impl Live {
     }
 
     /// Fills in what the sandbox decides. `job` has only what the command itself asked for.
-    pub(super) fn complete(&self, mut job: Job, id: CommandId, terminal: Option<&Path>) -> Result<Job, Error> {
+    pub(super) fn complete(
+        &self,
+        mut job: Job,
+        id: CommandId,
+        terminal: Option<&Path>,
+    ) -> Result<Job, Error> {
         let mut variables = self.variables.clone();
         variables.extend(job.env);
         let dir: PathBuf = self.plan.start_dir().join(&job.dir).components().collect();
@@ -94,7 +115,8 @@ impl Live {
     pub(super) fn conclude(&self, ended: &Ended, id: CommandId) -> Result<Outcome, Error> {
         let (exit, engine_saw_oom) = self.wrapper.conclude(ended.exit, id, &ended.stderr)?;
         // In an instance the cgroup's record may be of an earlier command.
-        let may_be_victim = id.is_none() || matches!(exit.ending, Ending::Signal(9) | Ending::Code(137));
+        let may_be_victim =
+            id.is_none() || matches!(exit.ending, Ending::Signal(9) | Ending::Code(137));
         let (status, signal) = match exit.ending {
             Ending::Code(code) => (Status::Exited(code), None),
             Ending::Signal(signal) => (Status::Signaled(signal), Some(signal)),
@@ -126,30 +148,47 @@ impl Live {
             changes: None,
             warnings: std::mem::take(&mut self.news().warnings),
             // Of a container engine, init only sees the client.
-            usage: (!self.plan.engine().is_oci()).then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
+            usage: (!self.plan.engine().is_oci())
+                .then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
         })
     }
 
     /// A timeout is kept as well as the tree is ended.
     fn enforcement(&self, had_timeout: bool) -> sbx_policy::Enforcement {
         let rated = self.plan.enforcement();
-        let added = rated.get(Guarantee::Cleanup).filter(|_| had_timeout && rated.get(Guarantee::Timeout).is_none());
-        rated.iter().chain(added.map(|rating| (Guarantee::Timeout, rating))).map(|(name, rating)| (name, rating.clone())).collect()
+        let added = rated
+            .get(Guarantee::Cleanup)
+            .filter(|_| had_timeout && rated.get(Guarantee::Timeout).is_none());
+        rated
+            .iter()
+            .chain(added.map(|rating| (Guarantee::Timeout, rating)))
+            .map(|(name, rating)| (name, rating.clone()))
+            .collect()
     }
 
     /// The denials that no earlier outcome has told.
     fn network_denials(&self, is_last: bool) -> Vec<Denial> {
         let finishing = self.news().proxy.take_if(|_| is_last);
-        let summary = finishing.map(Proxy::finish).or_else(|| self.news().proxy.as_ref().map(Proxy::summary));
+        let summary =
+            finishing.map(Proxy::finish).or_else(|| self.news().proxy.as_ref().map(Proxy::summary));
         let Some(summary) = summary else { return Vec::new() };
         let mut news = self.news();
-        let cut_short = summary.is_truncated().then(|| "there were more network denials than are listed".to_owned());
+        let cut_short = summary
+            .is_truncated()
+            .then(|| "there were more network denials than are listed".to_owned());
         for warning in summary.failures().iter().map(Error::to_string).chain(cut_short) {
             if news.told.insert(warning.clone()) {
                 news.warnings.push(warning);
             }
         }
         let fresh = summary.denials().iter().filter(|denial| news.told.insert(denial.to_string()));
-        fresh.map(|denial| Denial { kind: denial.kind().as_str().into(), target: denial.target().into(), hint: denial.hint().into(), inferred: false }).collect()
+        fresh
+            .map(|denial| Denial {
+                kind: denial.kind().as_str().into(),
+                target: denial.target().into(),
+                hint: denial.hint().into(),
+                inferred: false,
+            })
+            .collect()
     }
 }

@@ -30,8 +30,11 @@ pub(super) fn start_explicit(sandbox: &Sandbox) -> Result<(Proxy, Endpoint), Err
 /// A proxy that listens inside the sandbox's own network namespace.
 #[cfg(target_os = "linux")]
 pub(super) fn start_transparent(sandbox: &Sandbox, link: &Link) -> Result<Proxy, Error> {
-    let maker = link.socket_maker().map_err(|cause| os_error("reach the sandbox's network", cause))?;
-    builder(sandbox)?.start_transparent(move |request| maker.socket(request.family(), request.kind(), request.protocol()))
+    let maker =
+        link.socket_maker().map_err(|cause| os_error("reach the sandbox's network", cause))?;
+    builder(sandbox)?.start_transparent(move |request| {
+        maker.socket(request.family(), request.kind(), request.protocol())
+    })
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -6,21 +6,24 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
+use nix::sys::signal::Signal::{
+    self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
+};
 use sbx_launch::unix::spec::Job;
 use sbx_launch::unix::{Channel, Ending, Event, Exit, Failure, Link, Request, SignalPipe};
 use sbx_policy::Error;
 
 use super::boot::{Purpose, boot};
+use super::failures;
 use super::instance::Visit;
 use super::live::{Ended, Live};
 use super::streams::{self, Streams};
-use super::failures;
 use crate::child::Pipes;
 use crate::command::{Command, Stream, Target};
 use crate::{Outcome, capture, os_error};
 
-const FORWARDED: [Signal; 9] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
+const FORWARDED: [Signal; 9] =
+    [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
 
 /// What a command runs in.
 enum Session {
@@ -56,9 +59,8 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
     let empty = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = empty, engine = empty, exit_code = empty);
     let session = span.in_scope(|| match &command.target {
-        Target::Fresh(sandbox) => {
-            boot(sandbox, Purpose::Run { may_fork: command.is_foreground }).map(|live| Session::Own(Box::new(live)))
-        }
+        Target::Fresh(sandbox) => boot(sandbox, Purpose::Run { may_fork: command.is_foreground })
+            .map(|live| Session::Own(Box::new(live))),
         Target::Instance(instance) => instance.visit().map(Session::Visit),
     })?;
     let (name, max_output) = session.settings();
@@ -94,7 +96,9 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
     };
     let job = session.complete(job, terminal.as_deref().map(Path::new))?;
     // If init has failed, its next event says why.
-    let _ = session.link().send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+    let _ = session
+        .link()
+        .send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
     drop(passed);
     while !matches!(session.receive().map_err(failed)?, (Event::Started, _)) {}
     Ok(Running { streams, session, signals, had_timeout: command.timeout.is_some(), began, span })
@@ -146,30 +150,44 @@ impl Running {
     }
 
     pub(crate) fn control(&self) -> Result<Control, Error> {
-        self.session.link().sender().map(Control).map_err(|cause| os_error("keep a handle on the command", cause))
+        self.session
+            .link()
+            .sender()
+            .map(Control)
+            .map_err(|cause| os_error("keep a handle on the command", cause))
     }
 
     pub(crate) fn wait(mut self) -> Result<Outcome, Error> {
         let exit = self.supervise()?;
         let (output, unread) = self.streams.finish();
         if exit.has_survivors {
-            let _ = self.session.link().send(&Request::Drain, &unread.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+            let _ = self
+                .session
+                .link()
+                .send(&Request::Drain, &unread.iter().map(AsFd::as_fd).collect::<Vec<_>>());
         }
         let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
         let mut outcome = match &self.session {
             Session::Own(live) => live.conclude(&ended, None),
             Session::Visit(visit) => visit.conclude(ended),
         }?;
-        (outcome.stdout, outcome.stderr, outcome.truncated) = (output.stdout, output.stderr, output.truncated);
+        (outcome.stdout, outcome.stderr, outcome.truncated) =
+            (output.stdout, output.stderr, output.truncated);
         outcome.duration = self.began.elapsed();
-        self.span.record("engine", outcome.engine.as_str()).record("exit_code", outcome.exit_code());
+        self.span
+            .record("engine", outcome.engine.as_str())
+            .record("exit_code", outcome.exit_code());
         Ok(outcome)
     }
 
     fn supervise(&mut self) -> Result<Exit, Error> {
         loop {
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
-            fds.extend(self.signals.as_ref().map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)));
+            fds.extend(
+                self.signals
+                    .as_ref()
+                    .map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)),
+            );
             let own = fds.len();
             let tick = self.streams.watch(&mut fds);
             match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
@@ -181,7 +199,12 @@ impl Running {
                 self.send(&Request::Stop(SIGHUP as i32));
             }
             if own == 2 && ready[1] {
-                self.signals.iter().flat_map(SignalPipe::take).collect::<Vec<_>>().into_iter().for_each(|signal| self.forward(signal));
+                self.signals
+                    .iter()
+                    .flat_map(SignalPipe::take)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|signal| self.forward(signal));
             }
             if !ready[0] {
                 continue;
@@ -192,7 +215,13 @@ impl Running {
                 Ok(_) => {}
                 Err(_) if self.session.was_killed() => {
                     let ending = Ending::Signal(Signal::SIGKILL as i32);
-                    return Ok(Exit { ending, timed_out: false, cpu_time: Duration::ZERO, peak_memory: 0, has_survivors: false });
+                    return Ok(Exit {
+                        ending,
+                        timed_out: false,
+                        cpu_time: Duration::ZERO,
+                        peak_memory: 0,
+                        has_survivors: false,
+                    });
                 }
                 Err(failure) => return Err(failures::of_command(&failure, &[])),
             }

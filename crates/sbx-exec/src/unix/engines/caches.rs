@@ -12,17 +12,30 @@ use crate::host::Survey;
 const MAX_COPIED_ENTRIES: usize = 2000;
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 
-pub(super) fn plan(survey: &Survey<'_>, engine: Engine, mut features: Features) -> Result<Plan, Error> {
+pub(super) fn plan(
+    survey: &Survey<'_>,
+    engine: Engine,
+    mut features: Features,
+) -> Result<Plan, Error> {
     let is_short_of_overlays = !features.overlays || !features.unlayerable.is_empty();
     if is_short_of_overlays && matches!(engine, Engine::Native | Engine::Bwrap) {
         let ideal = survey.plan(engine, &Features::default())?;
         // A copy is made last, so it can have no mount inside.
         let is_leaf = |cache: &Path| {
             let inside = |other: &Path| other != cache && other.starts_with(cache);
-            !ideal.mounts().iter().any(|mount| mount.kind.host_access().is_some_and(|(path, _)| inside(path)))
+            !ideal
+                .mounts()
+                .iter()
+                .any(|mount| mount.kind.host_access().is_some_and(|(path, _)| inside(path)))
         };
-        let falls_back = |cache: &&Path| !features.overlays || features.unlayerable.iter().any(|known| known == cache);
-        features.copyable = layered(&ideal).filter(falls_back).filter(|cache| is_leaf(cache) && is_small(cache)).map(Path::to_owned).collect();
+        let falls_back = |cache: &&Path| {
+            !features.overlays || features.unlayerable.iter().any(|known| known == cache)
+        };
+        features.copyable = layered(&ideal)
+            .filter(falls_back)
+            .filter(|cache| is_leaf(cache) && is_small(cache))
+            .map(Path::to_owned)
+            .collect();
     }
     survey.plan(engine, &features)
 }
@@ -31,7 +44,9 @@ pub(super) fn plan(survey: &Survey<'_>, engine: Engine, mut features: Features) 
 fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
     plan.mounts().iter().filter_map(|mount| match &mount.kind {
         MountKind::Overlay { source } => Some(source.as_path()),
-        MountKind::Bind { source, access: Access::Layered, .. } if plan.policy().is_workspace() => Some(source),
+        MountKind::Bind { source, access: Access::Layered, .. } if plan.policy().is_workspace() => {
+            Some(source)
+        }
         _ => None,
     })
 }
@@ -39,9 +54,13 @@ fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
 /// The overlaid caches with a mount beneath them, which the kernel refuses; failing that, all.
 pub(super) fn suspects(plan: &Plan) -> Vec<PathBuf> {
     let table = fs::read("/proc/self/mounts").unwrap_or_default();
-    let points = table.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
-    let points: Vec<_> = points.map(|point| Path::new(std::ffi::OsStr::from_bytes(point))).collect();
-    let has_mount = |cache: &&Path| points.iter().any(|point| point != cache && point.starts_with(cache));
+    let points = table
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
+    let points: Vec<_> =
+        points.map(|point| Path::new(std::ffi::OsStr::from_bytes(point))).collect();
+    let has_mount =
+        |cache: &&Path| points.iter().any(|point| point != cache && point.starts_with(cache));
     let with_mounts: Vec<_> = layered(plan).filter(has_mount).map(Path::to_owned).collect();
     if with_mounts.is_empty() { layered(plan).map(Path::to_owned).collect() } else { with_mounts }
 }

@@ -91,9 +91,13 @@ fn find_tool(sandbox: &Sandbox, survey: &Survey<'_>, engine: Engine) -> Result<T
             _ => Ok(Tool::None),
         },
         Engine::Seatbelt if cfg!(target_os = "macos") => Ok(Tool::None),
-        Engine::Container => match sbx_detect::host::container(Path::new("/"), &sandbox.caller.env) {
+        Engine::Container => match sbx_detect::host::container(Path::new("/"), &sandbox.caller.env)
+        {
             Some(_) => Ok(Tool::None),
-            None => Err(unavailable("no container was detected around this process", "use --engine auto")),
+            None => Err(unavailable(
+                "no container was detected around this process",
+                "use --engine auto",
+            )),
         },
         Engine::CleanEnv => Ok(Tool::None),
         _ => Err(selection::wrong_system(engine)),
@@ -136,7 +140,11 @@ impl Prepared {
     }
 
     /// Plans again, knowing more of the host.
-    pub(super) fn revise(self, sandbox: &Sandbox, learn: impl FnOnce(&mut Features)) -> Result<Self, Error> {
+    pub(super) fn revise(
+        self,
+        sandbox: &Sandbox,
+        learn: impl FnOnce(&mut Features),
+    ) -> Result<Self, Error> {
         let mut features = self.plan.features().clone();
         learn(&mut features);
         let survey = sandbox.caller.survey(&sandbox.policy);
@@ -149,7 +157,11 @@ impl Prepared {
     }
 
     /// `proxy` is the way out, for an engine that shares the host's network namespace.
-    pub(super) fn blueprint(&self, sandbox: &Sandbox, proxy: Option<&sbx_proxy::Endpoint>) -> Result<Blueprint, Error> {
+    pub(super) fn blueprint(
+        &self,
+        sandbox: &Sandbox,
+        proxy: Option<&sbx_proxy::Endpoint>,
+    ) -> Result<Blueprint, Error> {
         let plan = &self.plan;
         match (plan.engine(), &self.tool) {
             (_, Tool::Bwrap(bwrap)) => namespaces::bwrap(plan, sandbox, bwrap),

@@ -14,11 +14,13 @@ use super::{Blueprint, Direct};
 use crate::render::bwrap_options;
 use crate::{Sandbox, variables};
 
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 pub(super) fn native(plan: &Plan, sandbox: &Sandbox) -> Result<Blueprint, Error> {
     let mounts = plan.mounts().iter().enumerate().map(|(index, mount)| {
-        let has_inner = plan.mounts().get(index + 1).is_some_and(|next| next.guest.starts_with(&mount.guest));
+        let has_inner =
+            plan.mounts().get(index + 1).is_some_and(|next| next.guest.starts_with(&mount.guest));
         Ok(spec::Mount {
             guest: mount.guest.clone().into(),
             what: mounted(mount, has_inner)?,
@@ -26,13 +28,21 @@ pub(super) fn native(plan: &Plan, sandbox: &Sandbox) -> Result<Blueprint, Error>
             is_guard: mount.guard,
         })
     });
-    let files = FileSystem { root: plan.root().map(Into::into), mounts: mounts.collect::<Result<_, Error>>()? };
+    let files = FileSystem {
+        root: plan.root().map(Into::into),
+        mounts: mounts.collect::<Result<_, Error>>()?,
+    };
     let own_network = plan.policy().network() != Network::Host;
-    let namespaces = Namespaces { uid: plan.user().uid, gid: plan.user().gid, own_network, files: Some(files) };
+    let namespaces =
+        Namespaces { uid: plan.user().uid, gid: plan.user().gid, own_network, files: Some(files) };
     Ok(blueprint(plan, sandbox, Isolation::Namespaces(namespaces)))
 }
 
-pub(super) fn bwrap(plan: &Plan, sandbox: &Sandbox, bwrap: &sbx_detect::Bwrap) -> Result<Blueprint, Error> {
+pub(super) fn bwrap(
+    plan: &Plan,
+    sandbox: &Sandbox,
+    bwrap: &sbx_detect::Bwrap,
+) -> Result<Blueprint, Error> {
     let argv = sbx_argv::bwrap::render(plan, &bwrap_options(bwrap.bind_fd))?;
     let args = argv.args().map(|arg| match arg {
         Arg::Text(text) => Ok(BwrapArg::Text(text.clone())),
@@ -41,13 +51,24 @@ pub(super) fn bwrap(plan: &Plan, sandbox: &Sandbox, bwrap: &sbx_detect::Bwrap) -
         _ => Err(unknown("argument")),
     });
     let args = args.collect::<Result<_, _>>()?;
-    let isolation = spec::Bwrap { program: bwrap.path.clone().into(), args, has_host_libraries: plan.root().is_none() };
+    let isolation = spec::Bwrap {
+        program: bwrap.path.clone().into(),
+        args,
+        has_host_libraries: plan.root().is_none(),
+    };
     let mut blueprint = blueprint(plan, sandbox, Isolation::Bwrap(isolation));
     // bubblewrap cannot bind a device read-only, and uid 0 could chmod the host's node.
     if sandbox.caller.user.uid == 0 {
-        let granted = plan.mounts().iter().filter(|mount| matches!(mount.kind, MountKind::Device { .. }));
-        let devices = DEVICES.iter().map(OsString::from).chain(granted.map(|mount| mount.guest.clone().into()));
-        blueprint.setup.guards.extend(devices.map(|guest| Guard { guest, kind: GuardKind::SealedDevice }));
+        let granted =
+            plan.mounts().iter().filter(|mount| matches!(mount.kind, MountKind::Device { .. }));
+        let devices = DEVICES
+            .iter()
+            .map(OsString::from)
+            .chain(granted.map(|mount| mount.guest.clone().into()));
+        blueprint
+            .setup
+            .guards
+            .extend(devices.map(|guest| Guard { guest, kind: GuardKind::SealedDevice }));
     }
     Ok(blueprint)
 }
@@ -60,12 +81,25 @@ fn blueprint(plan: &Plan, sandbox: &Sandbox, isolation: Isolation) -> Blueprint 
         layers: plan.layers().iter().map(|layer| layer_spec(plan, layer)).collect(),
         mount_points: plan.mounts().iter().filter_map(|mount| mount_point(plan, mount)).collect(),
         guards: plan.mounts().iter().filter_map(guard).collect(),
-        syscalls: Some(Syscalls { allow_nested, fake_ownership: plan.root().is_some(), shares_processes: false, sockets: Sockets::Internet }),
+        syscalls: Some(Syscalls {
+            allow_nested,
+            fake_ownership: plan.root().is_some(),
+            shares_processes: false,
+            sockets: Sockets::Internet,
+        }),
         // A process under file rules cannot mount.
-        landlock: (abi > 0).then(|| Landlock { abi, paths: (!allow_nested).then(|| landlock_paths(plan)), tcp: None }),
+        landlock: (abi > 0).then(|| Landlock {
+            abi,
+            paths: (!allow_nested).then(|| landlock_paths(plan)),
+            tcp: None,
+        }),
         ..Setup::default()
     };
-    Blueprint { setup, variables: variables::for_plan(plan, &sandbox.caller, |_| {}), wrapper: Box::new(Direct) }
+    Blueprint {
+        setup,
+        variables: variables::for_plan(plan, &sandbox.caller, |_| {}),
+        wrapper: Box::new(Direct),
+    }
 }
 
 fn unknown(what: &str) -> Error {
@@ -74,14 +108,23 @@ fn unknown(what: &str) -> Error {
 }
 
 fn mounted(mount: &Mount, has_inner: bool) -> Result<Mounted, Error> {
-    let bind = |source: &Path, is_dir, writable| Mounted::Bind { source: source.into(), is_dir, writable, swappable: mount.swappable };
+    let bind = |source: &Path, is_dir, writable| Mounted::Bind {
+        source: source.into(),
+        is_dir,
+        writable,
+        swappable: mount.swappable,
+    };
     Ok(match &mount.kind {
         MountKind::Bind { source, is_dir, access } => bind(source, *is_dir, *access > Access::Read),
         MountKind::Socket { source } => bind(source, false, false),
-        MountKind::Device { source, is_dir } => Mounted::Device { source: source.into(), is_dir: *is_dir },
+        MountKind::Device { source, is_dir } => {
+            Mounted::Device { source: source.into(), is_dir: *is_dir }
+        }
         MountKind::Overlay { source } => Mounted::Overlay { source: source.into() },
         MountKind::Copy { .. } => Mounted::Scratch { size: None, mode: 0o755 },
-        MountKind::Hidden { is_dir, .. } => Mounted::Hidden { is_dir: *is_dir, searchable: has_inner },
+        MountKind::Hidden { is_dir, .. } => {
+            Mounted::Hidden { is_dir: *is_dir, searchable: has_inner }
+        }
         MountKind::Pin { .. } => Mounted::Pin,
         MountKind::Scratch { size, mode } => Mounted::Scratch { size: *size, mode: *mode },
         MountKind::Proc { writable } => Mounted::Proc { writable: *writable },
@@ -125,7 +168,10 @@ fn mount_point(plan: &Plan, mount: &Mount) -> Option<MountPoint> {
     let (base, place) = host_base(plan, mount)?;
     let is_file = matches!(
         mount.kind,
-        MountKind::Bind { is_dir: false, .. } | MountKind::Device { is_dir: false, .. } | MountKind::Socket { .. } | MountKind::File { .. }
+        MountKind::Bind { is_dir: false, .. }
+            | MountKind::Device { is_dir: false, .. }
+            | MountKind::Socket { .. }
+            | MountKind::File { .. }
     );
     Some(MountPoint {
         base: base.into(),
@@ -144,7 +190,9 @@ fn landlock_paths(plan: &Plan) -> Vec<(OsString, Allow)> {
             | MountKind::Overlay { .. }
             | MountKind::Copy { .. }
             | MountKind::Scratch { .. } => Allow::Write,
-            MountKind::Dev | MountKind::Device { .. } | MountKind::Proc { writable: true } => Allow::Use,
+            MountKind::Dev | MountKind::Device { .. } | MountKind::Proc { writable: true } => {
+                Allow::Use
+            }
             MountKind::Socket { .. } => Allow::Connect,
             _ => return None,
         };

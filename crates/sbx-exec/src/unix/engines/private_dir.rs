@@ -20,12 +20,19 @@ pub(super) struct PrivateDir {
 impl PrivateDir {
     pub(super) fn new(plan: &Plan, caller: &Caller) -> Self {
         let base = caller.env.path("TMPDIR").and_then(|dir| dir.canonicalize().ok());
-        let base = base.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
-        let path = base.join(format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id())));
+        let base =
+            base.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
+        let path =
+            base.join(format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id())));
 
-        let real_home = plan.user().home.canonicalize().unwrap_or_else(|_| plan.user().home.clone());
+        let real_home =
+            plan.user().home.canonicalize().unwrap_or_else(|_| plan.user().home.clone());
         let mut stand_ins = vec![(real_home, PathBuf::from("home"))];
-        for mount in plan.mounts().iter().filter(|mount| matches!(mount.kind, MountKind::Scratch { mode: 0o755, .. })) {
+        for mount in plan
+            .mounts()
+            .iter()
+            .filter(|mount| matches!(mount.kind, MountKind::Scratch { mode: 0o755, .. }))
+        {
             if !stand_ins.iter().any(|(folder, _)| mount.guest.starts_with(folder)) {
                 stand_ins.push((mount.guest.clone(), format!("tool-{}", stand_ins.len()).into()));
             }
@@ -46,22 +53,30 @@ impl PrivateDir {
     }
 
     fn name_for(&self, guest: &Path) -> Option<PathBuf> {
-        self.stand_ins.iter().find_map(|(folder, name)| Some(name.components().chain(guest.strip_prefix(folder).ok()?.components()).collect()))
+        self.stand_ins.iter().find_map(|(folder, name)| {
+            Some(name.components().chain(guest.strip_prefix(folder).ok()?.components()).collect())
+        })
     }
 
     pub(super) fn spec(&self, plan: &Plan) -> spec::PrivateDir {
-        let mut contents = BTreeMap::from(["home", "tmp"].map(|name| (PathBuf::from(name), Content::Dir)));
+        let mut contents =
+            BTreeMap::from(["home", "tmp"].map(|name| (PathBuf::from(name), Content::Dir)));
         for mount in plan.mounts() {
             let content = match (&mount.kind, mount.kind.host_access()) {
                 (MountKind::Scratch { .. }, _) => Content::Dir,
                 (MountKind::File { contents }, _) => Content::File(contents.clone()),
                 (MountKind::Symlink { .. }, _) => Content::Symlink(mount.guest.clone().into()),
-                (_, Some((source, access))) if access > Access::None => Content::Symlink(source.into()),
+                (_, Some((source, access))) if access > Access::None => {
+                    Content::Symlink(source.into())
+                }
                 _ => continue,
             };
             let Some(name) = self.name_for(&mount.guest) else { continue };
             // Anything made below a link would be made on the host.
-            if name.ancestors().any(|place| matches!(contents.get(place), Some(Content::Symlink(_)))) {
+            if name
+                .ancestors()
+                .any(|place| matches!(contents.get(place), Some(Content::Symlink(_))))
+            {
                 continue;
             }
             let parents = name.ancestors().skip(1).filter(|parent| parent.file_name().is_some());
@@ -75,9 +90,13 @@ impl PrivateDir {
     /// Points the variables at the stand-ins. Toolchains keep their real paths.
     pub(super) fn redirect(&self, variables: &mut Variables, plan: &Plan, caller: &Caller) {
         variables::point_at_toolchains(variables, plan, caller);
-        for value in variables.values_mut().filter(|value| !value.as_encoded_bytes().contains(&b':')) {
+        for value in
+            variables.values_mut().filter(|value| !value.as_encoded_bytes().contains(&b':'))
+        {
             let path = Path::new(value);
-            let is_private = plan.mount_at(path).is_some_and(|mount| matches!(mount.kind, MountKind::Scratch { .. }));
+            let is_private = plan
+                .mount_at(path)
+                .is_some_and(|mount| matches!(mount.kind, MountKind::Scratch { .. }));
             if let Some(name) = self.name_for(path).filter(|_| is_private) {
                 *value = self.path.join(name).into();
             }

@@ -44,7 +44,10 @@ impl Sandbox {
 impl Instance {
     /// The instance that another process [`serve`](Self::serve)s at `socket`. `notify` is called
     /// with the warnings and network denials of each command, when it has ended.
-    pub fn connect(socket: impl Into<PathBuf>, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
+    pub fn connect(
+        socket: impl Into<PathBuf>,
+        notify: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
         Self(Handle::Remote(socket.into(), Arc::new(notify)))
     }
 
@@ -71,10 +74,18 @@ impl Instance {
     ///
     /// Whoever can connect can run commands, so the socket belongs in a private folder that the
     /// sandbox cannot see.
-    pub fn serve(&self, listener: std::os::unix::net::UnixListener, idle_timeout: Option<Duration>) -> Result<(), Error> {
+    pub fn serve(
+        &self,
+        listener: std::os::unix::net::UnixListener,
+        idle_timeout: Option<Duration>,
+    ) -> Result<(), Error> {
         match &self.0 {
             Handle::Own(owner) => remote::serve(owner, &listener, idle_timeout),
-            Handle::Remote(..) => Err(Error::new(ErrorKind::Invalid, "this instance belongs to another process", "serve it from there")),
+            Handle::Remote(..) => Err(Error::new(
+                ErrorKind::Invalid,
+                "this instance belongs to another process",
+                "serve it from there",
+            )),
         }
     }
 
@@ -127,7 +138,9 @@ impl Visit {
     /// The sandbox's name, and its limit on captured output.
     pub(super) fn settings(&self) -> (&str, Option<u64>) {
         match &self.way {
-            Way::Own(owner, _) => (owner.plan().policy().name(), owner.plan().policy().limits().max_output),
+            Way::Own(owner, _) => {
+                (owner.plan().policy().name(), owner.plan().policy().limits().max_output)
+            }
             Way::Remote(client, _) => client.settings(),
         }
     }
@@ -144,7 +157,11 @@ impl Visit {
             Way::Own(owner, id) => owner.live().conclude(&ended, Some(*id)),
             Way::Remote(client, notify) => {
                 let outcome = client.conclude(ended)?;
-                let exact = outcome.denials.iter().filter(|denial| !denial.inferred).map(ToString::to_string);
+                let exact = outcome
+                    .denials
+                    .iter()
+                    .filter(|denial| !denial.inferred)
+                    .map(ToString::to_string);
                 outcome.warnings.iter().cloned().chain(exact).for_each(|notice| notify(&notice));
                 Ok(outcome)
             }

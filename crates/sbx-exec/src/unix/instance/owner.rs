@@ -36,7 +36,13 @@ impl Owner {
             drop(alive);
         });
         let watcher = Some(watcher.map_err(failed)?);
-        Ok(Self { live, spawner: spawner(sandbox, false)?, commands: AtomicU64::new(0), watcher, lifeline })
+        Ok(Self {
+            live,
+            spawner: spawner(sandbox, false)?,
+            commands: AtomicU64::new(0),
+            watcher,
+            lifeline,
+        })
     }
 
     pub(super) fn live(&self) -> &Live {
@@ -55,7 +61,8 @@ impl Owner {
             return Err(ended());
         }
         let link = match self.live.wrapper.command_setup(id) {
-            Some(setup) => Link::start(&setup, &self.spawner).map_err(|failure| failures::of_command(&failure, &[]))?,
+            Some(setup) => Link::start(&setup, &self.spawner)
+                .map_err(|failure| failures::of_command(&failure, &[]))?,
             None => match self.live.link.attach() {
                 Ok(channel) => channel.into(),
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Err(ended()),

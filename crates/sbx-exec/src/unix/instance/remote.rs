@@ -34,7 +34,10 @@ enum Reply {
     /// An outcome or an error, as JSON.
     Result(String),
     /// The command's channel comes with this.
-    Opened { name: String, max_output: Option<u64> },
+    Opened {
+        name: String,
+        max_output: Option<u64>,
+    },
     Job(Job),
 }
 
@@ -43,15 +46,25 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How many commands are running, and when the last one ended.
 type Activity = Mutex<(usize, Instant)>;
 
-pub(super) fn serve(owner: &Arc<Owner>, listener: &UnixListener, idle_timeout: Option<Duration>) -> Result<(), Error> {
+pub(super) fn serve(
+    owner: &Arc<Owner>,
+    listener: &UnixListener,
+    idle_timeout: Option<Duration>,
+) -> Result<(), Error> {
     let activity: Arc<Activity> = Arc::new(Mutex::new((0, Instant::now())));
     listener.set_nonblocking(true).map_err(|cause| os_error("listen for commands", cause))?;
     loop {
         let (running, since) = *activity.lock().unwrap_or_else(PoisonError::into_inner);
-        let left = idle_timeout.map(|idle| if running > 0 { idle } else { idle.saturating_sub(since.elapsed()) });
-        let mut fds = [listener.as_fd(), owner.lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let wait = left.map(|left| PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX));
-        if left.is_some_and(|left| left.is_zero()) || poll(&mut fds, wait).is_ok() && fds[1].any() != Some(false) {
+        let left = idle_timeout
+            .map(|idle| if running > 0 { idle } else { idle.saturating_sub(since.elapsed()) });
+        let mut fds =
+            [listener.as_fd(), owner.lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let wait = left.map(|left| {
+            PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)
+        });
+        if left.is_some_and(|left| left.is_zero())
+            || poll(&mut fds, wait).is_ok() && fds[1].any() != Some(false)
+        {
             owner.stop();
             return Ok(());
         }
@@ -87,18 +100,32 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
             return Ok(());
         }
         Call::Open { version } if version == VERSION => {}
-        _ => return Err(Error::new(ErrorKind::Invalid, format!("the instance was started by sbx {VERSION}"), "stop it and start it again")),
+        _ => {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("the instance was started by sbx {VERSION}"),
+                "stop it and start it again",
+            ));
+        }
     }
     // The link is dropped when the client goes, however it goes, which ends its command.
     let (id, link) = owner.open()?;
     let policy = owner.plan().policy();
-    let mut sent = channel.send(&Reply::Opened { name: policy.name().into(), max_output: policy.limits().max_output }, &[link.as_fd()]);
+    let mut sent = channel.send(
+        &Reply::Opened { name: policy.name().into(), max_output: policy.limits().max_output },
+        &[link.as_fd()],
+    );
     while sent.is_ok() {
-        let reply = match channel.receive() {
-            Ok(Some((Call::Complete { job, terminal }, _))) => Reply::Job(owner.live().complete(job, Some(id), terminal.as_deref().map(Path::new))?),
-            Ok(Some((Call::Conclude(ended), _))) => Reply::Result(owner.live().conclude(&ended, Some(id))?.to_json()),
-            _ => break,
-        };
+        let reply =
+            match channel.receive() {
+                Ok(Some((Call::Complete { job, terminal }, _))) => Reply::Job(
+                    owner.live().complete(job, Some(id), terminal.as_deref().map(Path::new))?,
+                ),
+                Ok(Some((Call::Conclude(ended), _))) => {
+                    Reply::Result(owner.live().conclude(&ended, Some(id))?.to_json())
+                }
+                _ => break,
+            };
         sent = channel.send(&reply, &[]);
     }
     Ok(())
@@ -113,14 +140,21 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn connect(socket: &Path) -> Result<Self, Error> {
         let stream = UnixStream::connect(socket).map_err(|cause| {
-            Error::new(ErrorKind::MissingPath, format!("no instance answers at {socket:?}: {cause}"), "start it first")
+            Error::new(
+                ErrorKind::MissingPath,
+                format!("no instance answers at {socket:?}: {cause}"),
+                "start it first",
+            )
         })?;
         Ok(Self { channel: OwnedFd::from(stream).into(), name: String::new(), max_output: None })
     }
 
     fn call(&self, call: &Call) -> Result<(Reply, Vec<OwnedFd>), Error> {
         let reply = self.channel.send(call, &[]).and_then(|()| self.channel.receive());
-        reply.ok().flatten().ok_or_else(|| Error::new(ErrorKind::Setup, "the instance has ended", "start it again"))
+        reply
+            .ok()
+            .flatten()
+            .ok_or_else(|| Error::new(ErrorKind::Setup, "the instance has ended", "start it again"))
     }
 
     pub(super) fn stop(&self) {
@@ -158,5 +192,11 @@ impl Client {
 
 fn refusal(reply: Reply) -> Error {
     let error = if let Reply::Result(json) = reply { report::from_json(&json).err() } else { None };
-    error.unwrap_or_else(|| Error::new(ErrorKind::Setup, "the instance gave an answer out of turn", "stop it and start it again"))
+    error.unwrap_or_else(|| {
+        Error::new(
+            ErrorKind::Setup,
+            "the instance gave an answer out of turn",
+            "stop it and start it again",
+        )
+    })
 }

@@ -37,7 +37,12 @@ impl Feeder {
             let read = self.file.read(&mut self.pending).unwrap_or(0);
             self.pending.truncate(read);
         }
-        match self.writer.as_mut().filter(|_| !self.pending.is_empty()).map(|writer| writer.write(&self.pending)) {
+        match self
+            .writer
+            .as_mut()
+            .filter(|_| !self.pending.is_empty())
+            .map(|writer| writer.write(&self.pending))
+        {
             Some(Ok(written)) => drop(self.pending.drain(..written)),
             Some(Err(error)) if is_transient(&error) => {}
             _ => self.writer = None,

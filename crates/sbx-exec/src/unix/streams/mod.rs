@@ -78,7 +78,9 @@ impl Endpoint {
             () if kind.is_file() || kind.is_block_device() => Self::Storage(file),
             () if !kind.is_char_device() => Self::Other(file),
             // The host's own node could be given to fchmod.
-            () if std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev()) => Self::Null,
+            () if std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev()) => {
+                Self::Null
+            }
             () if file.is_terminal() => Self::Terminal(file),
             () => Self::Storage(file),
         })
@@ -98,11 +100,16 @@ fn callers_file(index: usize, stream: &Stream) -> io::Result<Option<File>> {
 
 impl Streams {
     /// Gives the streams, and the descriptors to pass to the command.
-    pub(super) fn open(wanted: [Stream; 3], options: Options) -> Result<(Self, Vec<OwnedFd>), Error> {
+    pub(super) fn open(
+        wanted: [Stream; 3],
+        options: Options,
+    ) -> Result<(Self, Vec<OwnedFd>), Error> {
         Self::connect(&wanted, options).map_err(|cause| match cause.kind() {
-            io::ErrorKind::IsADirectory => {
-                Error::new(ErrorKind::Invalid, "a standard stream is a folder, which would lead out of the sandbox", "grant the folder with --read instead")
-            }
+            io::ErrorKind::IsADirectory => Error::new(
+                ErrorKind::Invalid,
+                "a standard stream is a folder, which would lead out of the sandbox",
+                "grant the folder with --read instead",
+            ),
             _ => os_error("connect the standard streams", cause),
         })
     }
@@ -110,9 +117,12 @@ impl Streams {
     fn connect(wanted: &[Stream; 3], options: Options) -> io::Result<(Self, Vec<OwnedFd>)> {
         let [stdin, stdout, stderr] = [0, 1, 2].map(|index| callers_file(index, &wanted[index]));
         let files = [stdin?, stdout?, stderr?];
-        let identity = |file: &Option<File>| file.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()));
+        let identity = |file: &Option<File>| {
+            file.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()))
+        };
         // Two relays to one place would mix up the order, so they share one pipe.
-        let is_merged = (options.observes_stderr || options.relays_files) && identity(&files[1]).is_some_and(|one| Some(one) == identity(&files[2]));
+        let is_merged = (options.observes_stderr || options.relays_files)
+            && identity(&files[1]).is_some_and(|one| Some(one) == identity(&files[2]));
 
         let mut streams = Self { observes_stderr: options.observes_stderr, ..Self::default() };
         let mut passed: Vec<OwnedFd> = Vec::new();
@@ -125,12 +135,20 @@ impl Streams {
                     streams.terminal = Some(file);
                     continue;
                 }
-                (Some(_), _) if index == 2 && is_merged && streams.sinks[0].is_some() => passed[passed.len() - 1].try_clone()?,
+                (Some(_), _) if index == 2 && is_merged && streams.sinks[0].is_some() => {
+                    passed[passed.len() - 1].try_clone()?
+                }
                 (Some(Endpoint::Storage(file)), _) if index == 0 => streams.feed_from(file)?,
-                (Some(Endpoint::Storage(file) | Endpoint::Other(file)), _) if is_observed => streams.sink(index, Some(file), options)?,
-                (Some(Endpoint::Storage(file)), _) if options.relays_files => streams.sink(index, Some(file), options)?,
+                (Some(Endpoint::Storage(file) | Endpoint::Other(file)), _) if is_observed => {
+                    streams.sink(index, Some(file), options)?
+                }
+                (Some(Endpoint::Storage(file)), _) if options.relays_files => {
+                    streams.sink(index, Some(file), options)?
+                }
                 (Some(Endpoint::Storage(file) | Endpoint::Other(file)), _) => file.into(),
-                (Some(Endpoint::Null), _) if is_observed => streams.sink(index, Some(File::create("/dev/null")?), options)?,
+                (Some(Endpoint::Null), _) if is_observed => {
+                    streams.sink(index, Some(File::create("/dev/null")?), options)?
+                }
                 (None, Stream::Piped) => streams.pipe(index)?,
                 (None, Stream::Capture) if index > 0 => streams.sink(index, None, options)?,
                 (Some(Endpoint::Null) | None, _) => continue,
@@ -147,8 +165,14 @@ impl Streams {
         Ok(commands_end)
     }
 
-    fn sink(&mut self, index: usize, onward: Option<File>, options: Options) -> io::Result<OwnedFd> {
-        let limit = if onward.is_some() { denials::SEARCHED_BYTES as u64 } else { options.max_output };
+    fn sink(
+        &mut self,
+        index: usize,
+        onward: Option<File>,
+        options: Options,
+    ) -> io::Result<OwnedFd> {
+        let limit =
+            if onward.is_some() { denials::SEARCHED_BYTES as u64 } else { options.max_output };
         let (sink, commands_end) = Sink::new(Capture::new(limit), onward)?;
         self.sinks[index - 1] = Some(sink);
         Ok(commands_end)
@@ -178,7 +202,10 @@ impl Streams {
 
     pub(super) fn attach_terminal(&mut self, master: OwnedFd) -> Result<(), Error> {
         let on_terminal = self.kinds().map(|kind| kind == spec::Stream::Terminal);
-        let relay = self.terminal.take().map(|outer| Relay::new(outer, master.into(), on_terminal, self.observes_stderr));
+        let relay = self
+            .terminal
+            .take()
+            .map(|outer| Relay::new(outer, master.into(), on_terminal, self.observes_stderr));
         self.relay = relay.transpose().map_err(|cause| os_error("set up the terminal", cause))?;
         Ok(())
     }
@@ -200,7 +227,11 @@ impl Streams {
 
     /// Moves what can be moved. `ready` answers [`watch`](Self::watch), in order.
     pub(super) fn pump(&mut self, ready: &mut impl Iterator<Item = bool>) -> Line {
-        if let Some(feeder) = self.feeder.as_mut().filter(|feeder| feeder.interest().is_some() && ready.next() == Some(true)) {
+        if let Some(feeder) = self
+            .feeder
+            .as_mut()
+            .filter(|feeder| feeder.interest().is_some() && ready.next() == Some(true))
+        {
             feeder.pump();
         }
         for sink in self.sinks.iter_mut().flatten() {
@@ -214,7 +245,10 @@ impl Streams {
     /// Collects the last output. Also gives the pipes that a surviving process may still write to.
     pub(super) fn finish(&mut self) -> (Output, Vec<OwnedFd>) {
         self.feeder = None;
-        let mut output = Output { last_errors: self.relay.take().map(Relay::finish).unwrap_or_default(), ..Output::default() };
+        let mut output = Output {
+            last_errors: self.relay.take().map(Relay::finish).unwrap_or_default(),
+            ..Output::default()
+        };
         let mut unread = Vec::new();
         for (sink, captured) in self.sinks.iter_mut().zip([Some(&mut output.stdout), None]) {
             let Some(sink) = sink.take() else { continue };
@@ -222,7 +256,8 @@ impl Streams {
             let (bytes, truncated, pipe) = sink.finish();
             unread.extend(pipe);
             if captured.is_none() || !is_captured && self.observes_stderr {
-                output.last_errors = bytes[bytes.len().saturating_sub(denials::SEARCHED_BYTES)..].to_vec();
+                output.last_errors =
+                    bytes[bytes.len().saturating_sub(denials::SEARCHED_BYTES)..].to_vec();
             }
             if is_captured {
                 output.truncated |= truncated;
@@ -243,7 +278,9 @@ fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match io::Write::write(&mut to, bytes) {
             Ok(written) => bytes = &bytes[written..],
-            Err(error) if is_transient(&error) => drop(poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)),
+            Err(error) if is_transient(&error) => {
+                drop(poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE))
+            }
             Err(error) => return Err(error),
         }
     }

@@ -45,7 +45,8 @@ impl Sink {
         let bytes = &self.buffer[..read];
         self.kept.push(bytes);
         // Closing the pipe gives the command the same broken pipe that it would have met itself.
-        if read == 0 || self.onward.as_ref().is_some_and(|onward| write_all(onward, bytes).is_err()) {
+        if read == 0 || self.onward.as_ref().is_some_and(|onward| write_all(onward, bytes).is_err())
+        {
             self.pipe = None;
         } else if read == self.buffer.len() {
             self.buffer.resize(64 << 10, 0);
@@ -55,7 +56,11 @@ impl Sink {
 
     /// Reads what is waiting now. Gives what was kept, whether that is not all, and the pipe.
     pub(super) fn finish(mut self) -> (Vec<u8>, bool, Option<OwnedFd>) {
-        let mut waiting = self.pipe.as_ref().and_then(|pipe| sbx_launch::unix::unread_bytes(pipe).ok()).unwrap_or(0);
+        let mut waiting = self
+            .pipe
+            .as_ref()
+            .and_then(|pipe| sbx_launch::unix::unread_bytes(pipe).ok())
+            .unwrap_or(0);
         while waiting > 0 {
             waiting = match self.pump() {
                 0 => 0,

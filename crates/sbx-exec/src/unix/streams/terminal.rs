@@ -10,7 +10,10 @@ use std::time::Duration;
 
 use nix::fcntl::{F_GETFL, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, cfmakeraw, tcgetattr, tcsetattr};
+use nix::sys::termios::{
+    LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, cfmakeraw, tcgetattr,
+    tcsetattr,
+};
 use nix::unistd::{getpgrp, tcgetpgrp, ttyname};
 use sbx_launch::unix::copy_window_size;
 
@@ -53,7 +56,12 @@ pub(super) struct Relay {
 
 impl Relay {
     /// `on_terminal` says which of the three streams are.
-    pub(super) fn new(mut outer: File, inner: File, on_terminal: [bool; 3], observes: bool) -> io::Result<Self> {
+    pub(super) fn new(
+        mut outer: File,
+        inner: File,
+        on_terminal: [bool; 3],
+        observes: bool,
+    ) -> io::Result<Self> {
         if fcntl(&outer, F_GETFL)? & OFlag::O_ACCMODE.bits() != OFlag::O_RDWR.bits() {
             let mut options = File::options();
             options.read(true).write(true).custom_flags(OFlag::O_NOCTTY.bits());
@@ -95,7 +103,9 @@ impl Relay {
     }
 
     fn choose_keyboard(&mut self) {
-        let has = |terminal: &File, flags| tcgetattr(terminal).is_ok_and(|settings| settings.local_flags.contains(flags));
+        let has = |terminal: &File, flags| {
+            tcgetattr(terminal).is_ok_and(|settings| settings.local_flags.contains(flags))
+        };
         let keyboard = if self.is_hung_up || !self.is_foreground() {
             Keyboard::Ignored
         } else if self.is_exclusive || !has(&self.inner, LocalFlags::ICANON | LocalFlags::ECHO) {
@@ -107,7 +117,9 @@ impl Relay {
         };
         if keyboard != Keyboard::Raw {
             self.restore();
-        } else if self.saved.is_none() && let Ok(settings) = tcgetattr(&self.outer) {
+        } else if self.saved.is_none()
+            && let Ok(settings) = tcgetattr(&self.outer)
+        {
             let mut raw = settings.clone();
             cfmakeraw(&mut raw);
             if !self.is_exclusive {
@@ -146,7 +158,8 @@ impl Relay {
     }
 
     pub(super) fn pump(&mut self, ready: &mut impl Iterator<Item = bool>) -> Line {
-        let (has_output, has_keys) = (ready.next() == Some(true), self.wants_keys() && ready.next() == Some(true));
+        let (has_output, has_keys) =
+            (ready.next() == Some(true), self.wants_keys() && ready.next() == Some(true));
         let was_hung_up = self.is_hung_up;
         // Before a prompt shows, so that a password is never echoed.
         if !self.is_exclusive || self.keyboard != Keyboard::Raw {
@@ -162,7 +175,9 @@ impl Relay {
         if has_keys {
             self.read_keys();
         }
-        if !self.typed.is_empty() && let Ok(written) = self.inner.write(&self.typed) {
+        if !self.typed.is_empty()
+            && let Ok(written) = self.inner.write(&self.typed)
+        {
             self.typed.drain(..written);
         }
         if self.is_hung_up && !was_hung_up { Line::HungUp } else { Line::Open }
@@ -172,7 +187,11 @@ impl Relay {
     fn show(&mut self) -> Option<usize> {
         let mut buffer = [0; 8192];
         let read = self.inner.read(&mut buffer).ok().filter(|read| *read > 0)?;
-        let repeated = buffer[..read].iter().zip(&self.echoed).take_while(|(shown, typed)| shown == typed).count();
+        let repeated = buffer[..read]
+            .iter()
+            .zip(&self.echoed)
+            .take_while(|(shown, typed)| shown == typed)
+            .count();
         self.echoed.drain(..if repeated < read { self.echoed.len() } else { repeated });
         let bytes = &buffer[repeated..read];
         self.observed.iter_mut().for_each(|observed| observed.push(bytes));
@@ -186,12 +205,15 @@ impl Relay {
             Err(error) if is_transient(&error) => {}
             Ok(0) if self.keyboard == Keyboard::Lines && tcgetattr(&self.outer).is_ok() => {
                 let settings = tcgetattr(&self.inner).ok();
-                self.typed.extend(settings.map(|settings| settings.control_chars[SpecialCharacterIndices::VEOF as usize]));
+                self.typed.extend(settings.map(|settings| {
+                    settings.control_chars[SpecialCharacterIndices::VEOF as usize]
+                }));
             }
             Ok(0) | Err(_) => (self.is_hung_up, self.keyboard) = (true, Keyboard::Ignored),
             Ok(read) => {
                 self.typed.extend(&buffer[..read]);
-                self.echoed.extend(buffer[..read].iter().filter(|_| self.keyboard == Keyboard::Lines));
+                self.echoed
+                    .extend(buffer[..read].iter().filter(|_| self.keyboard == Keyboard::Lines));
             }
         }
     }

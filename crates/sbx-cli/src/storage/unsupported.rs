@@ -1,0 +1,1 @@
+//! Stored state, on systems that have none.
