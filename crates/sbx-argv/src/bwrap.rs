@@ -19,6 +19,8 @@ pub struct Options {
     /// Whether the command is sbx's init, which ends the sandbox with its owner, mounts the plan's
     /// layers beforehand, fills copied caches, and places the guards that are left out here.
     pub for_init: bool,
+    /// Whether to leave init every guard that it can place, however few there are.
+    pub defer_guards: bool,
 }
 
 /// The options for bubblewrap. `--`, the command and its arguments come after them.
@@ -34,8 +36,8 @@ pub fn render(plan: &Plan, options: &Options) -> Result<Argv, Error> {
         operation!(argv, "--bind", root, "/");
     }
     let mounts = plan.mounts();
-    let defers_guards =
-        options.for_init && mounts.iter().filter(|mount| mount.guard).count() > MAX_GUARDS;
+    let defers_guards = options.for_init
+        && (options.defer_guards || mounts.iter().filter(|mount| mount.guard).count() > MAX_GUARDS);
     let mut sealed = Vec::new();
     for (index, mount) in mounts.iter().enumerate() {
         let mut inner =

@@ -49,11 +49,13 @@ impl Sandbox {
                     Some((Instant::now(), prepared))
             }
             // Another engine may do, which the first command will show.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::EngineUnavailable | ErrorKind::Unenforceable
-                ) => {}
+            Err(error) if error.kind() == ErrorKind::Unenforceable => {}
+            Err(error) if error.kind() == ErrorKind::EngineUnavailable => {
+                let refusal = sandbox.plan(sandbox.first_engine()).err();
+                refusal
+                    .filter(|error| error.kind() != ErrorKind::Unenforceable)
+                    .map_or(Ok(()), Err)?;
+            }
             Err(error) => return Err(error),
         }
         Ok(sandbox)

@@ -14,7 +14,7 @@ use super::{failures, network};
 use crate::{IS_OWN_HELPER, Sandbox, os_error, selection};
 
 /// How often a set-up is tried that the user's own saves keep racing with.
-const MAX_ATTEMPTS: usize = 20;
+const MAX_ATTEMPTS: usize = 8;
 
 /// How a sandbox will be used.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,10 +125,12 @@ fn recover(
 ) -> Result<Prepared, Error> {
     let suspects =
         if failures::is_overlay(failure) { prepared.suspect_caches() } else { Vec::new() };
-    if attempt < MAX_ATTEMPTS
-        && (!suspects.is_empty() || failures::is_race(failure, &prepared.plan))
-    {
-        return prepared.revise(sandbox, |features| features.unlayerable.extend(suspects));
+    let is_race = suspects.is_empty() && failures::is_race(failure, &prepared.plan);
+    if attempt < MAX_ATTEMPTS && (is_race || !suspects.is_empty()) {
+        let mut revised =
+            prepared.revise(sandbox, |features| features.unlayerable.extend(suspects))?;
+        revised.is_contested = is_race;
+        return Ok(revised);
     }
     Err(failures::of_setup(failure, &prepared.plan, &sandbox.caller))
 }

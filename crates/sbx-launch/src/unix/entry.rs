@@ -128,6 +128,8 @@ pub(super) fn launch(
     single: SingleThreaded,
 ) -> Result<()> {
     if let Isolation::None = setup.isolation {
+        // Now, since `detach` would close it under its owner.
+        drop(diagnostics);
         detach(&[channel.as_fd()])?;
         return inside::run_on_host(setup, channel, single);
     }

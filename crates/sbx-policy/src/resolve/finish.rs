@@ -85,6 +85,7 @@ impl Resolver<'_> {
         let Some(beneath) = rebase(&mount.guest, &around.guest, outer) else { return Ok(()) };
         mount.on_host = true;
         mount.guard = match own {
+            _ if matches!(mount.kind, MountKind::Socket { .. }) => false,
             Some((source, access)) => source == beneath && access < outer_access,
             None => matches!(mount.kind, MountKind::Pin { .. }),
         };

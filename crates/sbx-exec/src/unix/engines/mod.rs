@@ -22,6 +22,8 @@ pub(crate) struct Prepared {
     pub(super) plan: Plan,
     pub(super) notices: Vec<String>,
     tool: Tool,
+    /// Whether an earlier attempt met the user replacing a guarded file.
+    pub(super) is_contested: bool,
 }
 
 /// The program behind an engine.
@@ -136,7 +138,7 @@ impl Prepared {
     fn accept(survey: &Survey<'_>, plan: Plan, tool: Tool) -> Result<Self, Error> {
         let mut notices = plan.accept()?;
         notices.extend(survey.notices());
-        Ok(Self { plan, notices, tool })
+        Ok(Self { plan, notices, tool, is_contested: false })
     }
 
     /// Plans again, knowing more of the host.
@@ -164,7 +166,7 @@ impl Prepared {
     ) -> Result<Blueprint, Error> {
         let plan = &self.plan;
         match (plan.engine(), &self.tool) {
-            (_, Tool::Bwrap(bwrap)) => namespaces::bwrap(plan, sandbox, bwrap),
+            (_, Tool::Bwrap(bwrap)) => namespaces::bwrap(plan, sandbox, bwrap, self.is_contested),
             (Engine::Native, _) => namespaces::native(plan, sandbox),
             _ => on_host::blueprint(plan, sandbox, proxy),
         }

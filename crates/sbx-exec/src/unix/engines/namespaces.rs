@@ -38,12 +38,16 @@ pub(super) fn native(plan: &Plan, sandbox: &Sandbox) -> Result<Blueprint, Error>
     Ok(blueprint(plan, sandbox, Isolation::Namespaces(namespaces)))
 }
 
+/// Init places a guard far sooner after looking at it, so a contested file is left to init.
 pub(super) fn bwrap(
     plan: &Plan,
     sandbox: &Sandbox,
     bwrap: &sbx_detect::Bwrap,
+    is_contested: bool,
 ) -> Result<Blueprint, Error> {
-    let argv = sbx_argv::bwrap::render(plan, &bwrap_options(bwrap.bind_fd))?;
+    let mut options = bwrap_options(bwrap.bind_fd);
+    options.defer_guards = is_contested;
+    let argv = sbx_argv::bwrap::render(plan, &options)?;
     let args = argv.args().map(|arg| match arg {
         Arg::Text(text) => Ok(BwrapArg::Text(text.clone())),
         Arg::Data(bytes) => Ok(BwrapArg::Data(bytes.clone())),

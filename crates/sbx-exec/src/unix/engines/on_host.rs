@@ -47,6 +47,7 @@ pub(super) fn blueprint(
                         "GIT_CONFIG_SYSTEM",
                         private.home().join(".gitconfig"),
                     );
+                    variables::set(variables, "XDG_CONFIG_HOME", private.home().join(".config"));
                 }
             }
             None => {

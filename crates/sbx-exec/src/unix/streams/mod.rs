@@ -279,7 +279,7 @@ fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
         match io::Write::write(&mut to, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(error) if is_transient(&error) => {
-                drop(poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE))
+                let _ = poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
             }
             Err(error) => return Err(error),
         }
