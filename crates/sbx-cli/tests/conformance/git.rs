@@ -1,0 +1,106 @@
+//! Committing from inside, in every kind of work tree.
+
+use sbx_testkit::has_programs;
+
+use crate::case::Need::{HostTools, Kept, Mounts};
+use crate::case::{AWAIT_GO, Case, Need, conform};
+
+const COMMIT: &str = "echo $RANDOM > new && git add -A && git commit -qm second && git log -1 --format='%an <%ae> %s'";
+const COMMITTED: &str = "Test User <test@example.com> second";
+
+fn in_repository(needs: &[Need], test: impl Fn(&Case)) {
+    if has_programs(&["git"]) {
+        conform(needs, |case| {
+            case.init_git();
+            test(case);
+        });
+    }
+}
+
+fn add_submodule(case: &Case) {
+    case.host("git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library libs/one; git commit -qm module").ok();
+}
+
+#[test]
+fn a_commit_works_from_the_top_and_from_a_subfolder() {
+    in_repository(&[], |case| {
+        case.dir("home/project/sub");
+        assert_eq!(case.run(&[], COMMIT).ok(), COMMITTED);
+        assert_eq!(case.run_in("home/project/sub", &[], COMMIT).ok(), COMMITTED);
+        assert_eq!(case.host("git status --porcelain; git rev-list --count HEAD").ok(), "3");
+    });
+}
+
+#[test]
+fn a_commit_works_in_a_linked_worktree_and_in_a_submodule() {
+    in_repository(&[HostTools], |case| {
+        add_submodule(case);
+        case.host("git worktree add -q ../linked").ok();
+        for dir in ["home/linked", "home/project/libs/one"] {
+            assert_eq!(case.run_in(dir, &[], COMMIT).ok(), COMMITTED);
+            assert_eq!(case.run_in(dir, &["--workdir", "/workspace"], COMMIT).ok(), COMMITTED);
+        }
+        assert_eq!(case.run(&[], &format!("cd libs/one && {COMMIT}")).ok(), COMMITTED);
+    });
+}
+
+#[test]
+fn hooks_and_pointers_of_worktrees_and_submodules_are_protected() {
+    in_repository(&[Kept("protected_paths"), HostTools], |case| {
+        add_submodule(case);
+        case.host("git worktree add -q ../linked; git config core.hooksPath tools/hooks; mkdir -p tools/hooks").ok();
+        let shared = case.text("home/project/.git");
+        let guarded = [
+            ("home/linked", format!(".git {shared}/config {shared}/hooks/x {shared}/worktrees/linked/commondir")),
+            ("home/project/libs/one", format!(".git {shared}/modules/libs/one/config")),
+            ("home/project", "libs/one/.git .git/modules/libs/one/hooks/x .git/worktrees/linked/commondir tools/hooks/x".into()),
+        ];
+        for (dir, paths) in guarded {
+            let script = format!(
+                "for path in {paths} plain; do touch $path 2>/dev/null && echo $path; done"
+            );
+            assert_eq!(case.run_in(dir, &[], &script).ok(), "plain");
+        }
+        case.run(&[], "git worktree prune; true").ok();
+        case.host("git -C ../linked status").ok();
+    });
+}
+
+#[test]
+fn status_is_the_same_inside_outside_and_during_the_run() {
+    in_repository(&[HostTools], |case| {
+        case.file("home/.config/git/ignore", "*.swp\nstarted\ngo\n");
+        case.host("echo more >> README; touch untracked a.swp").ok();
+        let status = "git status --porcelain";
+        let before = case.host(status).ok();
+        let running = case.start(case.line(&[]), &format!("{status}; touch started; {AWAIT_GO}"));
+        assert_eq!(case.host(&format!("{status}; touch go")).ok(), before);
+        assert_eq!(running.finish().ok(), before);
+        assert_eq!(case.host(status).ok(), " M README\n?? untracked");
+    });
+}
+
+#[test]
+fn the_identity_follows_includes_and_leaves_credentials_behind() {
+    in_repository(&[Kept("file_read"), HostTools], |case| {
+        case.file(
+            "home/.work",
+            "[user]\nemail = work@example.com\n[http]\nextraHeader = Authorization: dummy-secret\n",
+        );
+        case.host("git config --global 'includeIf.gitdir:~/project/.path' .work").ok();
+        assert!(case.host("git config --list").ok().contains("dummy-secret"));
+        assert_eq!(case.run(&[], "git config user.email").ok(), "work@example.com");
+        assert!(!case.run(&[], "git config --list").ok().contains("dummy-secret"));
+    });
+}
+
+#[test]
+fn a_pointer_is_followed_only_if_its_target_points_back() {
+    in_repository(&[Mounts], |case| {
+        case.host("git worktree add -q ../linked; mkdir ../forged ../forged2; cp ../linked/.git ../forged; echo \"gitdir: $PWD/.git\" > ../forged2/.git").ok();
+        let probe = format!("cat {}", case.text("home/project/.git/HEAD"));
+        case.run_in("home/forged", &[], &probe).fails();
+        case.run_in("home/forged2", &[], &probe).fails();
+        case.run_in("home/linked", &[], &probe).ok();
+    });
+}

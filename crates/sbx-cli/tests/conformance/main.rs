@@ -1,0 +1,20 @@
+//! The conformance suite. Each test names the guarantees that it rests on, and runs on every engine
+//! whose own report claims them as enforced, as an ordinary user and as root. Each "cannot" has a
+//! control that shows the same probe succeeding where it is allowed.
+#![cfg(unix)]
+
+mod case;
+mod files;
+mod git;
+mod guards;
+mod isolation;
+mod lifecycle;
+mod paths;
+#[cfg(target_os = "linux")]
+mod streams;
+#[cfg(target_os = "linux")]
+mod syscalls;
+mod terminal;
+mod tools;
+#[cfg(target_os = "linux")]
+mod views;
