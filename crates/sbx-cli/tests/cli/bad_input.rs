@@ -1,0 +1,105 @@
+//! Bad input gets status 125 and one message with cause and remedy, before anything runs.
+
+use sbx_testkit::{Run, Who, has_programs, scene};
+
+#[test]
+fn each_mistake_is_named_with_its_remedy() {
+    let scene = scene!(Who::User);
+    scene.file("home/project/file", "");
+    let mistakes: &[(&[&str], &[&str])] = &[
+        (&["--raed", "x"], &["--raed", "--read"]),
+        (&["--read", "missing"], &["missing", "does not exist", "create it"]),
+        (&["--read", ""], &["--read"]),
+        (&["-C", "file"], &["not a folder", "-C"]),
+        (&["--timeout", "soon"], &["soon", "30s"]),
+        (&["--timeout", "-1"], &["-1", "30s"]),
+        (&["--tmp-size", "big"], &["big", "512m"]),
+        (&["--cpus", "0"], &["CPU", "1.5"]),
+        (&["-e", "=value"], &["variable name"]),
+        (&["--pass-env", "A=dummy-secret"], &["-e NAME=VALUE"]),
+        (&["--secret", "TOKEN=dummy-secret"], &["env:"]),
+        (&["--bind", "file"], &["HOST:GUEST"]),
+        (&["--bind", "file:/usr/no-such-file"], &["/usr/no-such-file", "create"]),
+        (&["--bind", "file:/a", "--bind", ".:/a"], &["two different paths"]),
+        (&["--workdir", "relative"], &["absolute"]),
+        (&["--hide-glob", "a[b"], &["a[b", "--hide"]),
+        (&["--hide", "."], &["hidden"]),
+        (&["--engine", "chroot"], &["chroot", "native"]),
+        (&["--engine", "seatbelt"], &["macOS", "auto"]),
+        (&["--waive", "all"], &["file_read"]),
+        (&["--net", "on"], &["off or host"]),
+        (&["--device", "file"], &["not a device"]),
+        (&["--socket", "file"], &["not a socket"]),
+        (&["--ssh-agent"], &["SSH_AUTH_SOCK", "ssh-agent"]),
+        (&["--write", "/"], &["whole host", "grant only"]),
+        (&["--report", "no/such/report"], &["no/such/report"]),
+    ];
+    for (flags, words) in mistakes {
+        let ran =
+            scene.sbx(&["run"]).args(*flags).args(["--", "touch", "ran"]).run().refuses(words);
+        assert!(
+            ran.stderr.lines().count() == 1 && !ran.stderr.contains("dummy-secret"),
+            "{ran:#?}"
+        );
+        let result = scene
+            .sbx(&["run", "--json"])
+            .args(*flags)
+            .args(["--", "touch", "ran"])
+            .run()
+            .exits(125)
+            .json();
+        assert!(result["status"] == "error" && result["error"]["hint"] != "", "{result}");
+    }
+    scene.sbx(&["run"]).run().refuses(&["PROGRAM"]);
+    scene.sbx(&["run", "true"]).current_dir(scene.home()).run().refuses(&["home directory", "-C"]);
+    assert!(!scene.project().join("ran").exists());
+}
+
+#[test]
+fn an_ordinary_run_says_nothing_and_leaves_the_programs_flags_alone() {
+    let scene = scene!(Who::User);
+    let ran = scene
+        .sbx(&["run", "--timeout", "1s", "--timeout", "1m", "echo", "--json", "-c", "--", "x"])
+        .run();
+    assert_eq!((ran.stderr.clone(), ran.ok()), (String::new(), "--json -c -- x".into()));
+    assert_eq!(scene.host("cd ~; find . $TMPDIR -mindepth 1").ok(), "./project");
+}
+
+#[test]
+fn a_repository_in_home_is_never_the_project() {
+    let scene = scene!(Who::User);
+    scene.file("home/.git/HEAD", "");
+    assert_eq!(
+        scene.sbx(&["explain", "--json"]).run().json()["project"],
+        scene.text("home/project")
+    );
+}
+
+#[test]
+fn a_bwrap_is_only_given_the_flags_that_it_has() {
+    if !has_programs(&["bwrap"]) {
+        return;
+    }
+    let scene = scene!(Who::User);
+    scene.file("home/.npm/entry", "warm");
+    scene.file("home/project/.envrc", "");
+    // As version 0.6: it lists none of the later flags, and refuses them.
+    let stand_in = r#"#!/bin/sh
+        later='overlay|bind-fd|--size|--argv0|--disable-userns'
+        if [ "$1" = --help ]; then /usr/bin/bwrap --help | grep -Ev -- "$later"; exit; fi
+        if grep -Eqa -- "$later" /proc/self/fd/$2; then echo 'bwrap: Unknown option' >&2; exit 1; fi
+        exec /usr/bin/bwrap "$@""#;
+    scene.script("old/bwrap", stand_in);
+    let run = |flags: &[&str]| {
+        let mut sbx = scene.sbx(&["run", "--engine", "bwrap"]);
+        sbx.env("PATH", format!("{}:/usr/bin:/bin", scene.text("old")))
+            .args(flags)
+            .args(["-c", "cat ~/.npm/entry; ! touch .envrc"])
+            .run()
+    };
+    assert_eq!(run(&[]).ok(), "warm");
+    run(&["--tmp-size", "1m"]).refuses(&["--size", "--waive tmp_size"]);
+
+    scene.script("old/bwrap", "#!/bin/sh\n[ \"$1\" = --version ] && echo bubblewrap 0.9.0 && exit\necho 'bwrap: the real cause' >&2; exit 1");
+    run(&[]).refuses(&["the real cause"]);
+}

@@ -1,0 +1,44 @@
+//! `sbx explain` shows what a run does.
+
+use sbx_testkit::{Run, Who, scene};
+
+#[test]
+fn every_format_works_and_none_shows_a_value() {
+    let scene = scene!(Who::User);
+    scene.file("home/project/.env", "");
+    for format in ["text", "json", "bwrap", "sbpl"] {
+        let text = scene
+            .sbx(&["explain", "--format", format, "--hide", ".env", "-e", "TOKEN=dummy-secret"])
+            .run()
+            .ok();
+        assert!(
+            text.contains(".env") && text.contains("file_read") && !text.contains("dummy-secret"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn every_mount_inside_is_in_the_plan() {
+    let scene = scene!(Who::User);
+    scene.file("home/project/.git/config", "");
+    scene.dir("home/.npm");
+    let plan = scene.sbx(&["explain", "--json"]).run().json();
+    let mounts = plan["mounts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|mount| mount["kind"] != "link" && mount["kind"] != "file");
+    let planned: Vec<_> = mounts.map(|mount| mount["path"].as_str().unwrap()).collect();
+
+    let table = scene.sbx(&["run", "--", "cut", "-d", " ", "-f2", "/proc/self/mounts"]).run().ok();
+    // Folders such as /usr bring along what the host has mounted in them.
+    let is_nested = |point: &&str| {
+        ["/dev/", "/usr/", "/opt/", "/nix/"].iter().any(|folder| point.starts_with(folder))
+            && *point != "/dev/shm"
+    };
+    assert_eq!(
+        table.lines().skip(1).filter(|point| !is_nested(point)).collect::<Vec<_>>(),
+        planned
+    );
+}

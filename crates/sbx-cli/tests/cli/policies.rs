@@ -1,0 +1,106 @@
+//! Each policy in `fixtures/policies`, planned for a made-up host so that it is the same everywhere.
+
+use std::path::{Path, PathBuf};
+
+use sbx_argv::bwrap;
+use sbx_config::Sources;
+use sbx_policy::{CacheUse, Engine, Entry, Features, Host, MemoryFs, Plan, User};
+use sbx_seatbelt_profile::{Profile, Runtime};
+
+const PROJECT: &str = "/home/dev/app";
+
+fn made_up_fs() -> MemoryFs {
+    let dirs = "/usr/bin /usr/lib /opt /etc/ssl/certs /etc/ssl/private /etc/alternatives /srv/data /srv/out /srv/cache \
+        /home/dev/.ssh /home/dev/.config/sbx /home/dev/.rustup /home/dev/.cargo/bin /home/dev/.cargo/registry /home/dev/.npm \
+        /home/dev/app/.git/hooks /home/dev/app/build /home/dev/app/keys/public /home/dev/app/src/generated";
+    let files = "/etc/shadow /etc/ld.so.cache /usr/share/zoneinfo/UTC /home/dev/.cargo/credentials.toml /home/dev/app/.git/config \
+        /home/dev/app/.env /home/dev/app/.envrc /home/dev/app/src/tls.pem";
+    let links =
+        [("/bin", "usr/bin"), ("/lib", "usr/lib"), ("/etc/localtime", "/usr/share/zoneinfo/UTC")];
+    let entries = (dirs.split_whitespace().map(|path| (path, Entry::Dir)))
+        .chain(files.split_whitespace().map(|path| (path, Entry::File)))
+        .chain(links.map(|(path, target)| (path, Entry::Symlink(target.into()))))
+        .chain([("/dev/kvm", Entry::Device), ("/run/user/1000/agent", Entry::Socket)]);
+    entries.fold(MemoryFs::default(), |fs, (path, entry)| fs.with(path, entry))
+}
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
+}
+
+fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
+    let fs = made_up_fs();
+    let host = Host::new(&fs, User::new(1000, 1000, "dev", "/home/dev"), PROJECT)
+        .state_dir("/home/dev/.config/sbx")
+        .ssh_agent("/run/user/1000/agent")
+        .toolchain("/home/dev/.rustup")
+        .toolchain("/home/dev/.cargo/bin")
+        .cache("/home/dev/.cargo/registry", CacheUse::ReadsOffline)
+        .cache("/home/dev/.npm", CacheUse::AlwaysWrites)
+        .file("/home/dev/.gitconfig", "[user]\nname = Test User\n")
+        .git_guarded("/home/dev/app/.git/hooks")
+        .git_guarded("/home/dev/app/.git/config");
+    let config = Sources::new(PROJECT)
+        .stored("policy", std::fs::read_to_string(file).unwrap())
+        .load()
+        .unwrap();
+    let policy = config.select(None).unwrap().builder().unwrap().build().unwrap();
+    policy.plan(&host, engine, features).unwrap()
+}
+
+fn assert_snapshot(name: &str, plan: &Plan, rendered: &dyn std::fmt::Display) {
+    let notices: String = plan
+        .accept()
+        .unwrap_or_else(|error| vec![format!("refused: {error}")])
+        .iter()
+        .map(|notice| format!("notice: {notice}\n"))
+        .collect();
+    let text = format!("{rendered}\n{}{notices}", plan.enforcement());
+    assert!(!text.contains("dummy-secret"), "{text}");
+    insta::with_settings!({ snapshot_path => fixtures().join("snapshots"), prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
+}
+
+fn for_each_policy(check: impl Fn(&str, &Path)) {
+    let files: Vec<_> = std::fs::read_dir(fixtures().join("policies"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    assert!(!files.is_empty());
+    files.iter().for_each(|file| check(file.file_stem().unwrap().to_str().unwrap(), file));
+}
+
+fn bwrap_argv(plan: &Plan, bind_fd: bool) -> sbx_argv::Argv {
+    let mut options = bwrap::Options::default();
+    (options.for_init, options.bind_fd) = (true, bind_fd);
+    bwrap::render(plan, &options).unwrap()
+}
+
+#[test]
+fn bwrap_command_lines() {
+    for_each_policy(|name, file| {
+        let plan = plan(file, Engine::Bwrap, &Features::default());
+        assert_snapshot(&format!("{name}.bwrap"), &plan, &bwrap_argv(&plan, true));
+    });
+}
+
+#[test]
+fn an_old_bwrap_on_an_old_kernel() {
+    let mut features = Features::default();
+    (features.overlays, features.sized_tmpfs, features.landlock_abi) = (false, false, 1);
+    let plan = plan(&fixtures().join("policies/default.toml"), Engine::Bwrap, &features);
+    assert_snapshot("default.old-bwrap", &plan, &bwrap_argv(&plan, false));
+}
+
+#[test]
+fn seatbelt_profiles() {
+    for_each_policy(|name, file| {
+        let plan = plan(file, Engine::Seatbelt, &Features::default());
+        let mut runtime = Runtime::new("/private/tmp/run/home", "/private/tmp/run/tmp");
+        if !plan.policy().egress().is_empty() {
+            runtime = runtime.proxy_port("49152".parse().unwrap());
+        }
+        assert_snapshot(&format!("{name}.sbpl"), &plan, &Profile::new(&plan, &runtime).unwrap());
+    });
+}
