@@ -22,3 +22,26 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }
+
+/// Builds one program in release mode, and gives its path.
+#[cfg(target_os = "linux")]
+pub(crate) fn build_release(selection: &[&str]) -> Result<std::path::PathBuf> {
+    build(cargo().args(["build", "--release"]).args(selection))
+}
+
+/// Runs a `cargo build` of one program, and gives its path.
+#[cfg(target_os = "linux")]
+pub(crate) fn build(cargo: &mut Command) -> Result<std::path::PathBuf> {
+    let output = cargo
+        .args(["--locked", "--message-format=json-render-diagnostics"])
+        .stderr(std::process::Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "the build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .flatten();
+    messages
+        .filter_map(|message| message["executable"].as_str().map(Into::into))
+        .last()
+        .context("cargo built no program")
+}

@@ -1,0 +1,100 @@
+//! `cargo xtask bench`: every speed target, as a ratio within one run.
+
+mod agents;
+mod containers;
+mod load;
+mod network;
+mod rig;
+mod startup;
+mod workspaces;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use rig::Rig;
+
+use crate::{scratch, workspace};
+
+#[derive(clap::Args)]
+pub(crate) struct Bench {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// How often each start-up is timed
+    #[arg(long, default_value_t = 400)]
+    rounds: usize,
+    /// The scratch folder, once this runs as an ordinary user
+    #[arg(long, hide = true)]
+    rig: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    Startup,
+    Load,
+    Workspaces,
+    Network,
+    Agents,
+    /// Needs DOCKER_HOST, and a local image's name in SBX_BENCH_IMAGE
+    Docker,
+    /// One half of `startup`, in a namespace that allows no other
+    #[value(hide = true)]
+    Fallback,
+    /// The client that `network` runs inside a sandbox
+    #[value(hide = true)]
+    Client,
+}
+
+impl Bench {
+    pub(crate) fn run(self) -> Result<()> {
+        let all = [
+            Part::Startup,
+            Part::Load,
+            Part::Workspaces,
+            Part::Network,
+            Part::Agents,
+            Part::Docker,
+        ];
+        let parts = if self.parts.is_empty() { &all } else { self.parts.as_slice() };
+        let Some(dir) = self.rig else { return prepare(parts.contains(&Part::Agents)) };
+        let rig = Rig::new(dir, self.rounds);
+        parts.iter().try_for_each(|part| match part {
+            Part::Startup => startup::measure(&rig),
+            Part::Load => load::measure(&rig),
+            Part::Workspaces => workspaces::measure(&rig),
+            Part::Network => network::measure(&rig),
+            Part::Agents => agents::measure(&rig),
+            Part::Docker => containers::measure(&rig),
+            Part::Fallback => startup::measure_fallback(&rig),
+            Part::Client => network::be_client(),
+        })
+    }
+}
+
+/// Builds, and starts this task again as an ordinary user.
+fn prepare(needs_library: bool) -> Result<()> {
+    let mut programs =
+        vec![workspace::build_release(&["--package", "sbx-cli"])?, std::env::current_exe()?];
+    if needs_library {
+        programs.push(workspace::build_release(&[
+            "--package",
+            "sbx-exec",
+            "--example",
+            "instance",
+        ])?);
+    }
+    let scratch = scratch::Scratch::new(&programs)?;
+    println!("| What | Median | Result | Target |\n|---|---|---|---|");
+    let mut again = Command::new(scratch.path().join("bin/xtask"));
+    again
+        .args(std::env::args_os().skip(1))
+        .arg("--rig")
+        .arg(scratch.path())
+        .current_dir(scratch.path());
+    if let Some(id) = scratch::ordinary_id() {
+        again.uid(id).gid(id);
+    }
+    workspace::run(&mut again)
+}

@@ -1,0 +1,44 @@
+//! A scratch folder in which an ordinary user can run what was built.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+/// The user to become when started by root, whom the kernel treats differently.
+pub(crate) fn ordinary_id() -> Option<u32> {
+    nix::unistd::geteuid().is_root().then_some(61234)
+}
+
+pub(crate) struct Scratch(PathBuf);
+
+impl Scratch {
+    /// A folder on disk, with copies of `programs` in `bin`.
+    pub(crate) fn new(programs: &[PathBuf]) -> Result<Self> {
+        let scratch = Self(tempfile::Builder::new().prefix("sbx-x").tempdir_in("/var/tmp")?.keep());
+        fs::set_permissions(&scratch.0, fs::Permissions::from_mode(0o755))?;
+        chown(&scratch.0, ordinary_id(), ordinary_id())?;
+        fs::create_dir(scratch.0.join("bin"))?;
+        for program in programs {
+            fs::copy(
+                program,
+                scratch.0.join("bin").join(program.file_name().context("a program has a name")?),
+            )?;
+        }
+        Ok(scratch)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // An overlay leaves a folder of mode 000.
+        let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.0).status();
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}

@@ -1,0 +1,130 @@
+//! Rules about the source tree itself.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
+
+/// Each crate, and the crates of this workspace that it may use. No arrow leads back up.
+const LAYERS: &[(&str, &[&str])] = &[
+    ("sbx-policy", &[]),
+    ("sbx-env-filter", &[]),
+    ("sbx-detect", &[]),
+    ("sbx-rootfs", &[]),
+    ("sbx-launch", &[]),
+    ("sbx-argv", &["sbx-policy"]),
+    ("sbx-seatbelt-profile", &["sbx-policy"]),
+    ("sbx-proxy", &["sbx-policy"]),
+    ("sbx-cgroup", &["sbx-policy"]),
+    ("sbx-changes", &["sbx-policy"]),
+    ("sbx-config", &["sbx-policy", "sbx-env-filter"]),
+    ("sbx-workspace", &["sbx-policy", "sbx-rootfs"]),
+    (
+        "sbx-exec",
+        &[
+            "sbx-policy",
+            "sbx-env-filter",
+            "sbx-detect",
+            "sbx-launch",
+            "sbx-argv",
+            "sbx-seatbelt-profile",
+            "sbx-proxy",
+            "sbx-cgroup",
+        ],
+    ),
+    ("sbx-testkit", &[]),
+    ("xtask", &[]),
+];
+
+const PURE: &[&str] = &["sbx-policy", "sbx-env-filter", "sbx-argv", "sbx-seatbelt-profile"];
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn metadata() -> Metadata {
+    MetadataCommand::new().current_dir(root()).no_deps().exec().unwrap()
+}
+
+fn rust_files(dir: &Path) -> Vec<(PathBuf, String)> {
+    let paths = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.flat_map(|path| match path.extension() {
+        _ if path.is_dir() => rust_files(&path),
+        Some(extension) if extension == "rs" => {
+            vec![(path.clone(), std::fs::read_to_string(path).unwrap())]
+        }
+        _ => Vec::new(),
+    });
+    files.collect()
+}
+
+#[test]
+fn dependencies_only_point_down() {
+    // The program may use every library.
+    for package in metadata().packages.iter().filter(|package| package.name != "sbx-cli") {
+        let (_, allowed) = LAYERS
+            .iter()
+            .find(|(name, _)| package.name == *name)
+            .unwrap_or_else(|| panic!("{} has no layer", package.name));
+        let used = package.dependencies.iter().filter(|dependency| {
+            dependency.path.is_some() && dependency.kind != DependencyKind::Development
+        });
+        let extra: BTreeSet<_> = used
+            .map(|dependency| dependency.name.as_str())
+            .filter(|name| !allowed.contains(name))
+            .collect();
+        assert!(extra.is_empty(), "{} must not use {extra:?}", package.name);
+    }
+}
+
+#[test]
+fn the_pure_crates_touch_no_host() {
+    for package in
+        metadata().packages.iter().filter(|package| PURE.contains(&package.name.as_str()))
+    {
+        let heavy = package.dependencies.iter().find(|dependency| {
+            ["nix", "libc", "ureq", "tokio"].contains(&dependency.name.as_str())
+        });
+        assert!(heavy.is_none(), "{} uses {heavy:?}", package.name);
+        for (path, text) in
+            rust_files(&root().join("crates").join(package.name.as_str()).join("src"))
+        {
+            let impure = [
+                "std::fs",
+                "std::env",
+                "std::process",
+                "TcpStream",
+                "target_os",
+                ".exists()",
+                ".canonicalize()",
+            ];
+            assert_eq!(impure.iter().find(|word| text.contains(*word)), None, "{path:?}");
+        }
+    }
+}
+
+#[test]
+fn only_sbx_launch_may_be_unsafe() {
+    for (path, text) in rust_files(&root().join("crates")) {
+        assert!(
+            !text.contains("unsafe_code") || path.starts_with(root().join("crates/sbx-launch")),
+            "{path:?}"
+        );
+    }
+    for package in metadata().packages {
+        let manifest = std::fs::read_to_string(&package.manifest_path).unwrap();
+        assert!(
+            manifest.contains("[lints]\nworkspace = true"),
+            "{} does not take the workspace's lints",
+            package.name
+        );
+    }
+}
+
+#[test]
+fn the_architecture_page_names_every_crate() {
+    let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    for package in metadata().packages {
+        assert!(page.contains(&format!("| `{}` |", package.name)), "{}", package.name);
+    }
+}
