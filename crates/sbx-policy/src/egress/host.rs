@@ -9,8 +9,8 @@ use crate::Error;
 
 /// A DNS name in lower-case ASCII, without a trailing dot, that no resolver reads as an address.
 ///
-/// An international name is accepted in the `xn--` form that clients send. Its Unicode form is
-/// refused, because libraries disagree on how to convert it and look-alikes defeat review.
+/// An international name is accepted in the `xn--` form that clients send. Only rules, pins and a
+/// parsed [`Target`], which people write, take its Unicode form.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct HostName(String);
 
@@ -204,7 +204,8 @@ impl FromStr for Target {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse_or(text, Port::HTTPS)
+        let (host, port) = split_port(text)?;
+        Ok(Self::new(super::international::to_ascii(host)?.parse()?, port.unwrap_or(Port::HTTPS)))
     }
 }
 

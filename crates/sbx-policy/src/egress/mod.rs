@@ -15,6 +15,7 @@
 mod address;
 mod decision;
 mod host;
+mod international;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -87,6 +88,11 @@ impl Egress {
     /// The ports of the sandbox that the host may reach.
     pub fn published(&self) -> &[Publish] {
         &self.published
+    }
+
+    /// Whether any way in or out is opened. `--deny-host` and `--add-host` open none.
+    pub fn opens_a_way(&self) -> bool {
+        !(self.allowed.is_empty() && self.host_ports.is_empty() && self.published.is_empty())
     }
 
     /// Whether all five lists are empty.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use super::host::{Host, HostName, Port, parse_ip, split_port};
+use super::international::to_ascii;
 use crate::Error;
 
 pub(super) const DEFAULT_PORTS: [Port; 2] = [Port::HTTP, Port::HTTPS];
@@ -25,8 +26,8 @@ impl Pattern {
             ));
         }
         match parent {
-            Some(parent) => parent.parse().map(Self::Below),
-            None => text.parse().map(Self::Exact),
+            Some(parent) => to_ascii(parent)?.parse().map(Self::Below),
+            None => to_ascii(text)?.parse().map(Self::Exact),
         }
     }
 
@@ -168,7 +169,7 @@ impl FromStr for Pin {
                 "write NAME:IP, such as db.example.com:10.0.0.5",
             )
         })?;
-        Ok(Self { name: name.parse()?, address })
+        Ok(Self { name: to_ascii(name)?.parse()?, address })
     }
 }
 

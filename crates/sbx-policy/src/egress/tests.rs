@@ -42,6 +42,28 @@ fn a_host_has_one_spelling() {
 }
 
 #[test]
+fn a_plain_international_name_becomes_what_clients_send() {
+    // The right-hand sides are from Python's `idna` codec.
+    for (text, shown) in [
+        ("bücher.example", "xn--bcher-kva.example"),
+        ("пример.рф", "xn--e1afmkfd.xn--p1ai"),
+        ("例え.テスト", "xn--r8jz45g.xn--zckzah"),
+        ("παράδειγμα.δοκιμή", "xn--hxajbheg2az3al.xn--jxalpdlp"),
+        ("한국어.test", "xn--3e0bk47br7k.test"),
+        ("łódź-2.test", "xn--d-2-fna80b2k.test"),
+        ("他们为什么不说中文.test", "xn--ihqwcrb4cv8a8dqg056pqjye.test"),
+        ("*.Bücher.example:22", "*.xn--bcher-kva.example:22"),
+    ] {
+        assert_eq!(text.parse::<AllowRule>().unwrap().to_string(), shown);
+    }
+    let long = "힣".repeat(100_000);
+    let doubtful = ["\u{430}pple.test", "bu\u{308}cher.test", "Über.test", "ａ.test", "ü。test"];
+    for text in doubtful.into_iter().chain(["ü\u{200d}.test", "-ü.test", "ü\0.test", &long]) {
+        assert!(text.parse::<AllowRule>().is_err(), "{text:?}");
+    }
+}
+
+#[test]
 fn malformed_rules_are_refused() {
     let long = format!("{}.test", "a".repeat(64));
     let names = ["", ".", "a..b", "a.test..", "a\0.test", "a b", "-a.test", "u@a.test", &long];
@@ -59,7 +81,7 @@ fn malformed_rules_are_refused() {
 fn common_mistakes_name_their_remedy() {
     let error = |text: &str| text.parse::<AllowRule>().unwrap_err().to_string();
     assert!(error("localhost:3000").contains("--host-port 3000"));
-    assert!(error("bücher.example").contains("xn--"));
+    assert!(error("straße.example").contains("xn--"));
     let url = error("https://user:hunter2@a.test/x");
     assert!(url.contains("no scheme") && !url.contains("hunter2"));
 }

@@ -49,7 +49,7 @@ pub(crate) fn request(stream: &[u8]) -> Parsed<Request> {
         return Err(Fault::Malformed);
     };
     let (target, path) = match method {
-        "CONNECT" => (uri.parse().ok(), "/".to_owned()),
+        "CONNECT" => (Target::parse_or(uri, Port::HTTPS).ok(), "/".to_owned()),
         _ => split_uri(uri)?,
     };
     let headers = head.headers.iter().map(|h| (h.name.to_owned(), h.value.to_vec())).collect();
