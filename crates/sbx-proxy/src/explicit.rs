@@ -55,7 +55,10 @@ impl fmt::Debug for Endpoint {
 
 pub(crate) fn open(egress: &Egress) -> Result<(Vec<Listener>, Endpoint), Error> {
     let mut listeners = Vec::new();
-    // The sandbox shares the host's loopback, so a port published as itself needs no help.
+    // The sandbox shares the host's loopback, so a port published as itself only has to be free.
+    for &mapping in egress.published().iter().filter(|m| m.host_port() == m.port()) {
+        publish::open(mapping, wire::host_socket, &mut Vec::new())?;
+    }
     let moved = || egress.published().iter().filter(|m| m.host_port() != m.port());
     for &mapping in moved() {
         if egress.published().iter().any(|other| other.port() == mapping.host_port()) {

@@ -80,7 +80,8 @@ pub(crate) fn open(egress: &Egress, inside: Inside) -> Result<Opened, Error> {
     };
     forward_loopback().map_err(cannot_set_up)?;
     // With only ports to forward, names and other addresses fail as they do with no network.
-    if egress.allowed().is_empty() {
+    // Whoever pins a name expects to reach it, and must hear that it has to be allowed too.
+    if egress.allowed().is_empty() && egress.pins().is_empty() {
         return Ok((listeners, None));
     }
     let (trap, dns) = Trap::set(inside, &names, &remote, &mut listeners).map_err(cannot_set_up)?;
