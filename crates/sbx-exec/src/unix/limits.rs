@@ -2,7 +2,7 @@
 
 use sbx_launch::unix::Link;
 use sbx_launch::unix::spec::Rlimits;
-use sbx_policy::{Engine, Error, Guarantee, Policy, Rating};
+use sbx_policy::{Engine, Error, Features, Guarantee, Policy, Rating};
 
 use crate::Usage;
 use crate::host::Caller;
@@ -29,6 +29,22 @@ fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
     all.into_iter()
         .filter(move |(_, is_set)| *is_set && !engine.is_oci())
         .map(|(guarantee, _)| guarantee)
+}
+
+/// The cgroup's files belong to the user, so only the engine keeps the command from them.
+fn way_out_of_cgroup(policy: &Policy, engine: Engine) -> Option<&'static str> {
+    match engine {
+        Engine::Container | Engine::CleanEnv | Engine::Userns => {
+            Some("the command can move itself out of its cgroup")
+        }
+        _ if policy.allows_nested() => {
+            Some("with --allow-nested the command can mount its cgroup and raise the limit")
+        }
+        Engine::Landlock if sbx_launch::landlock_abi() < Features::LANDLOCK_UNIX_PATHS => {
+            Some("before Landlock ABI 9 the command can have systemd start a process outside it")
+        }
+        _ => None,
+    }
 }
 
 impl Limits {
@@ -80,12 +96,11 @@ impl Limits {
         let limits = policy.limits();
         let has_own_users = matches!(engine, Engine::Native | Engine::Bwrap | Engine::Userns);
         let rating = match (by_cgroup, guarantee) {
-            (Ok(_), _)
-                if matches!(engine, Engine::Container | Engine::CleanEnv | Engine::Userns) =>
-            {
-                Rating::partial("the command can move itself out of its cgroup")
-            }
-            (Ok(rating), _) => rating,
+            (Ok(rating), _) => match (way_out_of_cgroup(policy, engine), rating.gap()) {
+                (Some(way), Some(gap)) => Rating::partial(format!("{gap}, and {way}")),
+                (Some(way), None) => Rating::partial(way),
+                (None, _) => rating,
+            },
             // A limit on address space would crash Node and Java, which reserve far more than they use.
             (Err(why), Guarantee::Memory) if cfg!(target_os = "linux") => {
                 self.rlimits.data = limits.memory;
