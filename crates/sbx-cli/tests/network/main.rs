@@ -1,0 +1,11 @@
+//! The network flags and the resource limits, through the `sbx` program.
+#![cfg(target_os = "linux")]
+
+mod cgroups;
+mod clients;
+mod denials;
+mod landlock;
+mod limits;
+mod ports;
+mod upstream;
+mod world;
