@@ -1,0 +1,118 @@
+//! Launching each engine.
+
+use std::path::Path;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use sbx_exec::{Engine, Error, ErrorKind, Outcome, Policy, Sandbox};
+use sbx_policy::EngineChoice;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::daemon;
+use crate::output;
+
+/// Long enough for WSL to boot.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Serialize)]
+pub(super) struct Finding {
+    pub(super) name: &'static str,
+    pub(super) usable: bool,
+    /// What a container engine's daemon calls itself.
+    pub(super) server_version: Option<String>,
+    /// How the default sandbox is enforced, where one was launched.
+    pub(super) enforcement: Option<Value>,
+    pub(super) error: Option<Problem>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Problem {
+    pub(super) message: String,
+    pub(super) hint: String,
+    /// The cause and remedy in full.
+    pub(super) details: Option<String>,
+}
+
+enum Proof {
+    Launched(Box<Outcome>),
+    Answered(String),
+}
+
+/// Each engine of this operating system, and the one that `auto` picks.
+pub(super) fn try_all(project: &Path) -> (Vec<Finding>, Option<&'static str>) {
+    let deadline = Instant::now() + PATIENCE;
+    let engines = Engine::ALL.iter().copied().filter(|engine| is_for_this_system(*engine));
+    let started: Vec<_> = engines.map(|engine| (engine, start(project, engine.into()))).collect();
+    let auto = start(project, EngineChoice::Auto);
+    let findings =
+        started.iter().map(|(engine, trial)| finding(*engine, wait(trial, deadline))).collect();
+    match wait(&auto, deadline) {
+        Ok(Proof::Launched(outcome)) => (findings, Some(outcome.engine().as_str())),
+        _ => (findings, None),
+    }
+}
+
+fn is_for_this_system(engine: Engine) -> bool {
+    match engine {
+        Engine::Seatbelt => cfg!(target_os = "macos"),
+        Engine::Wsl | Engine::JobObject => cfg!(windows),
+        Engine::Docker | Engine::Podman => cfg!(unix),
+        Engine::CleanEnv => true,
+        _ => cfg!(target_os = "linux"),
+    }
+}
+
+/// On a thread, so that an engine that hangs hides nothing about the others.
+fn start(project: &Path, choice: EngineChoice) -> Receiver<Result<Proof, Error>> {
+    let (sender, receiver) = channel();
+    let project = project.to_owned();
+    // If it cannot start, the closed channel says so.
+    let _ = std::thread::Builder::new().spawn(move || {
+        sender.send(match choice {
+            EngineChoice::Named(engine) if engine.is_oci() => {
+                daemon::ask(engine, &project).map(Proof::Answered)
+            }
+            _ => launch(&project, choice).map(|outcome| Proof::Launched(Box::new(outcome))),
+        })
+    });
+    receiver
+}
+
+fn wait(trial: &Receiver<Result<Proof, Error>>, deadline: Instant) -> Result<Proof, Error> {
+    trial.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_else(|_| {
+        let message = format!("it gave no result within {} s", PATIENCE.as_secs());
+        Err(Error::new(ErrorKind::Setup, message, "check this host's load and process limit"))
+    })
+}
+
+fn launch(project: &Path, choice: EngineChoice) -> Result<Outcome, Error> {
+    let policy = Policy::builder(project).engines([choice]).build()?;
+    let outcome = Sandbox::new(policy)?.script("exit 0").output()?;
+    if outcome.success() {
+        return Ok(outcome);
+    }
+    let said = String::from_utf8_lossy(outcome.stderr());
+    let message = format!("an empty script ended with {}: {}", outcome.exit_code(), said.trim());
+    Err(Error::new(ErrorKind::Setup, message, "check that bash or sh works on this host"))
+}
+
+fn finding(engine: Engine, result: Result<Proof, Error>) -> Finding {
+    let (name, usable) = (engine.as_str(), result.is_ok());
+    let mut found = Finding { name, usable, server_version: None, enforcement: None, error: None };
+    match result {
+        Ok(Proof::Launched(outcome)) => {
+            found.enforcement = Some(output::enforcement_json(outcome.enforcement()));
+        }
+        Ok(Proof::Answered(version)) => found.server_version = Some(version),
+        Err(error) => {
+            let preamble = format!("the {engine} engine cannot start here: ");
+            found.error = Some(Problem {
+                message: error.message().trim_start_matches(&preamble).into(),
+                hint: error.hint().into(),
+                details: error.details().map(Into::into),
+            });
+        }
+    }
+    found
+}

@@ -1,0 +1,86 @@
+//! `sbx doctor`: what this host is, which engines start on it, and what to do about the others.
+
+mod daemon;
+mod engines;
+mod host;
+mod text;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use sbx_exec::{Error, ErrorKind};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Commands {
+    /// Try each engine on this host, and say why one cannot start and what to do about it
+    Doctor {
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Serialize)]
+struct Findings {
+    version: u32,
+    host: host::Host,
+    engines: Vec<engines::Finding>,
+    /// The engine that `auto` picks.
+    auto: Option<&'static str>,
+}
+
+impl Commands {
+    /// Reads no configuration, so that a broken file cannot be in the way.
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        let Self::Doctor { json } = self;
+        if let Some(path) = Context::current().ok().as_ref().and_then(path_without_project) {
+            return run_again(json, path);
+        }
+        let scratch = scratch_project().map_err(|cause| {
+            let message = format!("cannot make a scratch project: {cause}");
+            Error::new(ErrorKind::Setup, message, "set TMPDIR to a folder that you can write")
+        })?;
+        let (engines, auto) = engines::try_all(scratch.path());
+        let findings = Findings { version: 1, host: host::survey(scratch.path()), engines, auto };
+        output::print(match json {
+            true => format!("{}\n", serde_json::json!(findings)),
+            false => text::render(&findings),
+        })?;
+        Ok(i32::from(auto.is_none()))
+    }
+}
+
+/// It holds a file that a run protects, so that the report shows which engines cannot.
+fn scratch_project() -> std::io::Result<tempfile::TempDir> {
+    let project = tempfile::Builder::new().prefix("sbx-doctor-").tempdir()?;
+    std::fs::write(project.path().join("sbx.toml"), "")?;
+    Ok(project)
+}
+
+/// `PATH` without its folders in the user's project, if it has any. A sandbox may have written a
+/// `bwrap` or `docker` there, and a run in the scratch project would not know to pass it over.
+fn path_without_project(context: &Context) -> Option<OsString> {
+    let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let project = real(&context.project(None));
+    let (inside, outside): (Vec<_>, Vec<_>) = (context.env.search_path())
+        .partition(|dir| dir.starts_with(&project) || real(dir).starts_with(&project));
+    let is_project = project.parent().is_some()
+        && !real(&context.user.home).starts_with(&project)
+        && !["/usr", "/bin"].iter().any(|system| project.starts_with(system));
+    std::env::join_paths(outside).ok().filter(|_| is_project && !inside.is_empty())
+}
+
+fn run_again(json: bool, path: OsString) -> Result<i32, Error> {
+    let status = std::env::current_exe().and_then(|sbx| {
+        Command::new(sbx).arg("doctor").args(json.then_some("--json")).env("PATH", path).status()
+    });
+    status.map(|status| status.code().unwrap_or(125)).map_err(|cause| {
+        let message = format!("cannot start sbx again: {cause}");
+        Error::new(ErrorKind::Setup, message, "run `sbx doctor` from your home directory")
+    })
+}
