@@ -71,6 +71,15 @@ fn node_and_java_start_in_512_mib() {
 }
 
 #[test]
+fn without_a_cgroup_java_sizes_its_heap_by_the_limit() {
+    without_cgroups(&["java"], |subtree, engine| {
+        let args = ["--memory=512m", "--env=JAVA_TOOL_OPTIONS=-XX:+PrintCommandLineFlags"];
+        let flags = subtree.run(engine, &args).args(["java", "-version"]).run().ok();
+        assert!(flags.contains("-XX:InitialHeapSize=8388608 "), "{flags}");
+    });
+}
+
+#[test]
 fn the_process_count_is_exact() {
     let count = |subtree: &Subtree, engine: &str| {
         subtree.run(engine, &["--json", "--pids=10", "python3", "-c", COUNT_FORKS]).run()

@@ -6,6 +6,7 @@ use sbx_policy::{Engine, Error, Features, Guarantee, Policy, Rating};
 
 use crate::Usage;
 use crate::host::Caller;
+use crate::variables::Variables;
 
 /// The limits of one sandbox. Dropping them removes its cgroup.
 #[derive(Default)]
@@ -82,6 +83,15 @@ impl Limits {
             limits.settle(guarantee, rated, policy, engine, caller);
         }
         limits.weak
+    }
+
+    /// Java's first heap is a 64th of the host's memory, which `RLIMIT_DATA` counts even untouched.
+    pub(super) fn tell_runtimes(&self, variables: &mut Variables) {
+        if let Some(bytes) = self.rlimits.data {
+            let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+            let own = std::mem::replace(options, format!("-XX:MaxRAM={bytes} ").into());
+            options.push(own);
+        }
     }
 
     /// Records the cgroup's rating or, given the reason why there is none, falls back.
