@@ -115,6 +115,7 @@ pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
         }
     }
     tools.extend(IN_HOME.iter().map(|(name, tool)| tool(home.join(name))));
+    tools.extend(crate::python::venv_module(home));
     for dir in env.search_path() {
         let prefix =
             dir.parent().filter(|prefix| dir.ends_with("bin") && !home.starts_with(prefix));

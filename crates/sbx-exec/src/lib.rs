@@ -6,6 +6,7 @@ mod command;
 mod denials;
 mod host;
 mod outcome;
+mod python;
 mod render;
 mod report;
 mod sandbox;

@@ -85,7 +85,8 @@ fn refusal(mut reasons: Vec<(Engine, Error)>) -> Error {
             error.kind(),
             format!("the {engine} engine cannot start here: {}", error.message()),
             error.hint(),
-        ),
+        )
+        .with_details(error.details()),
         [_] => reasons.remove(0).1,
         [.., (_, last)] => {
             let lines = |part: fn(&Error) -> &str| {

@@ -64,6 +64,9 @@ pub(crate) fn for_plan(
             variables.insert(name, value);
         }
     }
+    if plan.engine().has_own_mounts() {
+        crate::python::extend_path(&mut variables, plan, &plan.user().home);
+    }
     variables
 }
 

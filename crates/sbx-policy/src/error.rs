@@ -45,12 +45,24 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     hint: String,
+    details: Option<Box<str>>,
 }
 
 impl Error {
     /// An error whose `message` names the cause and whose `hint` names the remedy.
     pub fn new(kind: ErrorKind, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: hint.into() }
+        Self { kind, message: message.into(), hint: hint.into(), details: None }
+    }
+
+    /// Adds the cause and the remedy in full, for where there is room for several lines.
+    #[must_use]
+    pub fn with_details(self, details: Option<&str>) -> Self {
+        Self { details: details.map(Into::into), ..self }
+    }
+
+    /// The cause and the remedy in full, if there is more to say than `Display` does.
+    pub fn details(&self) -> Option<&str> {
+        self.details.as_deref()
     }
 
     pub(crate) fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {

@@ -132,7 +132,7 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
     refuse_if(
         policy.network() == Network::Host && !policy.egress.is_empty(),
         "the host's network cannot be combined with an allow-list or forwarded ports",
-        "use either --net host or --allow-host, --host-port and --publish",
+        "drop either --net host, which is never filtered, or --allow-host, --deny-host, --add-host, --host-port and --publish",
     )?;
     refuse_if(
         policy.cow.is_some() && policy.read_only.is_some(),

@@ -1,6 +1,7 @@
 //! The subcommands. Each gives its exit status, or an error that `main` prints.
 
 mod completions;
+mod doctor;
 mod explain;
 pub(crate) mod run;
 
@@ -19,6 +20,8 @@ pub(crate) enum Command {
     Shell(run::Shell),
     /// Print what a run would do and how well it is enforced, and run nothing
     Explain(explain::Explain),
+    #[command(flatten)]
+    Doctor(doctor::Commands),
     /// Print a script that completes sbx's flags in a shell
     Completions(completions::Completions),
 }
@@ -40,6 +43,7 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Shell(command) => command.execute(),
             Self::Explain(command) => command.execute(),
+            Self::Doctor(command) => command.execute(),
             Self::Completions(command) => command.execute(),
         }
     }

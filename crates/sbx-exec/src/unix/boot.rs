@@ -78,7 +78,7 @@ fn boot_engine(
             prepared.revise(sandbox, |features| features.weak_limits.clone_from(&limits.weak))?;
     }
     let has_egress = !sandbox.policy.egress().is_empty();
-    let explicit = (has_egress && !engine.has_own_mounts())
+    let explicit = (sandbox.policy.egress().opens_a_way() && !engine.has_own_mounts())
         .then(|| network::start_explicit(sandbox))
         .transpose()?;
     let (mut proxy, endpoint) = explicit.unzip();
@@ -87,6 +87,7 @@ fn boot_engine(
     let (link, blueprint) = loop {
         let mut blueprint = prepared.blueprint(sandbox, endpoint.as_ref())?;
         blueprint.setup.rlimits = limits.rlimits;
+        limits.tell_runtimes(&mut blueprint.variables);
         attempt += 1;
         match set_up(&blueprint, &prepared.plan, spawner) {
             Ok(link) => break (link, blueprint),
@@ -94,7 +95,7 @@ fn boot_engine(
         }
     };
     limits.join(&link)?;
-    if has_egress && proxy.is_none() {
+    if has_egress && matches!(engine, Engine::Native | Engine::Bwrap) {
         proxy = Some(network::start_transparent(sandbox, &link)?);
     }
     blueprint.wrapper.bring_up(purpose == Purpose::Instance)?;

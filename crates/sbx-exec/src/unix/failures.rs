@@ -101,6 +101,7 @@ fn diagnose(failure: host::Failure<'_>, caller: &Caller) -> Error {
     let sbx = std::env::current_exe().unwrap_or_default();
     let diagnosis = host::diagnose(Path::new("/"), &caller.env, failure, &sbx);
     Error::new(ErrorKind::EngineUnavailable, diagnosis.message(), diagnosis.hint())
+        .with_details(Some(diagnosis.details()))
 }
 
 /// The error for a command that did not start, or whose supervision broke.

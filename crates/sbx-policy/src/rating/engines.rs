@@ -79,11 +79,11 @@ impl Subject<'_> {
         if let Some(hidden) = self.hidden_guard() {
             self.partial(FileRead, format!("{:?} stays readable", hidden.guest));
         }
-        if !self.policy.egress.is_empty() {
+        if self.policy.egress.opens_a_way() {
             if abi < Features::LANDLOCK_TCP {
                 self.none(Network, "TCP cannot be restricted before Landlock ABI 4");
             } else {
-                self.partial(Network, "clients must use the proxy variables, and the allowed port numbers are open on every address");
+                self.partial(Network, "clients must use the proxy variables, the proxy's and each --host-port's port number is open on every address, and a server inside can be reached from other machines");
             }
         }
         if abi < Features::LANDLOCK_UNIX_PATHS {

@@ -33,6 +33,7 @@ const ETC: &[&str] = &[
     "alternatives",
     "ld.so.cache",
     // Runtimes
+    "debian_version",
     "fonts",
     "java",
     "maven/logging",

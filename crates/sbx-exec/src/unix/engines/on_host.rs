@@ -34,7 +34,7 @@ pub(super) fn blueprint(
         (is_confined || engine == Engine::Container).then(|| PrivateDir::new(plan, caller));
     setup.private_dir = private.as_ref().map(|private| private.spec(plan));
 
-    let variables = variables::for_plan(plan, caller, |variables: &mut Variables| {
+    let mut variables = variables::for_plan(plan, caller, |variables: &mut Variables| {
         match &private {
             Some(private) if is_confined && !plan.policy().is_lenient() => {
                 private.redirect(variables, plan, caller)
@@ -64,6 +64,10 @@ pub(super) fn blueprint(
                 .map(|(name, value)| (name.into(), value.into())),
         );
     });
+
+    if let Some(private) = &private {
+        crate::python::extend_path(&mut variables, plan, &private.home());
+    }
 
     match (engine, private) {
         (Engine::Landlock, Some(private)) => {

@@ -121,6 +121,15 @@ fn denials(syscalls: Syscalls) -> Result<BTreeMap<c_long, Vec<SeccompRule>>, Bac
     let typing = [libc::TIOCSTI, libc::TIOCLINUX].map(|request| when(&[(1, Eq, request as i32)]));
     denied.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
     denied.insert(libc::SYS_socket, socket_denials(syscalls.sockets)?);
+    if matches!(syscalls.sockets, Sockets::UnixAndTcp) {
+        // TCP Fast Open connects without `connect`, and most kernels do not ask Landlock about it.
+        for (call, flags) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            let fast_open = (flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN);
+            denied.insert(call, vec![when(&[fast_open])?]);
+        }
+    }
     if !syscalls.allow_nested {
         let new_user = when(&[(0, MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)])?;
         denied.extend(
