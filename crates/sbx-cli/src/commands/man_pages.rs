@@ -1,0 +1,18 @@
+//! `sbx man-pages`, which only the release archive's build has.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use sbx_exec::{Error, ErrorKind};
+
+#[derive(clap::Args)]
+pub(crate) struct ManPages {
+    dir: PathBuf,
+}
+
+impl ManPages {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        let written = std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(super::Command::command(), &self.dir));
+        written.map(|()| 0).map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot write to {:?}: {cause}", self.dir), "name another folder"))
+    }
+}

@@ -1,0 +1,6 @@
+//! A git pointer or configuration file.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    sbx_detect::git::fuzz::parse(bytes);
+});

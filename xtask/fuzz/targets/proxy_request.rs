@@ -1,0 +1,8 @@
+//! A request to the HTTP and SOCKS5 proxy.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    sbx_proxy::fuzzing::socks_message(bytes);
+    sbx_proxy::fuzzing::http_request(bytes);
+    sbx_proxy::fuzzing::chunked_body(bytes);
+});

@@ -1,0 +1,69 @@
+//! The runs themselves, and whether each gave a status that it could have.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use sbx_testkit::{Background, Scene};
+
+use super::Soak;
+
+const KINDS: &[&str] = &[
+    "run",
+    "run --engine bwrap",
+    "run --engine landlock",
+    "run -w layered",
+    "run -w layered --engine bwrap",
+    "run -w plain",
+    "exec soak",
+    "run --cow",
+    "run --cow --engine bwrap",
+    "run --allow-host example.com",
+    "run --allow-host example.com --engine bwrap",
+    "run --memory 256m",
+];
+
+/// SplitMix64, which turns a counter into something that looks random.
+fn scramble(number: u64) -> u64 {
+    let mut mixed = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ (mixed >> 31)
+}
+
+pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()> {
+    let (next, began) = (AtomicUsize::new(0), Instant::now());
+    let work = || {
+        let numbers = std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < options.runs));
+        numbers.filter_map(|number| run_one(scenes, marker, (options.seed << 32) + number as u64).err()).collect::<Vec<_>>()
+    };
+    let wrong: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..options.at_once).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|_| vec![anyhow::anyhow!("a run never ended")])).collect()
+    });
+    wrong.iter().take(20).for_each(|error| eprintln!("{error}"));
+    println!("{} runs, {} at a time, in {:.0?}: {} wrong", options.runs, options.at_once, began.elapsed(), wrong.len());
+    ensure!(wrong.is_empty(), "some runs gave a wrong result");
+    Ok(())
+}
+
+fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
+    let pick = |aspect: u64, count: usize| (scramble(number * 8 + aspect) % count as u64) as usize;
+    let (scene, kind, code) = (&scenes[pick(0, scenes.len())], KINDS[pick(1, KINDS.len())], pick(2, 100) as i32);
+    // In an instance, a process in the background is meant to stay.
+    let orphan = if kind.starts_with("exec") { String::new() } else { format!("sleep {marker} >/dev/null 2>&1 &") };
+    let script = format!(": {marker}; {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}", pick(3, 20), pick(4, 5));
+    let mut running = Background::start(scene.sbx(&kind.split(' ').collect::<Vec<_>>()).args(["--", "sh", "-c", &script]));
+
+    let signal = [None, None, Some(("SIGTERM", 15)), Some(("SIGKILL", 9))][pick(5, 4)];
+    if let Some((name, _)) = signal {
+        // From microseconds to a second, since a crowd stretches every stage of a run.
+        std::thread::sleep(Duration::from_micros(pick(6, 1000) as u64 * [1, 10, 100, 1000][pick(7, 4)]));
+        running.signal(name);
+    }
+    let ran = running.finish();
+    let is_complete = ran.code == code && ran.stdout == "done\n";
+    let is_signalled = signal.is_some_and(|(_, number)| [-number, 128 + number].contains(&ran.code));
+    ensure!(is_complete || is_signalled, "`sbx {kind}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}", scene.who);
+    Ok(())
+}

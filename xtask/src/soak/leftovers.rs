@@ -1,0 +1,44 @@
+//! What must not be there after the last run.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use sbx_testkit::{Run, Scene, processes_with};
+
+pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
+    let began = Instant::now();
+    let survivors = || [processes_with(marker), processes_in(scene)].concat();
+    while !survivors().is_empty() && began.elapsed() < Duration::from_secs(20) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    ensure!(survivors().is_empty(), "processes are left: {:?}", survivors());
+
+    // A cgroup whose owner was killed is for the next limited run to collect.
+    let uses = ["run --memory 256m -- true", "run -w layered -- sleep 0", "run -w plain -- true", "workspace list", "image list", "diff", "apply"];
+    for args in uses {
+        scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
+    }
+    let list = |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
+    let mut searches = vec![
+        ("mounts", r#"grep -F "$0" /proc/self/mounts"#),
+        ("sockets", r#"find "$0" -type s"#),
+        ("temporary files", r#"find "$0"tmp -mindepth 1; find "$0" -name '.tmp*' -o -name '.sbx-*'"#),
+    ];
+    if scene.who == *sbx_testkit::Who::all().last().unwrap_or(&scene.who) {
+        searches.push(("cgroups", "find /sys/fs/cgroup -name 'sbx-run-*'"));
+    }
+    for (what, script) in searches {
+        let found = list(script);
+        ensure!(found.is_empty(), "{what} are left:\n{found}");
+    }
+    Ok(())
+}
+
+/// The processes that run the scene's sbx or stand in its folders, as a stranded bwrap would.
+fn processes_in(scene: &Scene) -> Vec<i32> {
+    let pids = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let leads_there = |pid: i32, link| PathBuf::from(format!("/proc/{pid}/{link}")).read_link().is_ok_and(|path| path.starts_with(scene.path("")));
+    pids.filter(|&pid| leads_there(pid, "exe") || leads_there(pid, "cwd")).collect()
+}

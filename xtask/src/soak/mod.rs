@@ -1,0 +1,63 @@
+//! `cargo xtask soak`: many runs at once, killed at random, and nothing left afterwards.
+
+mod crowd;
+mod leftovers;
+mod starved;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use sbx_testkit::{Run, Scene, Who};
+
+use crate::workspace;
+
+#[derive(clap::Args)]
+pub(crate) struct Soak {
+    /// How many runs there are in all
+    #[arg(long, default_value_t = 10_000)]
+    runs: usize,
+    /// How many of them run at a time
+    #[arg(long, default_value_t = 200)]
+    at_once: usize,
+    /// Decides which runs are killed, and when
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The program to soak [default: a release build]
+    #[arg(long)]
+    sbx: Option<PathBuf>,
+}
+
+impl Soak {
+    pub(crate) fn run(self) -> Result<()> {
+        let built = match &self.sbx {
+            Some(path) => path.canonicalize()?,
+            None => workspace::build_release(&["--package", "sbx-cli"])?,
+        };
+        let scenes: Vec<_> = Who::all().iter().map(|&who| prepare(&built, who)).collect::<Result<_>>()?;
+        let marker = sbx_testkit::marker();
+        let soaked = crowd::soak(&scenes, &marker, &self);
+        for scene in &scenes {
+            scene.sbx(&["stop", "soak"]).run();
+        }
+        soaked?;
+        scenes.iter().try_for_each(|scene| leftovers::check(scene, &marker))?;
+        println!("nothing was left behind, and every record opens");
+        starved::check(&Scene::new(&built, Who::User))
+    }
+}
+
+/// A scene with an image, two workspaces and an instance.
+fn prepare(built: &std::path::Path, who: Who) -> Result<Scene> {
+    // A copy of its own tells this scene's processes from any others.
+    let folder = Scene::new(built, who);
+    let copy = folder.path("bin/own-sbx");
+    std::fs::copy(built, &copy)?;
+    let scene = folder.with_sbx(copy);
+    scene.init_git();
+    scene.file("home/.npm/entry", "warm");
+    scene.host(&format!("mkdir ~/root; cd ~/root; {}", crate::scratch::COPY_SHELL)).ok();
+    for args in ["image build tiny --tier 0 --from ../root", "workspace create layered --image tiny", "workspace create plain", "start soak"] {
+        scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
+    }
+    Ok(scene)
+}
