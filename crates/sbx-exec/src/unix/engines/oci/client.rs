@@ -1,0 +1,194 @@
+//! The `docker` or `podman` program on the host, and whether its engine answers.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use sbx_launch::unix::spec::Cleanup;
+use sbx_policy::{Engine, Error, ErrorKind};
+
+use super::digest;
+use crate::host::{Caller, Survey};
+use crate::unix::engines::unavailable;
+
+const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
+
+/// How many of a client's last lines an error repeats.
+const QUOTED_LINES: usize = 12;
+
+#[derive(Clone)]
+pub(in crate::unix::engines) struct Client {
+    pub(super) engine: Engine,
+    pub(super) program: PathBuf,
+    /// The caller's variables. The sandbox's are never among them.
+    pub(super) env: Vec<(OsString, OsString)>,
+    /// A `docker-compose` program, for a client without that plug-in.
+    pub(super) standalone_compose: Option<PathBuf>,
+    pub(super) branch: Option<String>,
+    is_root: bool,
+}
+
+impl Client {
+    pub(in crate::unix::engines) fn find(
+        engine: Engine,
+        caller: &Caller,
+        survey: &Survey<'_>,
+    ) -> Result<Self, Error> {
+        let program = survey.trusted_program(caller, engine.as_str()).ok_or_else(|| {
+            unavailable(&format!("{engine} is not on PATH"), "install it, or use --engine auto")
+        })?;
+        // The client runs helpers from PATH, and a sandbox may have written those in the project.
+        let is_trusted = |dir: &PathBuf| {
+            dir.is_absolute()
+                && !dir.starts_with(&survey.project)
+                && dir.canonicalize().is_ok_and(|real| !real.starts_with(&survey.project))
+        };
+        let system = ["/usr/bin", "/bin"].map(PathBuf::from);
+        let path = std::env::join_paths(caller.env.search_path().filter(is_trusted).chain(system));
+        let others =
+            caller.env.iter().filter(|(name, _)| *name != "PATH" && *name != "SBX_EXIT_CODE");
+        let env = others.map(|(name, value)| (name.into(), value.into()));
+        Ok(Self {
+            engine,
+            program,
+            env: env.chain(path.ok().map(|path| ("PATH".into(), path))).collect(),
+            standalone_compose: survey.trusted_program(caller, "docker-compose"),
+            branch: survey.git.branch(),
+            is_root: caller.user.uid == 0,
+        })
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        let found = self.env.iter().find(|(known, value)| known == name && !value.is_empty());
+        found.map(|(_, value)| value.as_os_str())
+    }
+
+    /// Any host program, with the client's variables.
+    pub(super) fn host_command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter().cloned()).current_dir("/").stdin(Stdio::null());
+        command
+    }
+
+    pub(super) fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.host_command(&self.program);
+        command.args(args);
+        command
+    }
+
+    /// A shell script for init to run on the host, with the client as its first argument.
+    pub(super) fn script(&self, text: &str, args: &[&OsStr]) -> Cleanup {
+        let first =
+            ["-c", text, "sbx"].map(OsStr::new).into_iter().chain([self.program.as_os_str()]);
+        Cleanup {
+            program: "/bin/sh".into(),
+            args: first.chain(args.iter().copied()).map(OsString::from).collect(),
+            env: self.env.clone(),
+            only_if_killed: false,
+        }
+    }
+
+    /// Checks that the engine answers, and says whether it is rootless. In the usual cases this
+    /// starts no program.
+    pub(super) fn reach(&self) -> Result<bool, Error> {
+        if self.engine == Engine::Podman {
+            if cfg!(target_os = "linux") && self.variable("CONTAINER_HOST").is_none() {
+                return Ok(!self.is_root);
+            }
+            return Ok(self.ask("{{.Host.Security.Rootless}}")? == "true");
+        }
+        let socket = self.docker_socket().and_then(|path| UnixStream::connect(path).ok());
+        if socket.as_ref().is_some_and(is_rootful) {
+            return Ok(false);
+        }
+        Ok(self.ask("{{.SecurityOptions}}")?.contains("name=rootless"))
+    }
+
+    fn ask(&self, format: &str) -> Result<String, Error> {
+        // Some clients print an empty answer and succeed although the daemon is away.
+        let answer = output(&mut self.command(&["info", "--format", format])).and_then(|answer| {
+            if answer == "[]" {
+                output(&mut self.command(&["version"])).map(|_| answer)
+            } else {
+                Ok(answer)
+            }
+        });
+        answer.map_err(|said| {
+            let hint = match self.engine {
+                Engine::Podman => "start it with `podman machine start`, or check CONTAINER_HOST",
+                _ if said.contains("permission denied") => {
+                    "ask to join the group that owns the socket, or use rootless Docker or podman"
+                }
+                _ => "start the daemon, or check DOCKER_HOST and `docker context ls`",
+            };
+            unavailable(&format!("its daemon does not answer: {said}"), hint)
+        })
+    }
+
+    /// The Unix socket that the client will use, if that is certain.
+    fn docker_socket(&self) -> Option<PathBuf> {
+        let host = match (self.variable("DOCKER_HOST"), self.variable("DOCKER_CONTEXT")) {
+            // Which of them wins depends on the client's version.
+            (Some(_), Some(_)) => return None,
+            (Some(host), None) => host.to_str()?.to_owned(),
+            (None, named) => self.host_of_context(named)?,
+        };
+        host.strip_prefix("unix://").map(PathBuf::from)
+    }
+
+    fn host_of_context(&self, named: Option<&OsStr>) -> Option<String> {
+        let in_home = || Some(Path::new(self.variable("HOME")?).join(".docker"));
+        let config = self.variable("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home)?;
+        let read = |path: PathBuf, pointer| {
+            let json: serde_json::Value =
+                serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+            Some(json.pointer(pointer)?.as_str()?.to_owned())
+        };
+        let named = named.map(|name| name.to_string_lossy().into_owned());
+        match named.or_else(|| read(config.join("config.json"), "/currentContext")).as_deref() {
+            None | Some("" | "default") => Some(DEFAULT_HOST.into()),
+            Some(name) => {
+                let folder = config.join("contexts/meta").join(digest(&[name.as_ref()]));
+                read(folder.join("meta.json"), "/Endpoints/docker/Host")
+            }
+        }
+    }
+
+    /// The error for a step that the engine refused, with what its client `said`.
+    pub(super) fn failure(&self, action: &str, said: &str, hint: &str) -> Error {
+        Error::new(ErrorKind::Setup, format!("{} cannot {action}: {said}", self.engine), hint)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn is_rootful(socket: &UnixStream) -> bool {
+    use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+    getsockopt(socket, PeerCredentials).is_ok_and(|daemon| daemon.uid() == 0)
+}
+
+/// The daemon is in a virtual machine, whose file sharing takes care of ownership.
+#[cfg(not(target_os = "linux"))]
+fn is_rootful(_: &UnixStream) -> bool {
+    true
+}
+
+/// Runs `command`, and gives its output or else its complaint.
+pub(super) fn output(command: &mut Command) -> Result<String, String> {
+    let ran = command.output().map_err(|cause| cause.to_string())?;
+    if ran.status.success() {
+        Ok(String::from_utf8_lossy(&ran.stdout).trim().to_owned())
+    } else {
+        Err(complaint(&ran.stderr).unwrap_or_else(|| ran.status.to_string()))
+    }
+}
+
+/// The end of a client's standard error, on one line.
+pub(super) fn complaint(stderr: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(stderr);
+    let lines = text.lines().map(|line| line.trim().replace(char::is_control, " "));
+    let lines: Vec<_> =
+        lines.filter(|line| !line.is_empty() && !line.contains(" --help'")).collect();
+    let last = lines[lines.len().saturating_sub(QUOTED_LINES)..].join("; ");
+    (!last.is_empty()).then(|| last.trim_end_matches('.').to_owned())
+}
