@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use sbx_policy::{Access, Engine, Error, ErrorKind, Mount, MountKind, Network, Plan};
 
-use crate::Argv;
 use crate::argv::operation;
+use crate::{Arg, Argv};
 
 /// What the command line needs beyond the plan.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Options {
 
 /// The options for `run`. The image, the command and its arguments come after them.
 ///
-/// No variable is among them. Neither are the plan's generated files and links, which the caller
+/// No variable's value is among them. Neither are the plan's generated files and links, which the caller
 /// has to make in the private folders.
 pub fn render(plan: &Plan, options: &Options) -> Result<Argv, Error> {
     if !plan.layers().is_empty() {
@@ -63,7 +63,7 @@ pub fn ids(plan: &Plan, options: &Options) -> (u32, u32) {
     }
 }
 
-/// The options that every container of `plan` needs for [`ids`] to hold.
+/// The option that every container of `plan` needs for [`ids`] to hold.
 pub fn user_namespace(plan: &Plan, options: &Options) -> &'static str {
     match plan.engine() {
         Engine::Podman if options.rootless => "--userns=keep-id",
@@ -89,6 +89,11 @@ fn isolate(argv: &mut Argv, plan: &Plan, options: &Options) {
     operation!(argv, "--no-healthcheck");
     if plan.engine() == Engine::Podman {
         operation!(argv, "--http-proxy=false");
+    } else {
+        // Docker would fill these from its own configuration, passwords included.
+        let names = ["http", "https", "ftp", "all", "no"].map(|kind| format!("{kind}_proxy"));
+        let names = names.into_iter().flat_map(|name| [name.to_uppercase(), name]);
+        argv.push(names.map(|name| Arg::from(&format!("--env={name}="))));
     }
 }
 

@@ -12,7 +12,7 @@ use sbx_policy::{ContainerSource, Error, Plan};
 use super::client::{Client, complaint};
 use super::files::{FILES, RunDir, STATE, Script};
 use super::volumes::Volumes;
-use super::{compose, image};
+use super::{compose, image, submounts};
 use crate::os_error;
 
 pub(super) const START_HINT: &str = "check the image's name, that it has /bin/sh, and that the engine can see the project and TMPDIR";
@@ -69,6 +69,9 @@ impl Recipe {
         let text = |arg: &Arg| if let Arg::Text(text) = arg { Some(text.clone()) } else { None };
         let mut args: Vec<_> = oci::render(plan, &options)?.args().filter_map(text).collect();
         args.extend(own_options(name, dir, uid)?.into_iter().flatten().map(OsString::from));
+        for (source, guest) in submounts::beneath_read_only(plan) {
+            args.extend(["--mount".into(), oci::bind(&source, &guest, false)?.into()]);
+        }
         dir.make_stand_ins(plan)
             .map_err(|cause| os_error("make stand-ins for hidden paths", cause))?;
         if uid != 0 {

@@ -7,6 +7,7 @@ mod compose;
 mod container;
 mod files;
 mod image;
+mod submounts;
 mod volumes;
 
 use std::ffi::OsStr;

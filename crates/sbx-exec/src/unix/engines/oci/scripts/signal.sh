@@ -9,20 +9,27 @@ case $2 in
     *) kill "-$2" "-$leader" || kill "-$2" "$leader"; exit ;;
 esac
 
+# `read` drops the NUL bytes, at which some greps stop.
+is_marked() {
+    while read -r line || [ -n "$line" ]; do
+        case $line in *"$mark"*) return ;; esac
+    done
+    return 1
+}
+
 # The tree is the command's session, whatever inherited its mark, and their descendants. Each
 # process is stopped when found, so that the search comes to an end.
 mark="SBX_COMMAND=$1." tree=' ' found=yes
 while [ -n "$found" ]; do
     found=
-    marked=$(grep -lF "$mark" /proc/[0-9]*/environ)
     for process in /proc/[0-9]*; do
         pid=${process#/proc/}
         case $tree in *" $pid "*) continue ;; esac
         read -r stat < "$process/stat" || continue
         set -- ${stat##*) }
-        case "$tree$marked" in
-            *" $2 "* | *"$process/"*) ;;
-            *) [ "$4" = "$leader" ] || continue ;;
+        case $tree in
+            *" $2 "*) ;;
+            *) [ "$4" = "$leader" ] || is_marked < "$process/environ" || continue ;;
         esac
         kill -STOP "$pid"
         tree="$tree$pid " found=yes

@@ -3,6 +3,10 @@
 # Argument: the command's id. The first line of its state is its process id; a second says why it
 # could not start.
 unset TINI_KILL_PROCESS_GROUP
+for sbx_name in HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
+    http_proxy https_proxy ftp_proxy all_proxy no_proxy; do
+    eval "[ -n \"\$$sbx_name\" ] || unset $sbx_name"
+done
 sbx_state=/run/sbx-state/$1
 echo $$ > "$sbx_state" || exit 125
 
