@@ -2,5 +2,6 @@
 
 mod argv;
 pub mod bwrap;
+pub mod oci;
 
 pub use argv::{Arg, Argv, quote};

@@ -25,6 +25,12 @@ pub(crate) fn render(sandbox: &Sandbox, plan: &Plan) -> Result<Option<String>, E
             }
             Ok(Some(Profile::new(plan, &runtime)?.to_string()))
         }
+        #[cfg(unix)]
+        Engine::Docker | Engine::Podman => crate::platform::oci::render(plan, sandbox).map(Some),
+        #[cfg(not(unix))]
+        Engine::Docker | Engine::Podman => {
+            Ok(Some(sbx_argv::oci::render(plan, &Default::default())?.to_string()))
+        }
         _ => Ok(None),
     }
 }

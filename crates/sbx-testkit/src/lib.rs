@@ -1,11 +1,13 @@
 //! Scratch homes and projects in which the tests run sbx, as root and as an ordinary user.
 #![cfg(unix)]
 
+mod docker;
 mod needs;
 mod processes;
 mod ran;
 mod scene;
 
+pub use docker::Docker;
 pub use needs::{find_program, has_programs, skip};
 pub use processes::{Background, marker, processes_with, wait_until};
 pub use ran::{Ran, Run};

@@ -10,5 +10,5 @@ mod network;
 mod running;
 mod streams;
 
-pub(crate) use engines::{Prepared, plan, prepare};
+pub(crate) use engines::{Prepared, oci, plan, prepare};
 pub(crate) use running::{Control, Running, start};

@@ -19,7 +19,11 @@ pub struct Setup {
     pub rlimits: Rlimits,
     pub private_dir: Option<PrivateDir>,
     /// Programs to run on the host once the sandbox is over, even if its owner was killed.
+    /// If the command ended by itself, they get its status in `SBX_EXIT_CODE`.
     pub cleanup: Vec<Cleanup>,
+    /// A program that takes the command's signals in its place: it is run with a signal's name,
+    /// such as `TERM`, as one more argument.
+    pub signal_relay: Option<Cleanup>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

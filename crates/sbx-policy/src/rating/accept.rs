@@ -8,7 +8,8 @@ use crate::{Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, 
 fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Level) -> bool {
     // The gaps of a partial rating for files are elsewhere, so they do not touch these rules.
     let has_unkept = |is_kind: fn(&Rule) -> bool| {
-        level < Level::Partial && policy.rules.iter().any(|(rule, _)| is_kind(rule))
+        level < Level::Partial
+            && policy.rules.iter().any(|(rule, origin)| origin.is_explicit() && is_kind(rule))
     };
     match guarantee {
         Guarantee::ProtectedPaths => layout.mounts.iter().any(|mount| {

@@ -150,8 +150,19 @@ impl Subject<'_> {
         if self.guards().any(|mount| matches!(mount.kind, MountKind::Pin { is_dir: false, .. })) {
             self.partial(ProtectedPaths, "a link to a guarded path can be replaced");
         }
+        let is_built = matches!(
+            self.policy.container_source,
+            Some(ContainerSource::Dockerfile(_) | ContainerSource::Inline(_))
+        );
+        if is_built && self.hidden_guard().is_some() {
+            self.partial(
+                FileRead,
+                "the Dockerfile can copy a hidden path that .dockerignore does not name",
+            );
+        }
         if let Some(ContainerSource::Compose { .. }) = self.policy.container_source {
             let all = CONFINEMENT.into_iter().chain([
+                Environment,
                 Processes,
                 Memory,
                 Cpus,

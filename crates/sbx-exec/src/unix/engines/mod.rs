@@ -2,6 +2,7 @@
 
 mod caches;
 mod namespaces;
+pub(crate) mod oci;
 mod on_host;
 mod private_dir;
 
@@ -30,6 +31,7 @@ pub(crate) struct Prepared {
 enum Tool {
     None,
     Bwrap(Bwrap),
+    Oci(oci::Client),
 }
 
 /// What an engine has made of a plan.
@@ -101,6 +103,9 @@ fn find_tool(sandbox: &Sandbox, survey: &Survey<'_>, engine: Engine) -> Result<T
                 "use --engine auto",
             )),
         },
+        Engine::Docker | Engine::Podman => {
+            oci::Client::find(engine, &sandbox.caller, survey).map(Tool::Oci)
+        }
         Engine::CleanEnv => Ok(Tool::None),
         _ => Err(selection::wrong_system(engine)),
     }
@@ -167,6 +172,7 @@ impl Prepared {
         let plan = &self.plan;
         match (plan.engine(), &self.tool) {
             (_, Tool::Bwrap(bwrap)) => namespaces::bwrap(plan, sandbox, bwrap, self.is_contested),
+            (_, Tool::Oci(client)) => oci::blueprint(plan, sandbox, client),
             (Engine::Native, _) => namespaces::native(plan, sandbox),
             _ => on_host::blueprint(plan, sandbox, proxy),
         }

@@ -48,10 +48,18 @@ struct Running {
     /// When the grace period ends, once it has begun.
     kill_at: Option<Instant>,
     timed_out: bool,
+    relay: Option<crate::unix::spec::Cleanup>,
 }
 
 impl Running {
     fn signal(&self, signal: Signal) {
+        if let Some(relay) =
+            self.relay.as_ref().filter(|_| !matches!(signal, Signal::SIGCONT | Signal::SIGTSTP))
+        {
+            // It is reaped like any other child.
+            let _ = super::host_command(relay).arg(&signal.as_str()[3..]).spawn();
+            return;
+        }
         // The command may have moved to another group.
         let _ = killpg(self.pid, signal).or_else(|_| nix::sys::signal::kill(self.pid, signal));
     }
@@ -135,7 +143,8 @@ impl<'a> Keeper<'a> {
     ) -> Result<Option<Exit>> {
         let pid = spawn::spawn(job, fds, self.terminal.as_ref(), &mut self.confinement)?;
         let timeout = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut running = Running { pid, timeout, kill_at: None, timed_out: false };
+        let relay = self.confinement.signal_relay.clone();
+        let mut running = Running { pid, timeout, kill_at: None, timed_out: false, relay };
         let ending = self.send(&Event::Started).and_then(|()| self.supervise(&mut running));
 
         let is_spared = survivors == Survivors::Spared

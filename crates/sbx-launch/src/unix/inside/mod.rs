@@ -27,6 +27,7 @@ struct Confinement {
     ruleset: Option<super::linux::landlock::Rules>,
     cgroups: Vec<OwnedFd>,
     rlimits: super::spec::Rlimits,
+    signal_relay: Option<super::spec::Cleanup>,
 }
 
 /// Serves as process 1 of a sandbox that is set up and has no privileges left.
@@ -53,20 +54,28 @@ pub(super) fn run_on_host(setup: &Setup, channel: &Channel, single: SingleThread
     for cleanup in
         setup.cleanup.iter().filter(|cleanup| !(cleanup.only_if_killed && ended_by_itself))
     {
-        let mut command = Command::new(&cleanup.program);
-        command
-            .args(&cleanup.args)
-            .env_clear()
-            .envs(cleanup.env.iter().cloned())
-            .stdin(Stdio::null());
-        // SAFETY: the closure only calls sigprocmask, which is async-signal-safe.
-        unsafe { command.pre_exec(|| Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)) };
+        let mut command = host_command(cleanup);
+        if let Ok(Some(super::Exit {
+            ending: super::Ending::Code(code), timed_out: false, ..
+        })) = exit
+        {
+            command.env("SBX_EXIT_CODE", code.to_string());
+        }
         let _ = command.status();
     }
     drop(private_dir);
     exit?
         .map_or(Ok(()), |exit| channel.send(&Event::Exited(exit), &[]))
         .during(Step::Supervise, "report")
+}
+
+fn host_command(program: &super::spec::Cleanup) -> Command {
+    let mut command = Command::new(&program.program);
+    command.args(&program.args).env_clear().envs(program.env.iter().cloned());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: the closure only calls sigprocmask, which is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)) };
+    command
 }
 
 /// Runs one command and gives its exit, or stays up as an instance. Nothing is left running.
@@ -88,6 +97,7 @@ fn serve(
         ruleset: setup.landlock.as_ref().map(super::linux::landlock::Rules::build).transpose()?,
         cgroups: Vec::new(),
         rlimits: setup.rlimits,
+        signal_relay: setup.signal_relay.clone(),
     };
     let mut keeper = Keeper::new(channel, chores, confinement, tree)?;
     keeper.chores.settle(channel)?;
