@@ -38,7 +38,6 @@ fn again(role: &str) -> Command {
     command
 }
 
-#[expect(clippy::zombie_processes, reason = "ending them is what is tested")]
 fn act(args: &[&str]) -> i32 {
     match args {
         ["describe", ..] => println!("{}", description()),
