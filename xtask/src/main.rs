@@ -2,8 +2,14 @@
 
 #[cfg(target_os = "linux")]
 mod bench;
+mod cross;
+#[cfg(target_os = "linux")]
+mod dist;
 #[cfg(target_os = "linux")]
 mod scratch;
+#[cfg(target_os = "linux")]
+mod soak;
+mod wine;
 mod workspace;
 
 use clap::Parser;
@@ -14,6 +20,16 @@ enum Task {
     /// Measure every speed target, in a release build and as an ordinary user
     #[cfg(target_os = "linux")]
     Bench(bench::Bench),
+    /// Run many sandboxes at once, kill some, and check that nothing is left
+    #[cfg(target_os = "linux")]
+    Soak(soak::Soak),
+    /// Build an archive with a static binary, man pages and completions
+    #[cfg(target_os = "linux")]
+    Dist,
+    /// Run clippy for macOS, Windows and 64-bit Arm Linux
+    Cross,
+    /// Run the Windows tests under Wine, or those with FILTER in their names
+    Wine { filter: Option<std::ffi::OsString> },
     /// Build the Alpine golden image; the arguments are those of `sbx image build`
     GoldenImage {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
@@ -25,6 +41,12 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         #[cfg(target_os = "linux")]
         Task::Bench(bench) => bench.run(),
+        #[cfg(target_os = "linux")]
+        Task::Soak(soak) => soak.run(),
+        #[cfg(target_os = "linux")]
+        Task::Dist => dist::build(),
+        Task::Cross => cross::run(),
+        Task::Wine { filter } => wine::run(filter),
         Task::GoldenImage { args } => workspace::run(
             workspace::cargo()
                 .args(["run", "--quiet", "--package", "sbx-cli", "--", "image", "build"])

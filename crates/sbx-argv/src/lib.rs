@@ -3,5 +3,6 @@
 mod argv;
 pub mod bwrap;
 pub mod oci;
+pub mod wsl;
 
 pub use argv::{Arg, Argv, quote};

@@ -57,6 +57,7 @@ pub(crate) struct Caller {
 pub(crate) struct Survey<'a> {
     policy: &'a Policy,
     host: Host<'static>,
+    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) git: git::Layout,
     /// The project's real path.
     pub(crate) project: PathBuf,
@@ -130,6 +131,7 @@ impl Survey<'_> {
     }
 
     /// What the user should hear about before the run.
+    #[cfg(unix)]
     pub(crate) fn notices(&self) -> Option<String> {
         self.git.unfollowed.as_ref().map(|target| {
             format!("the project's .git leads to {target:?}, which does not point back, so it is not shared; if it is yours, grant it with --write")

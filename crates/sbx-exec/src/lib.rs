@@ -3,6 +3,7 @@
 mod capture;
 mod child;
 mod command;
+#[cfg(unix)]
 mod denials;
 mod host;
 mod outcome;

@@ -14,7 +14,7 @@ pub(crate) type Variables = BTreeMap<OsString, OsString>;
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The defaults that still hold on a system other than the host's.
-const PORTABLE: &[&str] =
+pub(crate) const PORTABLE: &[&str] =
     &["TERM", "COLORTERM", "NO_COLOR", "TZ", "CI", "NODE_ENV", "GIT_AUTHOR_*", "GIT_COMMITTER_*"];
 
 /// The rules that the user wrote.
@@ -53,6 +53,8 @@ pub(crate) fn for_plan(
     };
     let mut variables = defaults.apply(caller.env.iter());
     set_by_sbx(&mut variables, plan, caller, is_foreign);
+    #[cfg(windows)]
+    crate::windows::add_system_variables(&mut variables, plan, caller);
     by_engine(&mut variables);
 
     // A pattern such as `*` or `PATH` means "let it through", not "undo the private home".

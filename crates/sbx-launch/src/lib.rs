@@ -4,6 +4,9 @@
 #[cfg(unix)]
 #[doc(hidden)]
 pub mod unix;
+#[cfg(windows)]
+#[doc(hidden)]
+pub mod windows;
 
 /// The running kernel's Landlock ABI version, or 0 if it has none.
 pub fn landlock_abi() -> u32 {

@@ -17,6 +17,7 @@ mod resolve;
 mod rule;
 pub mod units;
 mod validate;
+mod written;
 
 pub use builder::PolicyBuilder;
 pub use container::{CacheVolumes, ContainerSource};
@@ -30,3 +31,4 @@ pub use mount::{Layer, Mount, MountKind};
 pub use plan::{PathRule, Plan};
 pub use policy::{EnvValue, Limits, Network, Policy, Workdir};
 pub use rule::{Access, Origin};
+pub use written::Written;

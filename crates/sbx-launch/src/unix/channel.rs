@@ -35,7 +35,8 @@ impl Channel {
                 self.0.as_raw_fd(),
                 &[IoSlice::new(rest)],
                 rights.as_slice(),
-                MsgFlags::MSG_NOSIGNAL,
+                // nix does not name this flag on macOS.
+                MsgFlags::from_bits_retain(libc::MSG_NOSIGNAL),
                 None,
             ) {
                 Ok(sent) => (rest, rights) = (&rest[sent..], None),

@@ -18,6 +18,7 @@ pub(super) const MARKER: &str = concat!("__sbx-helper-", env!("CARGO_PKG_VERSION
 
 /// The second argument of a helper.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) enum Role {
     /// Set the sandbox up.
     Launch,

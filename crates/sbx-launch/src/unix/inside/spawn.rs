@@ -215,6 +215,7 @@ impl Child<'_> {
         let limits = [
             (Resource::RLIMIT_FSIZE, limits.file_size),
             (Resource::RLIMIT_DATA, limits.data),
+            #[cfg(target_os = "linux")]
             (Resource::RLIMIT_NPROC, limits.processes),
         ];
         for (resource, limit) in limits {

@@ -41,13 +41,15 @@ impl Tree {
     pub(super) fn kill(self, command: Pid) {
         loop {
             self.signal(command, Signal::SIGKILL);
+            #[cfg(target_os = "macos")]
+            kill_session();
             match process::wait(None, libc::WNOHANG) {
                 Change::NoChildren => return,
                 Change::Nothing => {}
                 _ => continue,
             }
             // Only children are signalled: until they are reaped, their ids cannot be reused.
-            if let Self::Descendants = self {
+            if matches!(self, Self::Descendants) {
                 let children = if cfg!(target_os = "linux") { children() } else { vec![command] };
                 let reached =
                     children.iter().filter(|&&child| kill(child, Signal::SIGKILL).is_ok()).count();
@@ -61,6 +63,19 @@ impl Tree {
                 }
             }
             process::wait(None, 0);
+        }
+    }
+}
+
+/// macOS adopts no orphans, and a shell with job control gives each job a group of its own.
+#[cfg(target_os = "macos")]
+fn kill_session() {
+    let mut pids: Vec<libc::pid_t> = vec![0; 1 << 16];
+    // SAFETY: the call writes no more than the given number of bytes.
+    unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as _) };
+    for pid in pids.into_iter().filter(|&pid| pid > 0).map(Pid::from_raw) {
+        if pid != Pid::this() && nix::unistd::getsid(Some(pid)) == Ok(Pid::this()) {
+            let _ = kill(pid, Signal::SIGKILL);
         }
     }
 }
