@@ -5,12 +5,12 @@ use std::ffi::{OsStr, OsString};
 use sbx_config::{Config, SecretResolver, SecretSource, Selection};
 use sbx_env_filter::{Decision, EnvFilter};
 use sbx_exec::{Engine, Error, Outcome, Policy, Sandbox};
-use sbx_policy::{Origin, PolicyBuilder};
+use sbx_policy::{EngineChoice, Origin, PolicyBuilder};
 
 use crate::context::Context;
 use crate::options::SandboxOptions;
-use crate::output;
 use crate::storage::{self, Stored};
+use crate::{output, telemetry};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -33,6 +33,9 @@ pub(crate) fn load(context: &Context, options: &SandboxOptions) -> Result<(Confi
     let sources = stored.add_policy(context.sources(&project, &options.source));
     let config = sources.flags(options.policy.settings(&context.user.home)?).load()?;
     config.notices().iter().for_each(|notice| output::say(notice));
+    if config.is_visor() {
+        telemetry::use_visor_names();
+    }
     Ok((config, stored))
 }
 
@@ -68,10 +71,44 @@ pub(crate) fn from_selection(
         builder =
             if lacks_image { policy.to_builder().image("IMAGE") } else { policy.to_builder() };
     }
+    builder = with_trace(selection, with_own_binary(selection, builder)?)?;
     builder = with_secrets(context, selection, builder, purpose)?;
     builder = stored.apply(context, selection, builder, purpose)?;
     let sandbox = Sandbox::new(adjust(builder).build()?)?.on_notice(output::say);
     Ok(Assembled { sandbox, stored })
+}
+
+/// Puts this program at a Visor sandbox's `visor_path`, where it can run and paths can be remapped.
+fn with_own_binary(
+    selection: &Selection<'_>,
+    builder: PolicyBuilder,
+) -> Result<PolicyBuilder, Error> {
+    let Some((place, origin)) = selection.visor_path().filter(|_| cfg!(target_os = "linux")) else {
+        return Ok(builder);
+    };
+    let policy = builder.build()?;
+    let remaps =
+        |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.has_own_mounts());
+    // An upgrade may have removed the file since this process started.
+    Ok(match std::env::current_exe().ok().filter(|program| program.is_file()) {
+        Some(program) if origin.is_explicit() || policy.engines().iter().any(remaps) => {
+            policy.to_builder().origin(origin).bind(program, place).origin(Origin::Caller)
+        }
+        _ => policy.to_builder(),
+    })
+}
+
+/// Lets the command continue sbx's trace, unless the user gives it another.
+fn with_trace(
+    selection: &Selection<'_>,
+    mut builder: PolicyBuilder,
+) -> Result<PolicyBuilder, Error> {
+    for (name, value) in telemetry::variables() {
+        if selection.get(&format!("env.{name}"))?.is_empty() {
+            builder = builder.origin(Origin::Default("telemetry")).env(name, value);
+        }
+    }
+    Ok(builder.origin(Origin::Caller))
 }
 
 fn with_secrets(

@@ -42,6 +42,16 @@ impl Context {
         }
     }
 
+    /// As [`project`](Self::project), for a command that must not act on a mistyped folder.
+    pub(crate) fn existing_project(&self, dir: Option<&Path>) -> Result<PathBuf, Error> {
+        let project = self.project(dir);
+        if project.is_dir() {
+            return Ok(project);
+        }
+        let message = format!("the project {project:?} is not a folder");
+        Err(Error::new(ErrorKind::MissingPath, message, "check the spelling"))
+    }
+
     pub(crate) fn user_config(&self) -> PathBuf {
         self.dirs.config.join("config.toml")
     }

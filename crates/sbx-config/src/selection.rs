@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sbx_policy::egress::Egress;
-use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder};
+use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
 
 use crate::document::Sandbox;
 use crate::layer::{Entry, Place};
@@ -73,10 +73,31 @@ impl<'a> Selection<'a> {
         self.config.is_visor()
     }
 
-    /// For a Visor sandbox, the place inside for sbx's own binary, read-only.
+    /// For a Visor sandbox, the place inside for sbx's own binary, read-only. The default place
+    /// gives way to anything that the user puts at, above or below it.
     pub fn visor_path(&self) -> Option<(&'a Path, Origin)> {
         let (path, place) = self.sandbox()?.visor_path.as_ref()?;
-        Some((path, place.origin()))
+        let is_taken = self.entries.iter().any(|entry| match &entry.setting {
+            Setting::Bind(Bind { guest: Some(other), .. })
+            | Setting::Bind(Bind { host: other, .. })
+            | Setting::Workdir(Workdir::At(other))
+            | Setting::Read(other)
+            | Setting::Write(other) => other.starts_with(path) || path.starts_with(other),
+            _ => false,
+        });
+        let origin = place.origin();
+        (origin.is_explicit() || !is_taken).then_some((path, origin))
+    }
+
+    /// The same sandbox with no variables, secrets or timeout: what commands that differ in those
+    /// can share.
+    #[must_use]
+    pub fn without_command_settings(&self) -> Self {
+        use Setting::{Env, GithubToken, PassEnv, Secret, Timeout};
+        let is_shared = |entry: &&Entry| {
+            !matches!(entry.setting, Env(_) | PassEnv(_) | Secret(_) | GithubToken(_) | Timeout(_))
+        };
+        Self { entries: self.entries.iter().copied().filter(is_shared).collect(), ..*self }
     }
 
     fn sandbox(&self) -> Option<&'a Sandbox> {
@@ -183,7 +204,9 @@ impl<'a> Selection<'a> {
             S::AllowNested(on) => builder.allow_nested(*on),
             S::Net(network) => builder.network(*network),
             S::AllowHost(rule) => (egress.allow_host(rule.clone()), builder).1,
-            S::DenyHost(rule) => (egress.deny_host(rule.clone()), builder).1,
+            S::DenyHost(rule) => {
+                (egress.deny_host_by(rule.clone(), entry.place.origin()), builder).1
+            }
             S::AddHost(pin) => (egress.add_host(pin.clone()), builder).1,
             S::HostPort(port) => (egress.host_port(*port), builder).1,
             S::Publish(mapping) => (egress.publish(*mapping), builder).1,

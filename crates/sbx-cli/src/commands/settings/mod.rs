@@ -1,0 +1,28 @@
+//! Looking at and changing the configuration.
+
+mod config;
+mod trust;
+mod why;
+
+use sbx_exec::Error;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Settings {
+    /// Say whether something is allowed, by which rule, and what would change that
+    Why(why::Why),
+    /// Show and change settings
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Approve the project's sbx.toml as it is now
+    Trust(trust::Trust),
+}
+
+impl Settings {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        match self {
+            Self::Why(command) => command.execute(),
+            Self::Config(command) => command.execute(),
+            Self::Trust(command) => command.execute(),
+        }
+    }
+}

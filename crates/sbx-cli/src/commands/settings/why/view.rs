@@ -1,0 +1,65 @@
+//! Following a path as the kernel would inside the sandbox, where links may lead elsewhere.
+
+use std::path::{Component, Path, PathBuf};
+
+use sbx_exec::{Error, ErrorKind};
+use sbx_policy::{Access, MountKind, Plan};
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
+
+/// `path` with the links that `link_at` knows followed. Its end need not exist.
+fn follow(path: &Path, link_at: impl Fn(&Path) -> Option<PathBuf>) -> Result<PathBuf, Error> {
+    let (mut done, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    loop {
+        let mut parts = rest.components();
+        match parts.next() {
+            None => return Ok(done),
+            Some(Component::ParentDir) => drop(done.pop()),
+            Some(Component::CurDir) => {}
+            Some(part) => done.push(part),
+        }
+        rest = parts.as_path().to_owned();
+        if let Some(target) = link_at(&done) {
+            links += 1;
+            if links > MAX_LINKS {
+                let message = format!("{path:?} leads into a loop of links");
+                return Err(Error::new(ErrorKind::Invalid, message, "repair the links"));
+            }
+            done.pop();
+            rest = target.join(rest);
+        }
+    }
+}
+
+pub(super) fn on_host(path: &Path) -> Result<PathBuf, Error> {
+    follow(path, |place| place.read_link().ok())
+}
+
+pub(super) fn inside(plan: &Plan, path: &Path) -> Result<PathBuf, Error> {
+    follow(path, |place| match plan.mount_at(place).map(|mount| &mount.kind) {
+        Some(MountKind::Symlink { target }) => Some(target.clone()),
+        _ => behind(plan, place)?.read_link().ok(),
+    })
+}
+
+/// The host path whose contents appear at `guest`.
+pub(super) fn behind(plan: &Plan, guest: &Path) -> Option<PathBuf> {
+    let Some(mount) = plan.mount_at(guest) else { return moved(guest, "/".as_ref(), plan.root()?) };
+    let (source, _) = mount.kind.host_access().filter(|(_, access)| *access > Access::None)?;
+    moved(guest, &mount.guest, source)
+}
+
+/// The place inside that gives the most access to the host's `real` path, if one shows or hides it.
+pub(super) fn place_of(plan: &Plan, real: &Path) -> Option<PathBuf> {
+    let rule = plan.rule_for(real)?;
+    plan.mounts().iter().find_map(|mount| {
+        let guest = moved(real, &rule.path, &mount.guest)?;
+        let is_it = mount.kind.host_access() == Some((&rule.path, rule.access));
+        (is_it && plan.mount_at(&guest) == Some(mount)).then_some(guest)
+    })
+}
+
+fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
+}
