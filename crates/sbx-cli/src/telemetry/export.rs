@@ -65,6 +65,7 @@ fn post(settings: &Settings, request: &Wire) -> Result<(), ureq::Error> {
 }
 
 #[cfg(feature = "tls")]
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
 fn system_tls() -> ureq::tls::TlsConfig {
     let found = rustls_native_certs::load_native_certs().certs;
     let roots = found.iter().map(|der| ureq::tls::Certificate::from_der(der).to_owned());
