@@ -124,5 +124,6 @@ fn variables_agree_with_real_runs_and_no_value_is_shown() {
         assert_eq!(answer.code, run(&["run", "--pass-env", "APP_*", "printenv", name]).code);
         assert!(!answer.stdout.contains("dummy-value"));
     }
+    assert!(!sbx(&scene, "why env MODE=dummy").refuses(&[]).stderr.contains("dummy"));
     assert_eq!(sbx(&scene, "why env MODE --json").json()["origin"], "sbx.toml:1");
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use sbx_argv::quote;
 use sbx_config::Selection;
-use sbx_exec::{Error, Network, Sandbox};
+use sbx_exec::{Error, ErrorKind, Network, Sandbox};
 use sbx_policy::egress::{Host, Reason, Target};
 use sbx_policy::{Guarantee, Level, Origin, Plan};
 use serde_json::json;
@@ -101,6 +101,13 @@ fn removal(origin: &Origin, flag: &str) -> String {
 
 impl Why {
     pub(super) fn execute(self) -> Result<i32, Error> {
+        // What follows an `=` may be a secret, so it is not repeated.
+        let has_value =
+            self.action == Action::Env && self.target.as_encoded_bytes().contains(&b'=');
+        if self.target.is_empty() || has_value {
+            let hint = "name one path, host or variable, as in `sbx why env HOME`";
+            return Err(Error::new(ErrorKind::Invalid, "that names nothing to ask about", hint));
+        }
         let context = Context::current()?;
         let (config, stored) = assemble::load(&context, &self.options)?;
         let selection = config.select(self.options.source.sandbox.as_deref())?;
