@@ -86,9 +86,11 @@ impl Steps {
         let has_layer = workspace.is_some() || steps.iter().any(|step| step.selection.cow());
         let jobs = if has_layer { 1 } else { self.jobs.get() };
         let interrupt = interrupt::Interrupt::catch()?;
-        let runner = runner::Runner::new(&context, workspace, &steps, self.json, &interrupt);
-        let endings = schedule::run(&steps, jobs, &interrupt, |step| runner.run(step));
-        drop(runner);
+        // Shared containers end with the runner, before the result is given.
+        let endings = {
+            let runner = runner::Runner::new(&context, workspace, &steps, self.json, &interrupt);
+            schedule::run(&steps, jobs, &interrupt, |step| runner.run(step))
+        };
 
         let summary = summary::Summary::new(&steps, &endings, interrupt.signal());
         if self.json {

@@ -60,14 +60,18 @@ fn existing(path: &Path) -> &Path {
 }
 
 /// The flag that grants `path` if it is a socket or a device.
+#[cfg(unix)]
 fn special_flag(path: &Path) -> Option<&'static str> {
     match path.metadata().ok()?.file_type() {
-        #[cfg(unix)]
         kind if kind.is_socket() => Some("--socket"),
-        #[cfg(unix)]
         kind if kind.is_char_device() || kind.is_block_device() => Some("--device"),
         _ => None,
     }
+}
+
+#[cfg(not(unix))]
+fn special_flag(_: &Path) -> Option<&'static str> {
+    None
 }
 
 fn private(reason: String) -> Answer {
