@@ -8,6 +8,8 @@ mod output;
 mod report_file;
 #[cfg_attr(not(unix), path = "storage/unsupported.rs")]
 mod storage;
+#[cfg_attr(not(feature = "otlp"), path = "telemetry/off.rs")]
+mod telemetry;
 mod usage;
 
 use std::ffi::OsString;
@@ -16,7 +18,9 @@ fn main() {
     sbx_exec::init();
     let args: Vec<OsString> = std::env::args_os().collect();
     let code = match commands::parse(&args) {
-        Ok(command) => command.execute().unwrap_or_else(|error| output::fail(&error)),
+        Ok(command) => telemetry::traced(&args, || {
+            command.execute().unwrap_or_else(|error| output::fail(&error))
+        }),
         Err(error) => usage::explain(&error, &args),
     };
     std::process::exit(code)

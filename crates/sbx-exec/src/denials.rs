@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use sbx_argv::quote;
-use sbx_policy::{Access, Entry, HostFs, Plan};
+use sbx_policy::{Access, Entry, HostFs, Origin, Plan};
 
 use crate::Denial;
 use crate::host::RealFs;
@@ -87,7 +87,10 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
             _ => ("read", format!("--read {}", quote(&path))),
         },
         Some(rule) if rule.access == Access::None && exists && rule.origin.is_explicit() => {
-            ("read", format!("remove --hide {}", quote(&rule.path)))
+            match &rule.origin {
+                Origin::File(place) => ("read", format!("remove the rule at {place}")),
+                _ => ("read", format!("remove --hide {}", quote(&rule.path))),
+            }
         }
         Some(rule)
             if rule.access == Access::Read
@@ -97,6 +100,11 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
                 mount.guard && mount.kind.host_access() == Some((&rule.path, Access::Read))
             });
             let hint = match rule.origin.is_explicit() {
+                true if matches!(rule.origin, Origin::File(_))
+                    && (is_guard || rule.path == plan.project()) =>
+                {
+                    format!("remove the rule at {}", rule.origin)
+                }
                 true if plan.policy().is_read_only() && rule.path == plan.project() => {
                     "remove --read-only".to_owned()
                 }

@@ -1,9 +1,16 @@
 //! The subcommands. Each gives its exit status, or an error that `main` prints.
 
+#[cfg(unix)]
+mod agent;
 mod completions;
 mod doctor;
 mod explain;
+#[cfg(feature = "man")]
+mod man_pages;
 pub(crate) mod run;
+mod settings;
+mod steps;
+mod toolkit;
 
 use std::ffi::OsString;
 
@@ -22,8 +29,20 @@ pub(crate) enum Command {
     Explain(explain::Explain),
     #[command(flatten)]
     Doctor(doctor::Commands),
+    #[command(flatten)]
+    Settings(settings::Settings),
+    #[command(flatten)]
+    Pipeline(steps::Pipeline),
+    #[command(flatten)]
+    Toolkit(toolkit::Toolkit),
+    #[cfg(unix)]
+    #[command(flatten)]
+    Agent(agent::Agent),
     /// Print a script that completes sbx's flags in a shell
     Completions(completions::Completions),
+    #[cfg(feature = "man")]
+    #[command(hide = true)]
+    ManPages(man_pages::ManPages),
 }
 
 pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
@@ -33,6 +52,15 @@ pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
             run::Run::augment_args(clap::Command::new("run")).try_get_matches_from(&args[1..])
     {
         return run::Run::from_arg_matches_mut(&mut matches).map(Command::Run);
+    }
+    #[cfg(unix)]
+    if args.get(1).is_some_and(|name| name == "exec")
+        && let Ok(mut matches) =
+            agent::Exec::augment_args(clap::Command::new("exec")).try_get_matches_from(&args[1..])
+    {
+        return agent::Exec::from_arg_matches_mut(&mut matches)
+            .map(agent::Agent::Exec)
+            .map(Command::Agent);
     }
     Command::try_parse_from(args)
 }
@@ -44,7 +72,14 @@ impl Command {
             Self::Shell(command) => command.execute(),
             Self::Explain(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
+            Self::Settings(command) => command.execute(),
+            Self::Pipeline(command) => command.execute(),
+            Self::Toolkit(command) => command.execute(),
+            #[cfg(unix)]
+            Self::Agent(command) => command.execute(),
             Self::Completions(command) => command.execute(),
+            #[cfg(feature = "man")]
+            Self::ManPages(command) => command.execute(),
         }
     }
 }

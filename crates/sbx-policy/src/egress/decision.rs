@@ -113,7 +113,11 @@ impl Egress {
     fn unless_denied(&self, host: &Host, otherwise: Decision) -> Decision {
         let rules: Vec<_> = self.denied.iter().filter(|rule| rule.matches(host)).collect();
         let Some(&first) = rules.first() else { return otherwise };
-        let flags: Vec<_> = rules.iter().map(|rule| format!("--deny-host {rule}")).collect();
+        let written = |rule: &&DenyRule| match self.denied_by.iter().find(|(own, _)| own == *rule) {
+            Some((_, place)) => format!("deny_host {rule} at {place}"),
+            None => format!("--deny-host {rule}"),
+        };
+        let flags: Vec<_> = rules.iter().map(written).collect();
         let addition = otherwise.hint.map(|flag| format!(" and add {flag}")).unwrap_or_default();
         let hint = Some(format!("remove {}{addition}", flags.join(" ")));
         Decision { reason: Reason::DenyHost(first.clone()), hint }

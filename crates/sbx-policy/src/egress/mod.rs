@@ -29,6 +29,7 @@ pub use rules::{AllowRule, DenyRule, Pin, Publish};
 pub struct Egress {
     allowed: Vec<AllowRule>,
     denied: Vec<DenyRule>,
+    denied_by: Vec<(DenyRule, crate::Origin)>,
     pins: Vec<Pin>,
     host_ports: Vec<Port>,
     published: Vec<Publish>,
@@ -45,6 +46,14 @@ impl Egress {
     pub fn deny_host(&mut self, rule: DenyRule) -> &mut Self {
         push_new(&mut self.denied, rule);
         self
+    }
+
+    /// As [`deny_host`](Self::deny_host), with the place that hints are to name.
+    pub fn deny_host_by(&mut self, rule: DenyRule, origin: crate::Origin) -> &mut Self {
+        if let crate::Origin::File(_) = origin {
+            push_new(&mut self.denied_by, (rule.clone(), origin));
+        }
+        self.deny_host(rule)
     }
 
     /// Adds an `--add-host` pin. It says where a name leads, and does not allow the name.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
-use super::lookup::rebase;
-use crate::{Access, Error, Layer, MountKind, Network, Origin, Plan, User};
+use super::lookup::{Link, rebase};
+use crate::{Access, Entry, Error, Layer, MountKind, Network, Origin, Plan, User};
 
 const SYSTEM_DIRS: &[&str] =
     &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store"];
@@ -63,7 +63,7 @@ impl Resolver<'_> {
 
     fn place_host_system(&mut self) {
         for folder in SYSTEM_DIRS {
-            self.share(Path::new(folder), Origin::Default("system folder"));
+            self.share_system_folder(Path::new(folder));
         }
         let etc = Path::new("/etc");
         let names = self.lookup.fs.list(etc).unwrap_or_default();
@@ -79,6 +79,34 @@ impl Resolver<'_> {
         } else {
             for name in ["passwd", "group", "hosts", "resolv.conf", "nsswitch.conf", "host.conf"] {
                 self.share(&etc.join(name), Origin::Default("/etc allow-list"));
+            }
+        }
+    }
+
+    /// A bind to a new place in `/opt` needs a mount point, and none may be made on the host. The
+    /// folders on the way to it are then shared entry by entry.
+    fn share_system_folder(&mut self, folder: &Path) {
+        let origin = Origin::Default("system folder");
+        let is_moved_in = |mount: &crate::Mount| {
+            mount.guest.parent().is_some_and(|parent| parent.starts_with(folder))
+                && mount.kind.shown().is_some_and(|source| source != mount.guest)
+        };
+        let needs_room = folder.starts_with("/opt")
+            && self.tree.covering(folder).is_none()
+            && self.tree.iter().any(is_moved_in)
+            && matches!(self.lookup.fs.entry(folder), Ok(Entry::Dir));
+        if !needs_room {
+            return self.share(folder, origin);
+        }
+        for (name, _) in self.lookup.fs.list(folder).unwrap_or_default() {
+            let path = folder.join(name);
+            match self.lookup.fs.entry(&path) {
+                _ if self.tree.at(&path).is_some() => {}
+                // Following it would share what `/opt` as a whole does not.
+                Ok(Entry::Symlink(target)) => {
+                    self.links.push((Link { at: path, target }, origin.clone()))
+                }
+                _ => self.share_system_folder(&path),
             }
         }
     }
