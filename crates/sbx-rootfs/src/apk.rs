@@ -11,7 +11,8 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 /// One command line serves apk 2 and apk 3, for root and for others. A sandbox can give files no
 /// other owner; `--no-chown` makes version 2 skip that and puts version 3 in user mode.
-const ADD: [&str; 4] = ["add", "--no-cache", "--no-progress", "--no-chown"];
+const ADD: [&str; 4] = ["add", "--no-cache", "--no-progress", NO_CHOWN];
+const NO_CHOWN: &str = "--no-chown";
 
 /// A command to run inside a staged root.
 ///
@@ -63,6 +64,12 @@ impl<'a> Install<'a> {
     /// The program, by its path inside the root, and its arguments.
     pub fn argv(&self) -> &[String] {
         &self.argv
+    }
+
+    /// The same for a sandbox in which the caller is uid 0 and `chown` reports success. apk 3 then
+    /// stays out of user mode, whose user namespace a uid 0 without capabilities cannot map.
+    pub fn argv_as_root(&self) -> Vec<&str> {
+        self.argv.iter().map(String::as_str).filter(|word| *word != NO_CHOWN).collect()
     }
 
     /// The whole environment: `PATH` and the proxy settings, which may hold passwords.

@@ -72,17 +72,16 @@ impl WorkspaceStore {
         Self { folder: std::path::absolute(&folder).unwrap_or(folder), images }
     }
 
+    /// Fails if `name` is malformed or taken, as [`create`](Self::create) would.
+    pub fn check_free(&self, name: &str) -> Result<()> {
+        if self.folder_of(name)?.exists() { Err(taken(name)) } else { Ok(()) }
+    }
+
     /// Creates a workspace in one atomic step. It copies nothing and never waits for the disk.
     pub fn create(&self, new: NewWorkspace) -> Result<Workspace> {
         let folder = self.folder_of(&new.name)?;
         record::check_policy(&new.policy)?;
-        let taken = || {
-            let message = format!("the workspace {:?} already exists", new.name);
-            Error::new(ErrorKind::Invalid, message, "choose another name, or remove it first")
-        };
-        if folder.exists() {
-            return Err(taken());
-        }
+        self.check_free(&new.name)?;
         stored::create_private_folder(&self.folder)?;
         let record = Record {
             version: stored::VERSION,
@@ -107,7 +106,7 @@ impl WorkspaceStore {
             self.images.pin(image, &folder).map_err(from_rootfs)?;
         }
         match fs::rename(draft.path(), &folder) {
-            Err(_) if folder.exists() => return Err(taken()),
+            Err(_) if folder.exists() => return Err(taken(&new.name)),
             other => other.cannot("create", &folder)?,
         }
         draft.disable_cleanup(true);
@@ -189,4 +188,9 @@ impl WorkspaceStore {
         }
         Ok(StoredPath::new(real))
     }
+}
+
+fn taken(name: &str) -> Error {
+    let message = format!("the workspace {name:?} already exists");
+    Error::new(ErrorKind::Invalid, message, "choose another name, or remove it first")
 }

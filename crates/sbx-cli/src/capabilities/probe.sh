@@ -6,15 +6,24 @@ first_line() { printf '%s' "${1%%
 fact() { printf '%s\t%s\t%s\n' "$1" "$2" "$(first_line "$3")"; }
 verdict() { if "$@" >/dev/null 2>&1; then echo yes; else echo no; fi; }
 
-busybox=$(command -v busybox)
+# A BusyBox shell may answer `command -v` with the bare name of an applet.
+locate() {
+    IFS=:
+    for dir in $PATH; do
+        [ -f "$dir/$1" ] && [ -x "$dir/$1" ] && { printf '%s' "$dir/$1"; return; }
+    done
+    return 1
+}
+
+busybox=$(locate busybox)
 for name in $programs; do
-    path=$(command -v "$name") || continue
+    path=$(locate "$name") || continue
     if [ -n "$busybox" ] && [ "$path" -ef "$busybox" ]; then
         about=$("$busybox" --help 2>&1)
     elif [ "$name" = unzip ]; then
-        about=$(unzip -v 2>&1)
+        about=$("$path" -v 2>&1)
     else
-        about=$("$name" --version 2>/dev/null) || about=$("$name" -W version 2>/dev/null) || about=
+        about=$("$path" --version 2>/dev/null) || about=$("$path" -W version 2>/dev/null) || about=
     fi
     fact path "$name" "$path"
     fact about "$name" "$about"

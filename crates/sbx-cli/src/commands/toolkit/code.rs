@@ -1,0 +1,77 @@
+//! `sbx code`.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use sbx_exec::{Error, ErrorKind};
+
+use crate::assemble::{self, Purpose};
+use crate::context::Context;
+use crate::options::SandboxOptions;
+use crate::output;
+use crate::snippet::{Document, Language, Snippet};
+
+#[derive(clap::Args)]
+pub(crate) struct Code {
+    /// The snippet's language
+    #[arg(long, value_name = "LANGUAGE")]
+    lang: Language,
+    /// A JSON object whose keys become variables; `-` is standard input
+    #[arg(long, value_name = "JSON_FILE")]
+    input: Option<PathBuf>,
+    /// The snippet; `-` is standard input
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+impl Code {
+    /// Prints one document, even if nothing could be run.
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let (document, status) = match self.run() {
+            Ok((document, code)) => (document, Ok(code)),
+            Err(error) => {
+                let result = serde_json::from_str(&sbx_exec::error_to_json(&error));
+                (Document { value: None, result: result.unwrap_or_default() }, Err(error))
+            }
+        };
+        output::print(serde_json::to_string(&document).unwrap_or_default() + "\n")?;
+        status
+    }
+
+    fn run(&self) -> Result<(Document, i32), Error> {
+        if self.file == Path::new("-") && self.input.as_ref() == Some(&self.file) {
+            let message = "the snippet and its input cannot both be standard input";
+            return Err(Error::new(ErrorKind::Invalid, message, "put one of them in a file"));
+        }
+        let input = self.input.as_deref().map(read).transpose()?;
+        let snippet = Snippet::new(self.lang, &read(&self.file)?, input.as_deref())?;
+        let assembled = assemble::from_options(&Context::current()?, &self.options, Purpose::Run)?;
+        let mut command = snippet.command(|script| assembled.sandbox.script(script))?;
+        let outcome = assembled.finish(command.foreground(true).output())?;
+        Ok((snippet.document(&outcome), outcome.exit_code()))
+    }
+}
+
+/// UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
+fn read(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    let read = match path == Path::new("-") {
+        true => io::stdin().read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+    };
+    read.map_err(|cause| {
+        let message = format!("cannot read {path:?}: {cause}");
+        Error::new(ErrorKind::MissingPath, message, "name a file, or `-` for standard input")
+    })?;
+    let text = match bytes.strip_prefix(b"\xff\xfe").map(<[u8]>::as_chunks) {
+        Some((units, [])) => {
+            String::from_utf16(&Vec::from_iter(units.iter().copied().map(u16::from_le_bytes))).ok()
+        }
+        _ => String::from_utf8(bytes).ok(),
+    };
+    text.ok_or_else(|| {
+        Error::new(ErrorKind::Invalid, format!("{path:?} is not UTF-8"), "save it as UTF-8")
+    })
+}

@@ -1,0 +1,62 @@
+//! The subcommands for an agent's platform: images, workspaces, secrets, and what runs in them.
+
+#[cfg(unix)]
+mod asking;
+mod capabilities;
+mod code;
+#[cfg(unix)]
+mod image;
+mod remembered;
+#[cfg(unix)]
+mod secret;
+#[cfg(unix)]
+mod setup;
+#[cfg(unix)]
+mod table;
+#[cfg(unix)]
+mod workspace;
+
+use sbx_exec::Error;
+
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Toolkit {
+    /// Build, list and remove golden images
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Image(image::ImageCommand),
+    /// Manage named workspaces, each with its own files, root and policy
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Workspace(workspace::WorkspaceCommand),
+    /// Manage the encrypted store behind `--secret VAR=store:NAME`
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Secret(secret::SecretCommand),
+    /// Report the runtimes, tools, network and writable places, as seen inside
+    Capabilities(Box<capabilities::Report>),
+    /// Check this host and create a first workspace; `sbx run` works without it
+    #[cfg(unix)]
+    Setup(setup::Setup),
+    /// Run a snippet of Python, Node or bash, and print its value as JSON
+    Code(Box<code::Code>),
+}
+
+impl Toolkit {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        match self {
+            Self::Code(command) => return command.execute(),
+            Self::Capabilities(command) => command.execute(&Context::current()?),
+            #[cfg(unix)]
+            Self::Image(command) => command.execute(&Context::current()?),
+            #[cfg(unix)]
+            Self::Workspace(command) => command.execute(&Context::current()?),
+            #[cfg(unix)]
+            Self::Secret(command) => command.execute(&Context::current()?),
+            #[cfg(unix)]
+            Self::Setup(command) => command.execute(&Context::current()?),
+        }
+        .map(|()| 0)
+    }
+}

@@ -1,0 +1,91 @@
+//! `sbx secret`.
+
+use std::io::{self, IsTerminal, Read};
+
+use sbx_exec::{Error, ErrorKind};
+use serde_json::json;
+
+use super::table;
+use crate::context::Context;
+use crate::output;
+use crate::storage::roots::secrets;
+
+/// Linux refuses a variable of 128 KiB, name included.
+const MAX_BYTES: usize = 127 << 10;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum SecretCommand {
+    /// Store a value from standard input or a prompt
+    Set {
+        /// Its name
+        name: String,
+        /// Taken only to be refused, since clap's own error would repeat it.
+        #[arg(hide = true, allow_hyphen_values = true)]
+        value: Vec<std::ffi::OsString>,
+    },
+    /// List the names
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a secret
+    Rm {
+        /// Its name
+        name: String,
+    },
+}
+
+impl SecretCommand {
+    pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
+        let store = secrets(context);
+        match self {
+            Self::Set { name, value } if !value.is_empty() || name.contains('=') => {
+                Err(Error::new(
+                    ErrorKind::Invalid,
+                    "a value on the command line can be seen by other users",
+                    "run `sbx secret set NAME`, and type the value or pipe it in",
+                ))
+            }
+            Self::Set { name, .. } => store.set(&name, &read_value()?),
+            Self::List { json: true } => {
+                let entries: Vec<_> =
+                    store.list()?.iter().map(|name| json!({"name": name})).collect();
+                table::print("secrets", &entries, &[], true)
+            }
+            Self::List { .. } => {
+                output::print(store.list()?.into_iter().map(|name| name + "\n").collect::<String>())
+            }
+            Self::Rm { name } => store.remove(&name),
+        }
+    }
+}
+
+/// Without the byte order mark and last line end that an editor or `echo` adds.
+fn read_value() -> Result<Vec<u8>, Error> {
+    let refuse = |message: &str, hint| Err(Error::new(ErrorKind::Invalid, message, hint));
+    let mut bytes = Vec::new();
+    let read = if io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        let typed = terminal
+            .write_str("sbx: value (not shown): ")
+            .and_then(|()| terminal.read_secure_line());
+        typed.map(|line| bytes = line.into())
+    } else {
+        io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(drop)
+    };
+    let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let value = value.strip_suffix(b"\r\n").or(value.strip_suffix(b"\n")).unwrap_or(value);
+    match read {
+        Err(cause) => refuse(&format!("cannot read the value: {cause}"), "pipe it in"),
+        _ if value.is_empty() => refuse("the value is empty", "type it, or pipe it in"),
+        _ if bytes.len() > MAX_BYTES => {
+            refuse("the value is too long for a variable", "share a file with --read instead")
+        }
+        _ if value.contains(&0) => refuse(
+            "the value holds a NUL byte, which no variable can",
+            "save it as UTF-8, or encode it",
+        ),
+        _ => Ok(value.to_vec()),
+    }
+}

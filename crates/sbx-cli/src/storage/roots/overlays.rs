@@ -1,0 +1,63 @@
+//! Whether an image can be overlaid here. A success is remembered for this kernel and disk.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use sbx_exec::{Error, ErrorKind, Policy, Sandbox};
+use sbx_policy::EngineChoice;
+use sbx_rootfs::Image;
+
+use super::scratch::Scratch;
+use crate::context::Context;
+
+/// Where the layer's writes go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Upper {
+    Memory,
+    Disk,
+}
+
+/// A failure for any other reason counts as yes, so that the run itself reports it.
+pub(super) fn work(
+    context: &Context,
+    image: &Image,
+    engines: &[EngineChoice],
+    upper: Upper,
+) -> bool {
+    let kernel = nix::sys::utsname::uname().map(|names| names.release().to_owned());
+    let disk = image.root().metadata().map_or(0, |found| found.dev());
+    let mark = |upper| {
+        let place = if upper == Upper::Disk { "disk" } else { "memory" };
+        let kernel = kernel.as_deref().unwrap_or_default().display();
+        context.dirs.data.join(format!("overlays/{place}-{disk}-{kernel}"))
+    };
+    if mark(Upper::Disk).exists() || mark(upper).exists() {
+        return true;
+    }
+    match attempt(context, image, engines, upper) {
+        Ok(()) => {
+            let _ = fs::create_dir_all(mark(upper));
+            true
+        }
+        Err(error) => {
+            error.kind() != ErrorKind::Unenforceable || !error.message().contains("cannot overlay")
+        }
+    }
+}
+
+fn attempt(
+    context: &Context,
+    image: &Image,
+    engines: &[EngineChoice],
+    upper: Upper,
+) -> Result<(), Error> {
+    let scratch = Scratch::new(context)?;
+    let project = tempfile::tempdir()
+        .map_err(|cause| Error::new(ErrorKind::Setup, cause.to_string(), "check TMPDIR"))?;
+    let mut builder = Policy::builder(project.path());
+    if upper == Upper::Disk {
+        builder = builder.workspace(project.path(), scratch.path());
+    }
+    let policy = builder.root(image.root()).engines(engines.iter().copied()).build()?;
+    Sandbox::new(policy)?.command("/bin/sh").args(["-c", ":"]).output().map(drop)
+}
