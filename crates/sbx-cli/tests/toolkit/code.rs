@@ -65,6 +65,7 @@ fn node() {
 fn bash() {
     let cases = [
         ("echo x; result=\"$who $list\"; exit", json!("o'é [1]")),
+        ("result=early; return; result=late", json!("early")),
         ("set -eu\r\nprintenv n\r\n", json!("2")),
     ];
     check("bash", "bash", &cases, &[("result=1\nabsent", "snippet: line 2: absent")]);

@@ -97,6 +97,14 @@ fn links_that_a_run_plants_lead_the_next_nowhere() {
 }
 
 #[test]
+fn a_run_cannot_have_the_next_ones_init_load_a_library() {
+    for world in World::all().filter(World::has_workspace) {
+        world.within("w", "rm -f /etc/ld.so.preload; echo /a.so >/etc/ld.so.preload").fails();
+        assert_eq!(world.within("w", "cat /etc/ld.so.preload").ok(), "");
+    }
+}
+
+#[test]
 fn a_workspace_outlives_its_image() {
     let world = World::new();
     if !world.has_workspace() {
