@@ -70,8 +70,12 @@ impl Capabilities {
 
     fn file_words(&self) -> String {
         let workdir = self.system.get("workdir").map_or("the workspace", String::as_str);
-        let places =
-            [("workspace", workdir), ("tmp", "/tmp"), ("home", "home"), ("system", "the system")];
+        let places = [
+            ("workspace", workdir),
+            ("tmp", "$TMPDIR"),
+            ("home", "home"),
+            ("system", "the system"),
+        ];
         let states = places.map(|(key, place)| {
             let is_writable = self.writable.get(key) == Some(&true);
             format!("{place} is {}", if is_writable { "writable" } else { "read-only" })
