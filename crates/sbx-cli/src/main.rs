@@ -1,11 +1,13 @@
 //! The `sbx` program: parse, call, print.
 
 mod assemble;
+mod capabilities;
 mod commands;
 mod context;
 mod options;
 mod output;
 mod report_file;
+mod snippet;
 #[cfg_attr(not(unix), path = "storage/unsupported.rs")]
 mod storage;
 #[cfg_attr(not(feature = "otlp"), path = "telemetry/off.rs")]

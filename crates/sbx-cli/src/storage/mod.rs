@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod held;
-mod roots;
+pub(crate) mod roots;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

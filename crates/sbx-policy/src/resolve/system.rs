@@ -122,6 +122,8 @@ impl Resolver<'_> {
             self.out.layers.insert(0, Layer { lower: lower.clone(), store });
         }
         self.out.root = Some(lower);
+        // Under bwrap, init's loader would obey this file before init is confined.
+        self.generate("/etc/ld.so.preload", Vec::new());
         // Package managers insist on uid 0. It has no capabilities and is the caller on the host.
         self.out.user = User::new(0, 0, "root", "/root");
         Ok(())
