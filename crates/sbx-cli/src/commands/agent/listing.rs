@@ -1,0 +1,101 @@
+//! `sbx ps` and `sbx logs`.
+
+use sbx_exec::{Error, ErrorKind};
+use serde_json::json;
+
+use super::jobs::{self, Listed};
+use super::registry::{self, Entry, Name};
+use crate::context::Context;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Ps {
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Logs {
+    /// The instance
+    name: Name,
+    /// The number that `sbx exec --detach` printed [default: every command]
+    id: Option<u64>,
+    /// Print the commands and their output as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Ps {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let mut instances = Vec::new();
+        for entry in registry::living(&Context::current()?)? {
+            if let Some(record) = entry.record()? {
+                instances.push((jobs::list(&entry)?, entry.name, record));
+            }
+        }
+        if self.json {
+            let described = instances.iter().map(|(jobs, name, record)| {
+                let mut instance = json!(record);
+                instance["name"] = name.as_str().into();
+                instance["detached"] = json!(jobs);
+                instance
+            });
+            let document = json!({"version": 1, "instances": described.collect::<Vec<_>>()});
+            return output::print(format!("{document}\n")).map(|()| 0);
+        }
+        let width = instances.iter().map(|(_, name, _)| name.as_str().len()).fold(4, usize::max);
+        let mut text = format!("{:width$}  {:7} {:8} PROJECT\n", "NAME", "ENGINE", "PID");
+        for (jobs, name, record) in &instances {
+            let (name, project) = (name.as_str(), one_line(&record.project));
+            let held = if record.cow { " (--cow)" } else { "" };
+            text +=
+                &format!("{name:width$}  {:7} {:<8} {project}{held}\n", record.engine, record.pid);
+            text.extend(jobs.iter().map(|job| format!("  {}\n", summary(job))));
+        }
+        output::print(text).map(|()| 0)
+    }
+}
+
+impl Logs {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let entry = Entry::new(&Context::current()?, self.name);
+        entry.require_alive()?;
+        let mut jobs = jobs::list(&entry)?;
+        if let Some(id) = self.id {
+            jobs.retain(|job| job.id == id);
+            if jobs.is_empty() {
+                let message = format!("the instance {} has no detached command {id}", entry.name);
+                return Err(Error::new(ErrorKind::Invalid, message, "see `sbx ps`"));
+            }
+        }
+        if self.json {
+            let described = jobs.iter().map(|job| {
+                let mut described = json!(job);
+                described["output"] = String::from_utf8_lossy(&job.log()).into();
+                described
+            });
+            let document = json!({"version": 1, "detached": described.collect::<Vec<_>>()});
+            return output::print(format!("{document}\n")).map(|()| 0);
+        }
+        for job in &jobs {
+            if jobs.len() > 1 {
+                output::say(&summary(job));
+            }
+            output::print(job.log())?;
+        }
+        Ok(0)
+    }
+}
+
+fn summary(job: &Listed) -> String {
+    let state = match job.exit_code {
+        Some(code) => format!("exit {code}"),
+        None => if job.running { "running" } else { "ended" }.into(),
+    };
+    format!("[{}] {state}: {:.100}", job.id, one_line(&job.command.join(" ")))
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

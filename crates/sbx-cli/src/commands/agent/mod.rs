@@ -1,0 +1,57 @@
+//! Commands for agents: instances, the review of held changes, and the MCP server.
+
+mod background;
+mod exec;
+mod jobs;
+mod listing;
+mod registry;
+#[cfg(target_os = "linux")]
+mod review;
+mod start;
+
+pub(crate) use exec::Exec;
+use sbx_exec::Error;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Agent {
+    /// Start an instance: a sandbox that stays up between commands
+    Start(start::Start),
+    /// Run a command in an instance
+    Exec(Exec),
+    /// List the instances and their detached commands
+    Ps(listing::Ps),
+    /// Print the output of an instance's detached commands
+    Logs(listing::Logs),
+    /// End an instance and everything in it
+    Stop(start::Stop),
+    /// Show the changes that --cow runs hold
+    #[cfg(target_os = "linux")]
+    Diff(review::Diff),
+    /// Write held changes to the project
+    #[cfg(target_os = "linux")]
+    Apply(review::Apply),
+    /// Drop all held changes
+    #[cfg(target_os = "linux")]
+    Discard(review::Discard),
+    #[command(name = background::SUBCOMMAND, hide = true)]
+    Background(background::Background),
+}
+
+impl Agent {
+    pub(crate) fn execute(self) -> Result<i32, Error> {
+        match self {
+            Self::Start(command) => command.execute(),
+            Self::Exec(command) => command.execute(),
+            Self::Ps(command) => command.execute(),
+            Self::Logs(command) => command.execute(),
+            Self::Stop(command) => command.execute(),
+            #[cfg(target_os = "linux")]
+            Self::Diff(command) => command.execute(),
+            #[cfg(target_os = "linux")]
+            Self::Apply(command) => command.execute(),
+            #[cfg(target_os = "linux")]
+            Self::Discard(command) => command.execute(),
+            Self::Background(command) => command.execute(),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! `sbx diff`, `sbx apply` and `sbx discard`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use sbx_changes::{Change, Output, Pending, Review};
+use sbx_exec::{Engine, Error, ErrorKind};
+use sbx_policy::Plan;
+use serde_json::{Value, json};
+
+use crate::assemble::{self, Purpose};
+use crate::context::Context;
+use crate::options::{SandboxOptions, SourceOptions};
+use crate::output;
+use crate::storage::held;
+
+#[derive(clap::Args)]
+pub(crate) struct Diff {
+    /// List the changed paths, with the lines added and removed
+    #[arg(long)]
+    stat: bool,
+    /// List the changed paths as JSON
+    #[arg(long, conflicts_with = "stat")]
+    json: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Apply {
+    /// Apply only the changes at and below these paths
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Overwrite what you changed in the meantime
+    #[arg(long)]
+    force: bool,
+    /// Also apply changes to files that the host runs, such as git hooks
+    #[arg(long)]
+    allow_protected: bool,
+    /// Also apply devices, and files with the setuid or setgid bit
+    #[arg(long)]
+    allow_special: bool,
+    /// Keep guarded changes held, and apply the rest
+    #[arg(long)]
+    skip_guarded: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Discard {
+    /// The project [default: the enclosing git work tree, else the current directory]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+}
+
+/// The project, and the configuration that says what is protected in it.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Project")]
+struct Project {
+    /// The project [default: the enclosing git work tree, else the current directory]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Guard the paths that this named sandbox protects
+    #[arg(short, long, value_name = "NAME")]
+    sandbox: Option<String>,
+    /// Read this file in place of the project's sbx.toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Ignore every configuration file
+    #[arg(long, conflicts_with = "config")]
+    no_config: bool,
+}
+
+impl Project {
+    fn plan(self, context: &Context) -> Result<Plan, Error> {
+        let Self { dir, sandbox, config, no_config } = self;
+        let source = SourceOptions { dir, sandbox, config, no_config, workspace: None };
+        let options = SandboxOptions { source, ..SandboxOptions::default() };
+        assemble::from_options(context, &options, Purpose::Describe(None))?
+            .sandbox
+            .plan(Engine::Native)
+    }
+}
+
+/// The changes held for the plan's project, with all that the plan guards or watches protected.
+pub(super) fn pending(context: &Context, plan: &Plan) -> Result<Pending, Error> {
+    let guards = plan.mounts().iter().filter(|mount| mount.guard);
+    let guarded = guards.filter_map(|mount| {
+        let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
+        (!inside.as_os_str().is_empty()).then_some(inside)
+    });
+    Ok(held::pending(context, plan.project())?.protect(guarded).protect(plan.watched()))
+}
+
+pub(super) fn to_json(review: &Review) -> Value {
+    let describe = |change: &Change| {
+        let mut entry =
+            json!({"path": change.path().to_string_lossy(), "kind": change.kind().as_str()});
+        if let Some(guard) = change.guard() {
+            entry["guard"] = guard.as_str().into();
+        }
+        if change.conflicts() {
+            entry["conflict"] = true.into();
+        }
+        entry
+    };
+    json!({"version": 1, "changes": review.changes().iter().map(describe).collect::<Vec<_>>()})
+}
+
+fn stat(review: &Review) -> String {
+    let (git_data, shown): (Vec<_>, Vec<_>) =
+        review.changes().iter().partition(|change| change.is_git_data());
+    let line = |change| match review.line_counts(change) {
+        Some(counts) => format!("{change} +{} -{}\n", counts.added, counts.removed),
+        None => format!("{change}\n"),
+    };
+    let summary = (!git_data.is_empty())
+        .then(|| format!("git's own data (changed paths: {})\n", git_data.len()));
+    shown.into_iter().map(line).chain(summary).collect()
+}
+
+impl Diff {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let context = Context::current()?;
+        let review = pending(&context, &self.project.plan(&context)?)?.review()?;
+        if review.is_half_applied() {
+            output::say("an apply stopped half-way; finish it with `sbx apply`");
+        }
+        if self.json {
+            output::print(format!("{}\n", to_json(&review)))?;
+        } else if self.stat {
+            output::print(stat(&review))?;
+        } else {
+            let stdout = std::io::stdout().lock();
+            let form = if stdout.is_terminal() { Output::Terminal } else { Output::Exact };
+            if let Err(cause) = review.write_diff(stdout, form)
+                && cause.kind() != std::io::ErrorKind::BrokenPipe
+            {
+                let message = format!("cannot write to standard output: {cause}");
+                return Err(Error::new(ErrorKind::Setup, message, "check where it leads"));
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Apply {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let context = Context::current()?;
+        let plan = self.project.plan(&context)?;
+        // As with git, paths start where the user stands, or at a project that is elsewhere.
+        let base =
+            if context.cwd.starts_with(plan.project()) { &context.cwd } else { plan.project() };
+        let request = match self.paths.is_empty() {
+            true => sbx_changes::Apply::all(),
+            false => sbx_changes::Apply::paths(self.paths.iter().map(|path| base.join(path))),
+        };
+        let request = request
+            .force(self.force)
+            .allow_protected(self.allow_protected)
+            .allow_special(self.allow_special)
+            .skip_guarded(self.skip_guarded);
+        let applied = pending(&context, &plan)?.apply(&request)?;
+        applied.skipped.iter().for_each(|change| output::say(&format!("still held: {change}")));
+        if applied.landed.is_empty() && applied.skipped.is_empty() {
+            output::say(&format!("no changes are held for {:?}", plan.project()));
+        }
+        Ok(0)
+    }
+}
+
+impl Discard {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let context = Context::current()?;
+        held::pending(&context, &context.project(self.dir.as_deref()))?.discard().map(|()| 0)
+    }
+}
