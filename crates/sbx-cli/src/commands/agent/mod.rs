@@ -4,6 +4,8 @@ mod background;
 mod exec;
 mod jobs;
 mod listing;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod registry;
 #[cfg(target_os = "linux")]
 mod review;
@@ -33,6 +35,9 @@ pub(crate) enum Agent {
     /// Drop all held changes
     #[cfg(target_os = "linux")]
     Discard(review::Discard),
+    /// Serve one sandbox to an MCP client, on standard input and output
+    #[cfg(feature = "mcp")]
+    Mcp(mcp::Mcp),
     #[command(name = background::SUBCOMMAND, hide = true)]
     Background(background::Background),
 }
@@ -51,6 +56,8 @@ impl Agent {
             Self::Apply(command) => command.execute(),
             #[cfg(target_os = "linux")]
             Self::Discard(command) => command.execute(),
+            #[cfg(feature = "mcp")]
+            Self::Mcp(command) => command.execute(),
             Self::Background(command) => command.execute(),
         }
     }

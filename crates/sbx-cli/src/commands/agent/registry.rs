@@ -178,8 +178,11 @@ impl Entry {
     /// Ends the instance, and returns when its owner has tidied up.
     pub(super) fn stop(&self) -> Result<(), Error> {
         let Ok(lock) = File::open(self.path("lock")) else { return Ok(()) };
-        // An owner that no longer answers is on its way out.
-        let _ = self.connect().and_then(|instance| instance.stop());
+        match self.connect().map(|instance| instance.stop()) {
+            Ok(Err(refusal)) if refusal.kind() != ErrorKind::MissingPath => return Err(refusal),
+            // An owner that no longer answers is on its way out.
+            _ => {}
+        }
         lock.lock_shared().map_err(cannot("lock", &self.dir))?;
         self.is_alive().map(drop)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use sbx_changes::{Change, Output, Pending, Review};
 use sbx_exec::{Engine, Error, ErrorKind};
-use sbx_policy::Plan;
+use sbx_policy::{MountKind, Plan};
 use serde_json::{Value, json};
 
 use crate::assemble::{self, Purpose};
@@ -85,7 +85,11 @@ impl Project {
 
 /// The changes held for the plan's project, with all that the plan guards or watches protected.
 pub(super) fn pending(context: &Context, plan: &Plan) -> Result<Pending, Error> {
-    let guards = plan.mounts().iter().filter(|mount| mount.guard);
+    // A folder on the way to a guard is only held in place.
+    let guards = plan
+        .mounts()
+        .iter()
+        .filter(|mount| mount.guard && !matches!(mount.kind, MountKind::Pin { is_dir: true, .. }));
     let guarded = guards.filter_map(|mount| {
         let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
         (!inside.as_os_str().is_empty()).then_some(inside)
@@ -93,19 +97,16 @@ pub(super) fn pending(context: &Context, plan: &Plan) -> Result<Pending, Error> 
     Ok(held::pending(context, plan.project())?.protect(guarded).protect(plan.watched()))
 }
 
-pub(super) fn to_json(review: &Review) -> Value {
-    let describe = |change: &Change| {
-        let mut entry =
-            json!({"path": change.path().to_string_lossy(), "kind": change.kind().as_str()});
-        if let Some(guard) = change.guard() {
-            entry["guard"] = guard.as_str().into();
-        }
-        if change.conflicts() {
-            entry["conflict"] = true.into();
-        }
-        entry
-    };
-    json!({"version": 1, "changes": review.changes().iter().map(describe).collect::<Vec<_>>()})
+pub(super) fn describe(change: &Change) -> Value {
+    let mut entry =
+        json!({"path": change.path().to_string_lossy(), "kind": change.kind().as_str()});
+    if let Some(guard) = change.guard() {
+        entry["guard"] = guard.as_str().into();
+    }
+    if change.conflicts() {
+        entry["conflict"] = true.into();
+    }
+    entry
 }
 
 fn stat(review: &Review) -> String {
@@ -128,7 +129,8 @@ impl Diff {
             output::say("an apply stopped half-way; finish it with `sbx apply`");
         }
         if self.json {
-            output::print(format!("{}\n", to_json(&review)))?;
+            let changes: Vec<_> = review.changes().iter().map(describe).collect();
+            output::print(format!("{}\n", json!({"version": 1, "changes": changes})))?;
         } else if self.stat {
             output::print(stat(&review))?;
         } else {

@@ -47,7 +47,7 @@ impl Start {
                 pid: std::process::id(),
                 engine: plan.engine().to_string(),
                 project: plan.project().to_string_lossy().into_owned(),
-                cow: plan.layers().iter().any(|layer| layer.lower == plan.project()),
+                cow: plan.policy().cow_layer().is_some(),
                 started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             };
             claim.publish(&record, plan.project())?;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use owner::Owner;
+use owner::{Owner, Ticket};
 use remote::Client;
 use sbx_launch::unix::Link;
 use sbx_launch::unix::spec::Job;
@@ -73,7 +73,7 @@ impl Instance {
     /// or no command has run for `idle_timeout`. The instance has ended when this returns.
     ///
     /// Whoever can connect can run commands, so the socket belongs in a private folder that the
-    /// sandbox cannot see.
+    /// sandbox cannot see. On Linux, a process of another PID namespace is refused.
     pub fn serve(
         &self,
         listener: std::os::unix::net::UnixListener,
@@ -93,7 +93,7 @@ impl Instance {
     pub fn stop(&self) -> Result<(), Error> {
         match &self.0 {
             Handle::Own(owner) => owner.stop(),
-            Handle::Remote(socket, _) => Client::connect(socket)?.stop(),
+            Handle::Remote(socket, _) => Client::connect(socket)?.stop()?,
         }
         Ok(())
     }
@@ -102,8 +102,8 @@ impl Instance {
     pub(super) fn visit(&self) -> Result<Visit, Error> {
         match &self.0 {
             Handle::Own(owner) => {
-                let (id, link) = owner.open()?;
-                Ok(Visit { link, way: Way::Own(owner.clone(), id) })
+                let (ticket, link) = owner.open()?;
+                Ok(Visit { link, way: Way::Own(owner.clone(), ticket) })
             }
             Handle::Remote(socket, notify) => {
                 let (client, link) = Client::connect(socket)?.open()?;
@@ -126,7 +126,7 @@ pub(super) struct Visit {
 }
 
 enum Way {
-    Own(Arc<Owner>, u64),
+    Own(Arc<Owner>, Ticket),
     Remote(Client, Notify),
 }
 
@@ -147,14 +147,14 @@ impl Visit {
 
     pub(super) fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {
         match &self.way {
-            Way::Own(owner, id) => owner.live().complete(job, Some(*id), terminal),
+            Way::Own(owner, ticket) => owner.complete(*ticket, job, terminal),
             Way::Remote(client, _) => client.complete(job, terminal),
         }
     }
 
     pub(super) fn conclude(&self, ended: Ended) -> Result<Outcome, Error> {
         match &self.way {
-            Way::Own(owner, id) => owner.live().conclude(&ended, Some(*id)),
+            Way::Own(owner, ticket) => owner.conclude(*ticket, &ended),
             Way::Remote(client, notify) => {
                 let outcome = client.conclude(ended)?;
                 let exact = outcome

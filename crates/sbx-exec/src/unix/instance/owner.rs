@@ -1,17 +1,19 @@
 //! An instance in the process that started it.
 
 use std::io::{self, PipeReader, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
+use sbx_launch::unix::spec::Job;
 use sbx_launch::unix::{Event, Link, Request, Spawner};
 use sbx_policy::{Error, ErrorKind, Plan};
 
 use crate::unix::boot::{Purpose, boot, spawner};
 use crate::unix::failures;
-use crate::unix::live::Live;
-use crate::{Sandbox, os_error};
+use crate::unix::live::{Ended, Live};
+use crate::{Outcome, Sandbox, os_error};
 
 pub(super) struct Owner {
     live: Arc<Live>,
@@ -20,6 +22,14 @@ pub(super) struct Owner {
     watcher: Option<JoinHandle<()>>,
     /// Reaches its end when the instance has.
     pub(super) lifeline: PipeReader,
+}
+
+/// One command of an instance.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    id: u64,
+    /// The kills for lack of memory that came before it, and so are not its own.
+    earlier_kills: u64,
 }
 
 impl Owner {
@@ -45,16 +55,25 @@ impl Owner {
         })
     }
 
-    pub(super) fn live(&self) -> &Live {
-        &self.live
+    pub(super) fn complete(
+        &self,
+        ticket: Ticket,
+        job: Job,
+        terminal: Option<&Path>,
+    ) -> Result<Job, Error> {
+        self.live.complete(job, Some(ticket.id), terminal)
+    }
+
+    pub(super) fn conclude(&self, ticket: Ticket, ended: &Ended) -> Result<Outcome, Error> {
+        self.live.conclude(ended, Some(ticket.id), ticket.earlier_kills)
     }
 
     pub(super) fn plan(&self) -> &Plan {
         &self.live.plan
     }
 
-    /// Gives the id of a new command, and the link to its keeper.
-    pub(super) fn open(&self) -> Result<(u64, Link), Error> {
+    /// Gives the ticket of a new command, and the link to its keeper.
+    pub(super) fn open(&self) -> Result<(Ticket, Link), Error> {
         let id = self.commands.fetch_add(1, Ordering::Relaxed);
         let ended = || Error::new(ErrorKind::Setup, "the instance has ended", "start it again");
         if self.watcher.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -69,7 +88,7 @@ impl Owner {
                 Err(cause) => return Err(os_error("reach the instance", cause)),
             },
         };
-        Ok((id, link))
+        Ok((Ticket { id, earlier_kills: self.live.memory_kills() }, link))
     }
 
     pub(super) fn stop(&self) {

@@ -83,6 +83,12 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
         let channel = Channel::from(OwnedFd::from(stream));
         // A connection that only checks for life does not count as use.
         let Ok(Some((call, _))) = channel.receive() else { return };
+        if is_sandboxed(&channel) {
+            let message = "an instance cannot be used from inside a sandbox or another container";
+            let error = Error::new(ErrorKind::Invalid, message, "use it where it was started");
+            let _ = channel.send(&Reply::Result(error_to_json(&error)), &[]);
+            return;
+        }
         let lock = || activity.lock().unwrap_or_else(PoisonError::into_inner);
         lock().0 += 1;
         if let Err(error) = attend(&owner, &channel, call) {
@@ -91,6 +97,22 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
         let mut activity = lock();
         *activity = (activity.0 - 1, Instant::now());
     });
+}
+
+/// A sandbox hides only the state folders that exist when it starts, so an older one with a wide
+/// grant could see the socket.
+#[cfg(target_os = "linux")]
+fn is_sandboxed(peer: &Channel) -> bool {
+    use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/pid")).ok();
+    let theirs =
+        getsockopt(peer, PeerCredentials).ok().and_then(|peer| namespace(&peer.pid().to_string()));
+    theirs != namespace("self")
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_sandboxed(_: &Channel) -> bool {
+    false
 }
 
 fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
@@ -109,23 +131,22 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
         }
     }
     // The link is dropped when the client goes, however it goes, which ends its command.
-    let (id, link) = owner.open()?;
+    let (ticket, link) = owner.open()?;
     let policy = owner.plan().policy();
     let mut sent = channel.send(
         &Reply::Opened { name: policy.name().into(), max_output: policy.limits().max_output },
         &[link.as_fd()],
     );
     while sent.is_ok() {
-        let reply =
-            match channel.receive() {
-                Ok(Some((Call::Complete { job, terminal }, _))) => Reply::Job(
-                    owner.live().complete(job, Some(id), terminal.as_deref().map(Path::new))?,
-                ),
-                Ok(Some((Call::Conclude(ended), _))) => {
-                    Reply::Result(owner.live().conclude(&ended, Some(id))?.to_json())
-                }
-                _ => break,
-            };
+        let reply = match channel.receive() {
+            Ok(Some((Call::Complete { job, terminal }, _))) => {
+                Reply::Job(owner.complete(ticket, job, terminal.as_deref().map(Path::new))?)
+            }
+            Ok(Some((Call::Conclude(ended), _))) => {
+                Reply::Result(owner.conclude(ticket, &ended)?.to_json())
+            }
+            _ => break,
+        };
         sent = channel.send(&reply, &[]);
     }
     Ok(())
@@ -140,11 +161,13 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn connect(socket: &Path) -> Result<Self, Error> {
         let stream = UnixStream::connect(socket).map_err(|cause| {
-            Error::new(
-                ErrorKind::MissingPath,
-                format!("no instance answers at {socket:?}: {cause}"),
-                "start it first",
-            )
+            let (kind, hint) = match cause.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+                    (ErrorKind::MissingPath, "start it first")
+                }
+                _ => (ErrorKind::Setup, "use it as the user who started it, outside any sandbox"),
+            };
+            Error::new(kind, format!("cannot reach the instance at {socket:?}: {cause}"), hint)
         })?;
         Ok(Self { channel: OwnedFd::from(stream).into(), name: String::new(), max_output: None })
     }
@@ -157,9 +180,9 @@ impl Client {
             .ok_or_else(|| Error::new(ErrorKind::Setup, "the instance has ended", "start it again"))
     }
 
-    pub(super) fn stop(&self) {
-        // The owner closes the connection once everything has gone.
-        let _ = self.call(&Call::Stop);
+    pub(super) fn stop(&self) -> Result<(), Error> {
+        // The owner closes the connection once everything has gone, and only answers to refuse.
+        self.call(&Call::Stop).map_or(Ok(()), |(reply, _)| Err(refusal(reply)))
     }
 
     pub(super) fn open(self) -> Result<(Self, Link), Error> {

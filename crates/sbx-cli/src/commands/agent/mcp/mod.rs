@@ -1,0 +1,111 @@
+//! `sbx mcp`: one instance, as tools for a model.
+
+mod catalog;
+mod tools;
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use sbx_exec::{Error, ErrorKind};
+use sbx_policy::PolicyBuilder;
+use serde_json::json;
+use tools::Tools;
+
+use crate::assemble::{self, Purpose};
+use crate::context::Context;
+use crate::options::SandboxOptions;
+
+/// Bytes of each stream, unless the policy says otherwise: about 8,000 tokens.
+const DEFAULT_MAX_OUTPUT: u64 = 32 << 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Mcp {
+    #[command(flatten)]
+    options: Box<SandboxOptions>,
+}
+
+impl Mcp {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let context = Context::current()?;
+        let (config, stored) = assemble::load(&context, &self.options)?;
+        let selection = config.select(self.options.source.sandbox.as_deref())?;
+        let assembled =
+            assemble::from_selection(&context, &selection, stored, Purpose::Run, cap_output)?;
+        let instance = assembled.sandbox.start()?;
+        let tools = Tools::new(&context, &assembled.sandbox, instance.clone())?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
+        let served = runtime.block_on(serve(Server(Arc::new(tools))));
+        // A read of standard input cannot be interrupted, so nothing is waited for.
+        runtime.shutdown_background();
+        instance.stop()?;
+        served.map(|()| 0)
+    }
+}
+
+fn cap_output(builder: PolicyBuilder) -> PolicyBuilder {
+    match builder.clone().build() {
+        Ok(policy) if policy.limits().max_output.is_none() => {
+            builder.max_output(DEFAULT_MAX_OUTPUT)
+        }
+        _ => builder,
+    }
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    let hint = "start `sbx mcp` from an MCP client, on standard input and output";
+    Error::new(ErrorKind::Setup, format!("cannot serve MCP: {cause}"), hint)
+}
+
+async fn serve(server: Server) -> Result<(), Error> {
+    match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(failed),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(cause) => Err(failed(cause)),
+    }
+}
+
+struct Server(Arc<Tools>);
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("sbx", env!("CARGO_PKG_VERSION")))
+            .with_instructions(catalog::INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = ListToolsResult::with_all_items(catalog::tools(&self.0));
+        Ok(tools.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !catalog::tools(&self.0).iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool named {:?}", request.name),
+                None,
+            ));
+        }
+        let call =
+            json!({"name": request.name, "arguments": request.arguments.unwrap_or_default()});
+        let tools = self.0.clone();
+        let answer =
+            tokio::task::spawn_blocking(move || tools.call(call, &|| context.ct.is_cancelled()));
+        let answer =
+            answer.await.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
+        Ok(answer.map_or_else(CallToolResult::structured_error, CallToolResult::structured).into())
+    }
+}

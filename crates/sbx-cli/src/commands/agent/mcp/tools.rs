@@ -1,0 +1,217 @@
+//! What the tools do. Files too are reached by a command inside, so the policy decides.
+
+use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use sbx_exec::{Command, Error, ErrorKind, Instance, Outcome, Sandbox, Stdio};
+use serde_json::{Value, json};
+
+use super::catalog::Call;
+use crate::capabilities::Capabilities;
+use crate::context::Context;
+use crate::snippet::Snippet;
+
+/// Both give way to a timeout in the policy.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+#[cfg(target_os = "linux")]
+const MOST_LISTED_CHANGES: usize = 100;
+
+/// A document for the model, as a success or as a failure.
+type Answer = Result<Value, Value>;
+
+pub(super) struct Tools {
+    sandbox: Sandbox,
+    instance: Instance,
+    pub(super) usual_timeout: Duration,
+    pub(super) longest_timeout: Duration,
+    #[cfg(target_os = "linux")]
+    held: Option<sbx_changes::Pending>,
+}
+
+impl Tools {
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(super) fn new(
+        context: &Context,
+        sandbox: &Sandbox,
+        instance: Instance,
+    ) -> Result<Self, Error> {
+        let timeout = sandbox.policy().limits().timeout;
+        Ok(Self {
+            #[cfg(target_os = "linux")]
+            held: (instance.plan().filter(|plan| plan.policy().cow_layer().is_some()))
+                .map(|plan| super::super::review::pending(context, plan))
+                .transpose()?,
+            sandbox: sandbox.clone(),
+            instance,
+            usual_timeout: timeout.unwrap_or(USUAL_TIMEOUT),
+            longest_timeout: timeout.unwrap_or(LONGEST_TIMEOUT),
+        })
+    }
+
+    pub(super) fn holds_changes(&self) -> bool {
+        self.sandbox.policy().cow_layer().is_some()
+    }
+
+    pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
+        let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
+        call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
+            let error = json!({"kind": error.kind().as_str(), "message": error.message(), "hint": error.hint()});
+            Err(json!({"status": "error", "error": error}))
+        })
+    }
+
+    fn perform(&self, call: Call, is_cancelled: &dyn Fn() -> bool) -> Result<Answer, Error> {
+        let script = |text: &OsStr| {
+            let mut command = self.instance.script(text);
+            // This process's own input is the protocol.
+            command.stdin(Stdio::null());
+            command
+        };
+        let run = |command: &mut Command, seconds| {
+            run(command.timeout(self.timeout(seconds)?), is_cancelled)
+        };
+        let (outcome, document) = match call {
+            Call::RunCommand { command, timeout_seconds } => {
+                let outcome = run(&mut script(command.as_ref()), timeout_seconds)?;
+                let document = self.with_changes(result_of(&outcome))?;
+                (outcome, document)
+            }
+            Call::RunCode { language, code, input, timeout_seconds } => {
+                let input = input.map(|input| Value::Object(input).to_string());
+                let snippet = Snippet::new(language, &code, input.as_deref())?;
+                let outcome = run(&mut snippet.command(script)?, timeout_seconds)?;
+                let given = snippet.document(&outcome);
+                let mut document = self.with_changes(shorten(given.result))?;
+                document["value"] = serde_json::to_value(given.value).unwrap_or_default();
+                (outcome, document)
+            }
+            Call::ReadFile { path, first_line, lines } => {
+                let first = first_line.map_or(1, |line| u64::from(line.get()));
+                let last = lines
+                    .map_or("$".into(), |lines| (first + u64::from(lines.get()) - 1).to_string());
+                let text = format!(r#"exec sed -n '{first},{last}p' "$0""#);
+                let outcome = run(script(text.as_ref()).arg(Path::new(".").join(path)), None)?;
+                let mut document = result_of(&outcome);
+                for (stream, name) in [("stdout", "content"), ("stdout_base64", "content_base64")] {
+                    if let Some(value) = document.as_object_mut().and_then(|all| all.remove(stream))
+                    {
+                        document[name] = value;
+                    }
+                }
+                (outcome, document)
+            }
+            Call::WriteFile { path, content } => {
+                let path = Path::new(".").join(path);
+                let mut command = script(r#"mkdir -p "$2" && exec cat >"$1""#.as_ref());
+                command.arg("sh").arg(&path).arg(path.parent().unwrap_or(&path));
+                let outcome = run(command.stdin(unnamed_file(&content)?), None)?;
+                let document = self.with_changes(result_of(&outcome))?;
+                (outcome, document)
+            }
+            Call::Capabilities {} => {
+                return Capabilities::probe(script, self.sandbox.policy(), None)
+                    .map(|found| Ok(json!(found)));
+            }
+            #[cfg(target_os = "linux")]
+            Call::Diff {} => return self.diff().map(Ok),
+        };
+        Ok(if outcome.success() { Ok(document) } else { Err(document) })
+    }
+
+    fn timeout(&self, seconds: Option<f64>) -> Result<Duration, Error> {
+        match seconds {
+            None => Ok(self.usual_timeout),
+            Some(seconds) if seconds > 0.0 => Ok(Duration::try_from_secs_f64(seconds)
+                .map_or(self.longest_timeout, |asked| asked.min(self.longest_timeout))),
+            Some(_) => Err(invalid("timeout_seconds is not above zero")),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn with_changes(&self, document: Value) -> Result<Value, Error> {
+        Ok(document)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Tools {
+    fn with_changes(&self, mut document: Value) -> Result<Value, Error> {
+        if let Some(held) = &self.held {
+            list_changes(&held.review()?, &mut document);
+        }
+        Ok(document)
+    }
+
+    fn diff(&self) -> Result<Value, Error> {
+        let review = self.held.as_ref().ok_or_else(|| invalid("no changes are held"))?.review()?;
+        let most = self.sandbox.policy().limits().max_output.unwrap_or(u64::MAX);
+        // Writing to a slice stops at its end.
+        let mut text = vec![0; most.min(16 << 20) as usize];
+        let mut room = text.as_mut_slice();
+        let is_whole = review.write_diff(&mut room, sbx_changes::Output::Exact).is_ok();
+        let unused = room.len();
+        text.truncate(text.len() - unused);
+        let mut document = json!({"diff": String::from_utf8_lossy(&text), "truncated": !is_whole});
+        list_changes(&review, &mut document);
+        Ok(document)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn list_changes(review: &sbx_changes::Review, document: &mut Value) {
+    let shown =
+        review.changes().iter().filter(|change| !change.is_git_data()).take(MOST_LISTED_CHANGES);
+    let shown: Vec<_> = shown.map(super::super::review::describe).collect();
+    document["unlisted_changes"] = (review.changes().len() - shown.len()).into();
+    document["changes"] = shown.into();
+}
+
+fn run(command: &mut Command, is_cancelled: &dyn Fn() -> bool) -> Result<Outcome, Error> {
+    let mut child = command.stdout(Stdio::capture()).stderr(Stdio::capture()).spawn()?;
+    let mut pause = Duration::from_micros(200);
+    loop {
+        if is_cancelled() {
+            child.kill();
+            return child.wait();
+        }
+        if let Some(outcome) = child.try_wait()? {
+            return Ok(outcome);
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 5 / 4).min(Duration::from_millis(50));
+    }
+}
+
+fn result_of(outcome: &Outcome) -> Value {
+    shorten(serde_json::from_str(&outcome.to_json()).unwrap_or_default())
+}
+
+/// Leaves out what is the same in every result, since a model pays for each word.
+fn shorten(mut result: Value) -> Value {
+    if let Some(fields) = result.as_object_mut() {
+        fields.retain(|name, _| !["version", "engine", "enforcement"].contains(&name.as_str()));
+    }
+    result
+}
+
+fn unnamed_file(content: &str) -> Result<std::fs::File, Error> {
+    let filled = tempfile::tempfile().and_then(|mut file| {
+        file.write_all(content.as_bytes())?;
+        file.rewind().map(|()| file)
+    });
+    filled.map_err(|cause| {
+        let message = format!("cannot pass the content on: {cause}");
+        Error::new(ErrorKind::Setup, message, "set TMPDIR to a writable folder")
+    })
+}
+
+fn invalid(problem: &str) -> Error {
+    Error::new(
+        ErrorKind::Invalid,
+        format!("bad arguments: {problem}"),
+        "see the tool's input schema",
+    )
+}

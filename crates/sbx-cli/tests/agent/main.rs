@@ -1,0 +1,12 @@
+//! Instances, the review of held changes and the MCP server, through the real program.
+#![cfg(target_os = "linux")]
+
+mod commands;
+mod detached;
+mod examples;
+mod lifetime;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod random;
+mod review;
+mod rig;

@@ -1,0 +1,154 @@
+//! `--cow`, and `diff`, `apply` and `discard`.
+
+use sbx_testkit::{Background, Run, wait_until};
+use serde_json::json;
+
+use crate::rig::{NAME, Rig, everywhere};
+
+#[test]
+fn changes_are_held_shown_and_applied() {
+    everywhere(|rig| {
+        rig.init_git();
+        rig.host("mkdir src; echo old >src/gone; git add -A; git commit -qm more; cp -a . ../copy")
+            .ok();
+        rig.cow("echo more >>README; rm src/gone").ok();
+        let result = rig.call(&["run", "--cow", "--json", "-c", "cp README src/new"]).json();
+        let expected = json!([
+            {"path": "README", "kind": "modified"},
+            {"path": "src/gone", "kind": "deleted"},
+            {"path": "src/new", "kind": "added"},
+        ]);
+        assert_eq!((&result["changes"], rig.changes()), (&expected, expected.clone()));
+        assert_eq!(rig.host("git status --short").ok(), "");
+        let stat = rig.sbx(&["diff", "--stat", "-C", "project"]).current_dir(rig.home()).run().ok();
+        assert_eq!(stat, "modified README +1 -0\ndeleted src/gone +0 -1\nadded src/new +2 -0");
+        rig.file("home/patch", rig.call(&["diff"]).stdout);
+
+        rig.sbx(&["apply", "new"]).current_dir(rig.project().join("src")).run().ok();
+        assert!(rig.has("src/new") && rig.has("src/gone"));
+        rig.call(&["apply"]).ok();
+        rig.host("cd ../copy; git apply ../patch; diff -r -x .git . ../project").ok();
+        assert_eq!(rig.changes(), json!([]));
+
+        rig.cow("rm README").ok();
+        rig.call(&["discard"]).ok();
+        assert_eq!(rig.cow("cat README").ok(), "hello\nmore");
+    });
+}
+
+#[test]
+fn a_commit_inside_lands() {
+    let rig = Rig::new();
+    rig.init_git();
+    rig.cow("echo more >>README; git commit -qam second").ok();
+    assert!(rig.call(&["diff", "--stat"]).ok().contains("git's own data"));
+    rig.call(&["apply"]).ok();
+    assert_eq!(rig.host("git fsck; git status --short; git log --format=%s").ok(), "second\nfirst");
+}
+
+#[test]
+fn a_conflict_writes_nothing_unless_forced() {
+    let rig = Rig::new();
+    rig.file("home/project/a", "first");
+    rig.cow("echo theirs >a; touch b").ok();
+    rig.file("home/project/a", "mine");
+    assert_eq!(rig.changes()[0]["conflict"], true);
+    rig.call(&["apply"]).refuses(&["--force"]);
+    assert!(rig.read("home/project/a") == "mine" && !rig.has("b"));
+    rig.call(&["apply", "absent"]).refuses(&["absent"]);
+    rig.call(&["apply", "--force"]).ok();
+    assert_eq!(rig.read("home/project/a"), "theirs\n");
+}
+
+#[test]
+fn guarded_changes_need_their_flag() {
+    let rig = Rig::new();
+    rig.file("home/project/sbx.toml", "protect = ['deploy.sh']");
+    rig.cow("mkdir .vscode; touch .vscode/tasks.json deploy.sh plain suid; chmod u+s suid").ok();
+    rig.call(&["apply"]).refuses(&["tasks.json", "deploy.sh", "--allow-protected"]);
+    assert!(!rig.has("plain"));
+    rig.call(&["apply", "--skip-guarded"]).exits(0).says("still held: added suid");
+    assert!(rig.has("plain") && !rig.has("deploy.sh") && !rig.has(".vscode/tasks.json"));
+    rig.call(&["apply", "--allow-protected"]).refuses(&["--allow-special"]);
+    rig.call(&["apply", "--allow-protected", "--allow-special"]).ok();
+    assert!(rig.has("suid") && rig.has(".vscode/tasks.json"));
+}
+
+#[test]
+fn a_later_run_continues_after_a_guarded_name_changed() {
+    everywhere(|rig| {
+        let held = "echo held >.envrc; ln -s absent .mcp.json; rm -r .vscode .zed .idea; touch .zed; mkdir .idea";
+        rig.host("mkdir .vscode .zed .idea; touch .idea/other").ok();
+        rig.cow(held).ok();
+        assert_eq!(rig.cow("cat .envrc; echo again >.envrc").fails().stdout, "held\n");
+        // The host gains each name that the layer replaces or deletes.
+        rig.host(
+            "mkdir .envrc; touch .mcp.json .vscode/tasks.json .zed/tasks.json .idea/workspace.xml",
+        )
+        .ok();
+        let later = rig.cow("cat .envrc; readlink .mcp.json; ls -A . .idea").exits(0);
+        assert_eq!(later.stdout, "held\nabsent\n.:\n.envrc\n.idea\n.mcp.json\n.zed\n\n.idea:\n");
+        assert_eq!(later.stderr, "");
+    });
+}
+
+#[test]
+fn what_only_the_layer_holds_can_be_hidden() {
+    let rig = Rig::new();
+    rig.host("echo dummy | tee gone.key kept.key").ok();
+    rig.cow("rm gone.key; echo dummy >new.key").ok();
+    let ran = rig.call(&["run", "--cow", "--hide-glob", "*.key", "-c", "ls; cat *.key 2>&-; true"]);
+    assert_eq!(ran.ok(), "kept.key\nnew.key");
+}
+
+#[test]
+fn concurrent_runs_and_an_instance_share_the_layer() {
+    everywhere(|rig| {
+        rig.file("home/project/old", "old\n");
+        let first = Background::start(&mut rig.sbx(&[
+            "run",
+            "--cow",
+            "-c",
+            "touch a; until test -e c; do sleep .02; done",
+        ]));
+        wait_until("the first run has written", || rig.changes() != json!([]));
+        rig.start(&["--cow"]);
+        rig.exec("mv a b").ok();
+        rig.cow("mv b c").ok();
+        first.finish().ok();
+        // A copy-up needs the work folder, which that run must have left alone.
+        rig.cow("true").ok();
+        let result = rig.call(&["exec", "--json", NAME, "-c", "echo new >>old"]).exits(0).json();
+        assert_eq!(
+            result["changes"],
+            json!([{"path": "c", "kind": "added"}, {"path": "old", "kind": "modified"}])
+        );
+        rig.call(&["apply"]).refuses(&["live"]);
+        rig.call(&["discard"]).refuses(&["live"]);
+        rig.call(&["stop", NAME]).ok();
+        rig.call(&["apply"]).ok();
+        assert_eq!(rig.host("ls; cat old").ok(), "c\nold\nold\nnew");
+    });
+}
+
+#[test]
+fn an_edit_that_an_instance_may_have_missed_is_a_conflict() {
+    let rig = Rig::new();
+    rig.file("home/project/a", "first\n");
+    rig.start(&["--cow"]);
+    rig.exec("cat a; sleep .05").ok();
+    rig.host("echo mine >saved; mv saved a").ok();
+    rig.call(&["exec", "--json", NAME, "-c", "echo theirs >>a"]).ok();
+    rig.call(&["stop", NAME]).ok();
+    rig.call(&["apply"]).refuses(&["--force"]);
+    assert_eq!(rig.read("home/project/a"), "mine\n");
+}
+
+#[test]
+fn engines_without_overlays_refuse() {
+    let rig = Rig::new();
+    for engine in ["landlock", "clean-env", "userns", "container"] {
+        rig.call(&["run", "--cow", "--engine", engine, "touch", "made"]).refuses(&["overlays"]);
+    }
+    assert!(!rig.has("made"));
+}
