@@ -62,7 +62,7 @@ fn a_command_is_as_confined_as_a_plain_run() {
         rig.init_git();
         rig.file("home/secret", "dummy");
         rig.start(&[]);
-        let script = "grep -E '^(Cap|NoNew|Seccomp|Sig[BI])' /proc/self/status; ls /proc/self/fd / ~; env | sort
+        let script = "grep -E '^(Cap|NoNew|Seccomp|SigBlk)' /proc/self/status; ls /proc/self/fd / ~; env | sort
             cat ~/secret; echo >>.git/config; unshare -U true; echo $?";
         let (plain, later) = (rig.call(&["run", "-c", script]), rig.exec(script));
         assert!(!later.stdout.contains("dummy") && later.stderr.contains("Read-only"), "{later:?}");

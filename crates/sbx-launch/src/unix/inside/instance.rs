@@ -1,6 +1,7 @@
 //! A sandbox that stays up. Each command has a keeper of its own, forked from init, so it is
 //! exactly as confined as the first and its tree can be told from the others.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -34,7 +35,21 @@ fn serve_requests(
 ) -> Result<()> {
     // The next command's keeper is forked ahead of time, off that command's clock.
     let mut spare = fork_keeper(init, keepers, single).ok();
+    let mut waiting = VecDeque::<Channel>::new();
     loop {
+        // No command starts while a guard is down.
+        while init.chores.is_ready()
+            && let Some(client) = waiting.pop_front()
+        {
+            let hand_over = |keeper: &Channel| {
+                keeper.send(&(), &[client.as_fd()]).during(Step::Supervise, "start a keeper")
+            };
+            if spare.as_ref().is_none_or(|keeper| hand_over(keeper).is_err()) {
+                report(&client, || hand_over(&fork_keeper(init, keepers, single)?));
+            }
+            drop(client);
+            spare = fork_keeper(init, keepers, single).ok();
+        }
         let has_spoken = init.chores.wait(init.owner, init.children.as_fd(), None)?;
         init.children.take();
         reap(keepers);
@@ -44,17 +59,7 @@ fn serve_requests(
         match init.receive()? {
             None => return Ok(()),
             Some((Request::Mended, _)) => init.chores.settle(init.owner)?,
-            Some((Request::Attach, fds)) => {
-                let Some(client) = fds.into_iter().next().map(Channel::from) else { continue };
-                let hand_over = |keeper: &Channel| {
-                    keeper.send(&(), &[client.as_fd()]).during(Step::Supervise, "start a keeper")
-                };
-                if spare.as_ref().is_none_or(|keeper| hand_over(keeper).is_err()) {
-                    report(&client, || hand_over(&fork_keeper(init, keepers, single)?));
-                }
-                drop(client);
-                spare = fork_keeper(init, keepers, single).ok();
-            }
+            Some((Request::Attach, fds)) => waiting.extend(fds.into_iter().map(Channel::from)),
             Some(_) => {}
         }
     }
