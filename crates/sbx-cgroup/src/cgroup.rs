@@ -182,8 +182,17 @@ impl Cgroup {
 
     /// Whether the kernel has killed a member for lack of memory.
     pub fn out_of_memory(&self) -> bool {
-        let fired = |dir, file| keyed(dir, file, "oom_kill").is_some_and(|count| count > 0);
-        self.dirs().any(|dir| fired(dir, "memory.events") || fired(dir, "memory.oom_control"))
+        self.memory_kills() > 0
+    }
+
+    /// How many members the kernel has killed for lack of memory.
+    pub fn memory_kills(&self) -> u64 {
+        let count = |dir, file| keyed(dir, file, "oom_kill");
+        self.dirs()
+            .filter_map(|dir| {
+                count(dir, "memory.events").or_else(|| count(dir, "memory.oom_control"))
+            })
+            .sum()
     }
 
     /// What the members, living and dead, have used so far.

@@ -117,6 +117,13 @@ fn with_tool(host: Host<'static>, tool: Tool) -> Host<'static> {
 
 impl Survey<'_> {
     pub(crate) fn plan(&self, engine: Engine, features: &Features) -> Result<Plan, Error> {
+        #[cfg(target_os = "linux")]
+        if let Some(upper) = self.policy.cow_layer().map(|layer| layer.join("upper"))
+            && upper.exists()
+        {
+            let view = crate::held_view::HeldView { project: &self.project, upper };
+            return self.policy.plan(&self.host.clone().seen_through(&view), engine, features);
+        }
         self.policy.plan(&self.host, engine, features)
     }
 

@@ -5,6 +5,8 @@ mod child;
 mod command;
 #[cfg(unix)]
 mod denials;
+#[cfg(target_os = "linux")]
+mod held_view;
 mod host;
 mod outcome;
 mod python;

@@ -81,6 +81,7 @@ pub(crate) struct GitDir {
 }
 
 /// A host: its file system, its user, and what was detected on it.
+#[derive(Clone)]
 #[must_use]
 pub struct Host<'fs> {
     pub(crate) fs: &'fs dyn HostFs,
@@ -169,5 +170,10 @@ impl<'fs> Host<'fs> {
     pub fn ssh_agent(mut self, path: impl Into<PathBuf>) -> Self {
         self.ssh_agent = Some(path.into());
         self
+    }
+
+    /// The same host, with its files seen through `fs`.
+    pub fn seen_through(self, fs: &'fs dyn HostFs) -> Self {
+        Self { fs, ..self }
     }
 }

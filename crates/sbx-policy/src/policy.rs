@@ -172,6 +172,11 @@ impl Policy {
         self.read_only.is_some()
     }
 
+    /// The layer that holds writes to the project, if one does.
+    pub fn cow_layer(&self) -> Option<&Path> {
+        self.cow.as_deref()
+    }
+
     /// Whether detected toolchains and caches are exposed.
     pub fn exposes_toolchains(&self) -> bool {
         self.toolchains && self.root.is_none() && !self.names_container()

@@ -126,6 +126,11 @@ impl Proxy {
         self.shared.reporter.summary()
     }
 
+    /// The same, and starts afresh: what happens again is reported again.
+    pub fn take_summary(&self) -> Summary {
+        self.shared.reporter.take_summary()
+    }
+
     /// Ends the proxy after the sandbox has ended. Bytes that the sandbox sent and that are still
     /// on their way get up to a second to leave; if that is not enough, a failure says so.
     pub fn finish(mut self) -> Summary {

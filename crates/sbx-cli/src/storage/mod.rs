@@ -1,7 +1,7 @@
 //! What a sandbox uses of sbx's state: a workspace, an image, pending changes and secrets.
 
 #[cfg(target_os = "linux")]
-mod held;
+pub(crate) mod held;
 pub(crate) mod roots;
 
 use std::ffi::OsString;

@@ -141,8 +141,8 @@ impl Limits {
         Ok(())
     }
 
-    pub(super) fn ran_out_of_memory(&self) -> bool {
-        false
+    pub(super) fn memory_kills(&self) -> u64 {
+        0
     }
 
     pub(super) fn refine(&self, usage: Usage) -> Usage {
@@ -214,8 +214,8 @@ mod cgroup {
             }
         }
 
-        pub(in crate::unix) fn ran_out_of_memory(&self) -> bool {
-            self.cgroup.as_ref().is_some_and(Cgroup::out_of_memory)
+        pub(in crate::unix) fn memory_kills(&self) -> u64 {
+            self.cgroup.as_ref().map_or(0, Cgroup::memory_kills)
         }
 
         /// Prefers the cgroup's figures, which cover the whole tree at once.

@@ -108,13 +108,22 @@ impl Live {
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {
-        self.limits.ran_out_of_memory()
+        self.memory_kills() > 0
+    }
+
+    pub(super) fn memory_kills(&self) -> u64 {
+        self.limits.memory_kills()
     }
 
     /// The outcome, without the output and duration, which the supervisor knows.
-    pub(super) fn conclude(&self, ended: &Ended, id: CommandId) -> Result<Outcome, Error> {
+    pub(super) fn conclude(
+        &self,
+        ended: &Ended,
+        id: CommandId,
+        earlier_kills: u64,
+    ) -> Result<Outcome, Error> {
         let (exit, engine_saw_oom) = self.wrapper.conclude(ended.exit, id, &ended.stderr)?;
-        // In an instance the cgroup's record may be of an earlier command.
+        // In an instance the cgroup's record may be of a command that runs beside this one.
         let may_be_victim =
             id.is_none() || matches!(exit.ending, Ending::Signal(9) | Ending::Code(137));
         let (status, signal) = match exit.ending {
@@ -124,10 +133,21 @@ impl Live {
         let status = match status {
             _ if exit.timed_out => Status::TimedOut,
             Status::Exited(0) => status,
-            _ if engine_saw_oom || may_be_victim && self.ran_out_of_memory() => Status::OutOfMemory,
+            _ if engine_saw_oom || may_be_victim && self.memory_kills() > earlier_kills => {
+                Status::OutOfMemory
+            }
             _ => status,
         };
-        for path in self.plan.watched().iter().filter(|path| path.symlink_metadata().is_ok()) {
+        // Under `--cow` the command cannot have put it there, and `apply` guards it.
+        let is_held = |path: &Path| {
+            self.plan.policy().cow_layer().is_some() && path.starts_with(self.plan.project())
+        };
+        for path in self
+            .plan
+            .watched()
+            .iter()
+            .filter(|path| !is_held(path) && path.symlink_metadata().is_ok())
+        {
             self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
         }
         let mut denials = self.network_denials(id.is_none());
@@ -166,11 +186,12 @@ impl Live {
             .collect()
     }
 
-    /// The denials that no earlier outcome has told.
+    /// The denials since the last outcome.
     fn network_denials(&self, is_last: bool) -> Vec<Denial> {
         let finishing = self.news().proxy.take_if(|_| is_last);
-        let summary =
-            finishing.map(Proxy::finish).or_else(|| self.news().proxy.as_ref().map(Proxy::summary));
+        let summary = finishing
+            .map(Proxy::finish)
+            .or_else(|| self.news().proxy.as_ref().map(Proxy::take_summary));
         let Some(summary) = summary else { return Vec::new() };
         let mut news = self.news();
         let cut_short = summary
@@ -181,8 +202,9 @@ impl Live {
                 news.warnings.push(warning);
             }
         }
-        let fresh = summary.denials().iter().filter(|denial| news.told.insert(denial.to_string()));
-        fresh
+        summary
+            .denials()
+            .iter()
             .map(|denial| Denial {
                 kind: denial.kind().as_str().into(),
                 target: denial.target().into(),

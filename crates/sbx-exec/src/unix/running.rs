@@ -100,7 +100,15 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
         .link()
         .send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
     drop(passed);
-    while !matches!(session.receive().map_err(failed)?, (Event::Started, _)) {}
+    loop {
+        match session.receive() {
+            Ok((Event::Started, _)) => break,
+            Ok(_) => {}
+            // A command can kill its keeper first, and must not pass for one that never ran.
+            Err(failure) if failure.is_silence() && session.was_killed() => break,
+            Err(failure) => return Err(failed(failure)),
+        }
+    }
     Ok(Running { streams, session, signals, had_timeout: command.timeout.is_some(), began, span })
 }
 
@@ -168,7 +176,7 @@ impl Running {
         }
         let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
         let mut outcome = match &self.session {
-            Session::Own(live) => live.conclude(&ended, None),
+            Session::Own(live) => live.conclude(&ended, None, 0),
             Session::Visit(visit) => visit.conclude(ended),
         }?;
         (outcome.stdout, outcome.stderr, outcome.truncated) =

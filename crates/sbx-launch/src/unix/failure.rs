@@ -43,6 +43,19 @@ impl Failure {
         Self { step, action: action.into(), errno: None, cause: cause.to_string() }
     }
 
+    /// The other end has gone without a word.
+    pub(super) fn silence() -> Self {
+        Self::new(
+            Step::Supervise,
+            "supervise the command",
+            "the sandbox's init was killed or did not start",
+        )
+    }
+
+    pub fn is_silence(&self) -> bool {
+        self.cause == Self::silence().cause
+    }
+
     fn from_io(step: Step, action: String, error: io::Error) -> Self {
         let errno = error.raw_os_error();
         let cause = errno.map_or_else(

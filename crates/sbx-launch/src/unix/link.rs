@@ -130,11 +130,7 @@ impl Link {
             let said = String::from_utf8_lossy(&said);
             return Failure::new(*step, "set the sandbox up", said.trim().replace('\n', "; "));
         }
-        Failure::new(
-            Step::Supervise,
-            "supervise the command",
-            "the sandbox's init was killed or did not start",
-        )
+        Failure::silence()
     }
 
     /// Another handle on the channel, for a thread that only sends.

@@ -27,7 +27,12 @@ impl<'a> Chores<'a> {
         Self { guards, ..Self::default() }
     }
 
+    /// Whether a command may start: every guard is in place.
     pub(super) fn is_ready(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.guards.as_ref().is_some_and(Watch::is_mending) {
+            return false;
+        }
         self.is_ready
     }
 

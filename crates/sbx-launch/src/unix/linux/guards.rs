@@ -63,6 +63,10 @@ impl<'a> Watch<'a> {
         self.next_check
     }
 
+    pub(in crate::unix) fn is_mending(&self) -> bool {
+        self.is_mending
+    }
+
     /// Checks the guards if anything may have happened to them.
     pub(in crate::unix) fn attend(
         &mut self,
