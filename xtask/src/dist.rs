@@ -15,11 +15,25 @@ const COMPLETIONS: [(&str, &str); 3] = [
 
 pub(crate) fn build() -> Result<()> {
     let version = String::from_utf8(workspace::cargo().arg("-vV").output()?.stdout)?;
-    let target = version.lines().find_map(|line| line.strip_prefix("host: ")).context("cargo names no host")?;
+    let target = version
+        .lines()
+        .find_map(|line| line.strip_prefix("host: "))
+        .context("cargo names no host")?;
     // With a named target the flags spare build scripts and macros, which cannot be static.
     let mut cargo = workspace::cargo();
-    cargo.args(["build", "--release", "--package", "sbx-cli", "--features", "man", "--target", target]);
-    let binary = workspace::build(cargo.env("RUSTFLAGS", "-C target-feature=+crt-static -C relocation-model=static"))?;
+    cargo.args([
+        "build",
+        "--release",
+        "--package",
+        "sbx-cli",
+        "--features",
+        "man",
+        "--target",
+        target,
+    ]);
+    let binary = workspace::build(
+        cargo.env("RUSTFLAGS", "-C target-feature=+crt-static -C relocation-model=static"),
+    )?;
 
     let dist = workspace::root().join("target/dist");
     let name = format!("sbx-{}-{target}", env!("CARGO_PKG_VERSION"));
@@ -34,12 +48,20 @@ pub(crate) fn build() -> Result<()> {
         fs::copy(workspace::root().join(file), put(&format!("share/doc/sbx/{file}"))?)?;
     }
     for (shell, path) in COMPLETIONS {
-        workspace::run(Command::new(&binary).args(["completions", shell]).stdout(fs::File::create(put(&format!("share/{path}"))?)?))?;
+        workspace::run(
+            Command::new(&binary)
+                .args(["completions", shell])
+                .stdout(fs::File::create(put(&format!("share/{path}"))?)?),
+        )?;
     }
     workspace::run(Command::new(&binary).arg("man-pages").arg(put("share/man/man1")?))?;
 
     let archive = format!("{name}.tar.gz");
-    workspace::run(Command::new("tar").args(["--owner=0", "--group=0", "-czf", &archive, &name]).current_dir(&dist))?;
+    workspace::run(
+        Command::new("tar")
+            .args(["--owner=0", "--group=0", "-czf", &archive, &name])
+            .current_dir(&dist),
+    )?;
     println!("{}", dist.join(archive).display());
     Ok(())
 }

@@ -12,6 +12,9 @@ pub(crate) fn ordinary_id() -> Option<u32> {
     nix::unistd::geteuid().is_root().then_some(61234)
 }
 
+/// A script that makes the current folder a root in which `sh`, `sleep` and `true` run.
+pub(crate) const COPY_SHELL: &str = "mkdir -p bin etc; for file in /bin/sh /bin/sleep /bin/true $(ldd /bin/sh | grep -o '/[^ ]*'); do cp -L --parents $file .; done";
+
 pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {

@@ -33,7 +33,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         ],
     ),
     ("sbx-testkit", &[]),
-    ("xtask", &[]),
+    ("xtask", &["sbx-testkit"]),
 ];
 
 const PURE: &[&str] = &["sbx-policy", "sbx-env-filter", "sbx-argv", "sbx-seatbelt-profile"];

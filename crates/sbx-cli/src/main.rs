@@ -6,6 +6,8 @@ mod commands;
 mod context;
 mod options;
 mod output;
+#[cfg(all(test, target_os = "linux", feature = "mcp"))]
+mod reference;
 mod report_file;
 mod snippet;
 #[cfg_attr(not(unix), path = "storage/unsupported.rs")]

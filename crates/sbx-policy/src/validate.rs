@@ -96,6 +96,11 @@ fn limits(policy: &Policy) -> Result<(), Error> {
         || limits.timeout.is_some_and(|timeout| timeout.is_zero());
     refuse_if(zero, "a limit is zero", "give a positive limit, or leave it out for none")?;
     refuse_if(
+        limits.memory.is_some_and(|bytes| bytes < 1 << 20),
+        "no program can start in less than 1 MiB of memory",
+        "add a unit, as in 512m",
+    )?;
+    refuse_if(
         limits.cpus.is_some_and(|cpus| !(0.01..=65536.0).contains(&cpus)),
         "the CPU limit is out of range",
         "give a number of CPUs from 0.01 up, such as 1.5",

@@ -112,7 +112,7 @@ fn parse_version(text: &str) -> Result<(String, Option<&str>)> {
 }
 
 /// Reads the index, a list of flat maps. Lines indented below a key are its free text.
-fn index_entries(text: &str) -> Vec<HashMap<&str, &str>> {
+pub(crate) fn index_entries(text: &str) -> Vec<HashMap<&str, &str>> {
     let mut entries: Vec<HashMap<&str, &str>> = Vec::new();
     let mut key_column = None;
     for line in text.lines() {

@@ -28,3 +28,9 @@ pub use progress::Progress;
 pub use recipe::{DEFAULT_MIRROR, Recipe, Tier};
 pub use remove::remove_tree;
 pub use store::ImageStore;
+
+/// The entry point for the fuzzer.
+#[cfg(fuzzing)]
+pub fn fuzz_release_index(bytes: &[u8]) {
+    alpine::index_entries(&String::from_utf8_lossy(bytes));
+}

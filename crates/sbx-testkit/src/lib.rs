@@ -2,12 +2,14 @@
 #![cfg(unix)]
 
 mod docker;
+mod generated;
 mod needs;
 mod processes;
 mod ran;
 mod scene;
 
 pub use docker::Docker;
+pub use generated::assert_generated;
 pub use needs::{find_program, has_programs, skip};
 pub use processes::{Background, marker, processes_with, wait_until};
 pub use ran::{Ran, Run};

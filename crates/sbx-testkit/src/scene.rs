@@ -74,6 +74,13 @@ impl Scene {
         copy
     }
 
+    /// Runs the program at `sbx` from now on.
+    #[must_use]
+    pub fn with_sbx(mut self, sbx: PathBuf) -> Self {
+        self.sbx = sbx;
+        self
+    }
+
     /// The `sbx` program.
     pub fn sbx_path(&self) -> &Path {
         &self.sbx
@@ -171,10 +178,10 @@ impl Scene {
         command
     }
 
-    /// Runs a bash script outside any sandbox. In it, `$SBX_BIN` is the `sbx` program.
+    /// Runs a bash script outside any sandbox. In it, `$SBX_TEST_BIN` is the `sbx` program.
     #[track_caller]
     pub fn host(&self, script: &str) -> Ran {
-        self.command("bash").env("SBX_BIN", &self.sbx).args(["-ec", script]).run()
+        self.command("bash").env("SBX_TEST_BIN", &self.sbx).args(["-ec", script]).run()
     }
 
     /// Makes the project a git repository with one commit, by Test User.

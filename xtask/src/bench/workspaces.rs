@@ -7,13 +7,11 @@ use anyhow::Result;
 use super::rig::Target::{AtLeast, AtMost};
 use super::rig::{Job, Rig, baseline, command, job, medians, output, race, row, shell};
 
-const MAKE_ROOT: &str = r#"mkdir -p ~/root/{bin,etc}; cd ~/root
-    for file in /bin/{sh,true} $(ldd /bin/sh | grep -o '/[^ ]*'); do cp -L --parents $file .; done
-    for dir in usr/share/{1..100}; do mkdir -p $dir; head -c 409600 /dev/urandom | split -b 4096 - $dir/; done"#;
+const FILL: &str = "for dir in usr/share/{1..100}; do mkdir -p $dir; head -c 409600 /dev/urandom | split -b 4096 - $dir/; done";
 
 pub(super) fn measure(rig: &Rig) -> Result<()> {
     let project = rig.project("images")?;
-    shell(&project, MAKE_ROOT)?;
+    shell(&project, &format!("mkdir ~/root; cd ~/root; {}; {FILL}", crate::scratch::COPY_SHELL))?;
     output(&mut rig.sbx(&project, "image build big --tier 0 --from ../root"))?;
 
     let count = Cell::new(0);

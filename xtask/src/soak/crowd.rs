@@ -34,36 +34,71 @@ fn scramble(number: u64) -> u64 {
 pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()> {
     let (next, began) = (AtomicUsize::new(0), Instant::now());
     let work = || {
-        let numbers = std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < options.runs));
-        numbers.filter_map(|number| run_one(scenes, marker, (options.seed << 32) + number as u64).err()).collect::<Vec<_>>()
+        let numbers = std::iter::from_fn(|| {
+            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < options.runs)
+        });
+        numbers
+            .filter_map(|number| {
+                run_one(scenes, marker, (options.seed << 32) + number as u64).err()
+            })
+            .collect::<Vec<_>>()
     };
     let wrong: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..options.at_once).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|_| vec![anyhow::anyhow!("a run never ended")])).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| {
+                worker.join().unwrap_or_else(|_| vec![anyhow::anyhow!("a run never ended")])
+            })
+            .collect()
     });
     wrong.iter().take(20).for_each(|error| eprintln!("{error}"));
-    println!("{} runs, {} at a time, in {:.0?}: {} wrong", options.runs, options.at_once, began.elapsed(), wrong.len());
+    println!(
+        "{} runs, {} at a time, in {:.0?}: {} wrong",
+        options.runs,
+        options.at_once,
+        began.elapsed(),
+        wrong.len()
+    );
     ensure!(wrong.is_empty(), "some runs gave a wrong result");
     Ok(())
 }
 
 fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
     let pick = |aspect: u64, count: usize| (scramble(number * 8 + aspect) % count as u64) as usize;
-    let (scene, kind, code) = (&scenes[pick(0, scenes.len())], KINDS[pick(1, KINDS.len())], pick(2, 100) as i32);
+    let (scene, kind, code) =
+        (&scenes[pick(0, scenes.len())], KINDS[pick(1, KINDS.len())], pick(2, 100) as i32);
     // In an instance, a process in the background is meant to stay.
-    let orphan = if kind.starts_with("exec") { String::new() } else { format!("sleep {marker} >/dev/null 2>&1 &") };
-    let script = format!(": {marker}; {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}", pick(3, 20), pick(4, 5));
-    let mut running = Background::start(scene.sbx(&kind.split(' ').collect::<Vec<_>>()).args(["--", "sh", "-c", &script]));
+    let orphan = if kind.starts_with("exec") {
+        String::new()
+    } else {
+        format!("sleep {marker} >/dev/null 2>&1 &")
+    };
+    let script = format!(
+        ": {marker}; {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}",
+        pick(3, 20),
+        pick(4, 5)
+    );
+    let mut running = Background::start(
+        scene.sbx(&kind.split(' ').collect::<Vec<_>>()).args(["--", "sh", "-c", &script]),
+    );
 
     let signal = [None, None, Some(("SIGTERM", 15)), Some(("SIGKILL", 9))][pick(5, 4)];
     if let Some((name, _)) = signal {
         // From microseconds to a second, since a crowd stretches every stage of a run.
-        std::thread::sleep(Duration::from_micros(pick(6, 1000) as u64 * [1, 10, 100, 1000][pick(7, 4)]));
+        std::thread::sleep(Duration::from_micros(
+            pick(6, 1000) as u64 * [1, 10, 100, 1000][pick(7, 4)],
+        ));
         running.signal(name);
     }
     let ran = running.finish();
     let is_complete = ran.code == code && ran.stdout == "done\n";
-    let is_signalled = signal.is_some_and(|(_, number)| [-number, 128 + number].contains(&ran.code));
-    ensure!(is_complete || is_signalled, "`sbx {kind}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}", scene.who);
+    let is_signalled =
+        signal.is_some_and(|(_, number)| [-number, 128 + number].contains(&ran.code));
+    ensure!(
+        is_complete || is_signalled,
+        "`sbx {kind}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
+        scene.who
+    );
     Ok(())
 }

@@ -16,15 +16,27 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
     ensure!(survivors().is_empty(), "processes are left: {:?}", survivors());
 
     // A cgroup whose owner was killed is for the next limited run to collect.
-    let uses = ["run --memory 256m -- true", "run -w layered -- sleep 0", "run -w plain -- true", "workspace list", "image list", "diff", "apply"];
+    let uses = [
+        "run --memory 256m -- true",
+        "run -w layered -- sleep 0",
+        "run -w plain -- true",
+        "workspace list",
+        "image list",
+        "diff",
+        "apply",
+    ];
     for args in uses {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
     }
-    let list = |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
+    let list =
+        |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
     let mut searches = vec![
         ("mounts", r#"grep -F "$0" /proc/self/mounts"#),
         ("sockets", r#"find "$0" -type s"#),
-        ("temporary files", r#"find "$0"tmp -mindepth 1; find "$0" -name '.tmp*' -o -name '.sbx-*'"#),
+        (
+            "temporary files",
+            r#"find "$0"tmp -mindepth 1; find "$0" -name '.tmp*' -o -name '.sbx-*'"#,
+        ),
     ];
     if scene.who == *sbx_testkit::Who::all().last().unwrap_or(&scene.who) {
         searches.push(("cgroups", "find /sys/fs/cgroup -name 'sbx-run-*'"));
@@ -38,7 +50,15 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
 
 /// The processes that run the scene's sbx or stand in its folders, as a stranded bwrap would.
 fn processes_in(scene: &Scene) -> Vec<i32> {
-    let pids = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let leads_there = |pid: i32, link| PathBuf::from(format!("/proc/{pid}/{link}")).read_link().is_ok_and(|path| path.starts_with(scene.path("")));
+    let pids = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let leads_there = |pid: i32, link| {
+        PathBuf::from(format!("/proc/{pid}/{link}"))
+            .read_link()
+            .is_ok_and(|path| path.starts_with(scene.path("")))
+    };
     pids.filter(|&pid| leads_there(pid, "exe") || leads_there(pid, "cwd")).collect()
 }

@@ -33,7 +33,8 @@ impl Soak {
             Some(path) => path.canonicalize()?,
             None => workspace::build_release(&["--package", "sbx-cli"])?,
         };
-        let scenes: Vec<_> = Who::all().iter().map(|&who| prepare(&built, who)).collect::<Result<_>>()?;
+        let scenes: Vec<_> =
+            Who::all().iter().map(|&who| prepare(&built, who)).collect::<Result<_>>()?;
         let marker = sbx_testkit::marker();
         let soaked = crowd::soak(&scenes, &marker, &self);
         for scene in &scenes {
@@ -56,7 +57,12 @@ fn prepare(built: &std::path::Path, who: Who) -> Result<Scene> {
     scene.init_git();
     scene.file("home/.npm/entry", "warm");
     scene.host(&format!("mkdir ~/root; cd ~/root; {}", crate::scratch::COPY_SHELL)).ok();
-    for args in ["image build tiny --tier 0 --from ../root", "workspace create layered --image tiny", "workspace create plain", "start soak"] {
+    for args in [
+        "image build tiny --tier 0 --from ../root",
+        "workspace create layered --image tiny",
+        "workspace create plain",
+        "start soak",
+    ] {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
     }
     Ok(scene)

@@ -63,7 +63,8 @@ done
 pub(super) fn check(scene: &Scene) -> Result<()> {
     scene.file("home/project/sbx.toml", "net = 'off'\n");
     scene.host(&format!("mkdir ~/root; cd ~/root; {}", crate::scratch::COPY_SHELL)).ok();
-    let ran = scene.command("unshare").args(["-Urm", "bash", "-c", SCRIPT]).arg(scene.sbx_path()).run();
+    let ran =
+        scene.command("unshare").args(["-Urm", "bash", "-c", SCRIPT]).arg(scene.sbx_path()).run();
     ensure!(ran.code == 0 && ran.stdout.is_empty(), "{}{}", ran.stdout, ran.stderr);
     println!("a full disk and few descriptors give clear errors, and damage nothing");
     Ok(())

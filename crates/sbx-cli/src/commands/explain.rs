@@ -124,7 +124,10 @@ fn text(sandbox: &Sandbox, plan: &Plan) -> String {
     );
     let mut line = |line: String| text.extend([line.trim_end(), "\n"]);
     plan.root().into_iter().for_each(|root| line(format!("root     {}", quote(root))));
-    line(format!("network  {}\n\nFiles (nothing else can be reached)", network(plan).join(" ")));
+    line(format!(
+        "network  {}\n\nFiles (as far as the enforcement below says)",
+        network(plan).join(" ")
+    ));
     for mount in plan.mounts() {
         let place = match describe(mount) {
             (kind, Some(other)) if other != mount.guest => {

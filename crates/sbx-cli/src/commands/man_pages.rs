@@ -12,7 +12,14 @@ pub(crate) struct ManPages {
 
 impl ManPages {
     pub(crate) fn execute(self) -> Result<i32, Error> {
-        let written = std::fs::create_dir_all(&self.dir).and_then(|()| clap_mangen::generate_to(super::Command::command(), &self.dir));
-        written.map(|()| 0).map_err(|cause| Error::new(ErrorKind::Setup, format!("cannot write to {:?}: {cause}", self.dir), "name another folder"))
+        let written = std::fs::create_dir_all(&self.dir)
+            .and_then(|()| clap_mangen::generate_to(super::Command::command(), &self.dir));
+        written.map(|()| 0).map_err(|cause| {
+            Error::new(
+                ErrorKind::Setup,
+                format!("cannot write to {:?}: {cause}", self.dir),
+                "name another folder",
+            )
+        })
     }
 }

@@ -44,7 +44,11 @@ fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
         .stored("policy", std::fs::read_to_string(file).unwrap())
         .load()
         .unwrap();
-    let policy = config.select(None).unwrap().builder().unwrap().build().unwrap();
+    let mut policy = config.select(None).unwrap().builder().unwrap();
+    if engine.is_oci() {
+        policy = policy.engine(engine).image("alpine");
+    }
+    let policy = policy.build().unwrap();
     policy.plan(&host, engine, features).unwrap()
 }
 
@@ -103,4 +107,40 @@ fn seatbelt_profiles() {
         }
         assert_snapshot(&format!("{name}.sbpl"), &plan, &Profile::new(&plan, &runtime).unwrap());
     });
+}
+
+#[test]
+fn docker_command_lines() {
+    for_each_policy(|name, file| {
+        // The engine refuses to filter the network.
+        if name != "allow-list" {
+            let plan = plan(file, Engine::Docker, &Features::default());
+            let argv = sbx_argv::oci::render(&plan, &sbx_argv::oci::Options::default());
+            assert_snapshot(
+                &format!("{name}.docker"),
+                &plan,
+                &argv.map_or_else(|error| format!("refused: {error}\n"), |argv| argv.to_string()),
+            );
+        }
+    });
+}
+
+#[test]
+fn the_table_of_engines_is_up_to_date() {
+    let plans: Vec<_> = Engine::ALL
+        .iter()
+        .map(|&engine| {
+            plan(&fixtures().join("policies/default.toml"), engine, &Features::default())
+        })
+        .collect();
+    let names: Vec<_> =
+        plans[0].enforcement().iter().map(|(name, _)| format!("`{name}`")).collect();
+    let mut table =
+        format!("| Engine | {} |\n|---|{}\n", names.join(" | "), "---|".repeat(names.len()));
+    for plan in &plans {
+        let levels: Vec<_> =
+            plan.enforcement().iter().map(|(_, rating)| rating.level().as_str()).collect();
+        table += &format!("| `{}` | {} |\n", plan.engine(), levels.join(" | "));
+    }
+    sbx_testkit::assert_generated("engines.md", &table);
 }

@@ -7,6 +7,7 @@ mod mistakes;
 mod secrets;
 mod settings;
 mod steps;
+mod steps_docker;
 mod telemetry;
 mod trust;
 mod visor;

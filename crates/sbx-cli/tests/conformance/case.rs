@@ -27,6 +27,8 @@ const SUBJECTS: &[Subject] = &[
     plain("native"),
     plain("bwrap"),
     Subject { is_old: true, ..plain("bwrap") },
+    Subject { is_instance: true, ..plain("native") },
+    Subject { is_instance: true, ..plain("bwrap") },
     plain("landlock"),
     plain("userns"),
     plain("container"),

@@ -107,6 +107,26 @@ impl Live {
         self.wrapper.wrap(job, id, terminal)
     }
 
+    /// Ends the sandbox of a process that is about to exit. Its processes are dead, and taking its
+    /// namespaces apart is a tenth of a short run, so that is left to go on where init is sure to
+    /// be reaped. Process 1 of a container often reaps nothing.
+    pub(super) fn leave(self) {
+        use std::os::unix::fs::MetadataExt;
+        const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+        let is_reaped = || {
+            std::fs::metadata("/proc/self/ns/pid")
+                .is_ok_and(|namespace| namespace.ino() == INITIAL_PID_NAMESPACE)
+        };
+        // A layer stays locked until init has gone, and the next command may need it.
+        if self.plan.layers().is_empty()
+            && !self.plan.policy().is_workspace()
+            && !self.plan.policy().has_root()
+            && is_reaped()
+        {
+            self.link.abandon();
+        }
+    }
+
     pub(super) fn ran_out_of_memory(&self) -> bool {
         self.memory_kills() > 0
     }
@@ -163,7 +183,7 @@ impl Live {
             stdout: Vec::new(),
             stderr: Vec::new(),
             truncated: false,
-            enforcement: self.enforcement(ended.had_timeout),
+            enforcement: self.enforcement(ended.had_timeout, id),
             denials,
             changes: None,
             warnings: std::mem::take(&mut self.news().warnings),
@@ -174,7 +194,7 @@ impl Live {
     }
 
     /// A timeout is kept as well as the tree is ended.
-    fn enforcement(&self, had_timeout: bool) -> sbx_policy::Enforcement {
+    fn enforcement(&self, had_timeout: bool, id: CommandId) -> sbx_policy::Enforcement {
         let rated = self.plan.enforcement();
         let added = rated
             .get(Guarantee::Cleanup)
@@ -182,7 +202,19 @@ impl Live {
         rated
             .iter()
             .chain(added.map(|rating| (Guarantee::Timeout, rating)))
-            .map(|(name, rating)| (name, rating.clone()))
+            .map(|(name, rating)| match name {
+                Guarantee::Timeout | Guarantee::Cleanup
+                    if id.is_some() && self.plan.engine().is_oci() =>
+                {
+                    (
+                        name,
+                        sbx_policy::Rating::partial(
+                            "a process that hides from its command lives until the instance ends",
+                        ),
+                    )
+                }
+                _ => (name, rating.clone()),
+            })
             .collect()
     }
 

@@ -65,7 +65,7 @@ impl Subject<'_> {
 
     fn rate_landlock(&mut self) {
         let abi = self.features.landlock_abi;
-        self.partial(FileRead, "the name, size and owner of any host file can be looked up");
+        self.partial(FileRead, "the size and owner of any host file can be looked up, and files in /dev/shm read by name");
         self.partial(
             FileWrite,
             "the mode and times of any file that you own can be changed, and /dev/shm is shared",
