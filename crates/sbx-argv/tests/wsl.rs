@@ -111,7 +111,7 @@ fn every_setting_becomes_a_flag() -> Result<(), Error> {
         .allow_nested(true);
     let switches =
         switches.strict(true).waive(Guarantee::Cleanup).network(Network::Off).egress(egress);
-    let limits = switches.timeout(Duration::from_millis(1500)).memory(1).cpus(0.5).pids(2);
+    let limits = switches.timeout(Duration::from_millis(1500)).memory(1 << 20).cpus(0.5).pids(2);
     let invocation = render(limits.tmp_size(3).max_output(4).max_file_size(5), &[])?;
     insta::assert_snapshot!(invocation.args.join("\n"));
     Ok(())

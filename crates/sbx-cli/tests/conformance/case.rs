@@ -30,6 +30,7 @@ const SUBJECTS: &[Subject] = &[
     Subject { is_instance: true, ..plain("native") },
     Subject { is_instance: true, ..plain("bwrap") },
     plain("landlock"),
+    plain("docker"),
     plain("userns"),
     plain("container"),
     plain("clean-env"),
@@ -80,6 +81,22 @@ pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
     }
 }
 
+/// An image of links only, in which the host's `/usr` supplies the programs that the probes use.
+const IMAGE: &str = "localhost/sbx-test-skeleton";
+
+/// The address of a private daemon that has [`IMAGE`].
+#[cfg(target_os = "linux")]
+fn daemon_with_image() -> Option<&'static str> {
+    static IMPORTED: std::sync::Once = std::sync::Once::new();
+    let docker = sbx_testkit::Docker::get()?;
+    IMPORTED.call_once(|| {
+let scene = scene!(Who::User);
+scene.host("mkdir usr etc; for name in bin sbin lib lib64; do ln -s usr/$name $name; done; tar --owner=0 --group=0 -cf ../image.tar .").ok();
+docker.client(&["import", &scene.text("home/image.tar"), IMAGE]).run().ok();
+});
+    Some(docker.host())
+}
+
 impl Case {
     fn new(subject: Subject, who: Who) -> Option<Self> {
         let bwrap = if subject.is_old {
@@ -99,6 +116,8 @@ impl Case {
                     .unwrap();
                 case.prepend_path(&case.path("old"));
             }
+            #[cfg(target_os = "linux")]
+            ("docker", _) => case.set_env("DOCKER_HOST", daemon_with_image()?),
             // Any of the signals will do to make this a container.
             ("container", _) => case.set_env("container", "podman"),
             _ => {}
@@ -157,7 +176,20 @@ impl Case {
     }
 
     fn engine_flags(&self) -> Vec<String> {
-        vec!["--engine".into(), self.subject.engine.into()]
+        let mut flags = vec!["--engine", self.subject.engine];
+        if self.subject.engine == "docker" {
+            flags.extend([
+                "--image",
+                IMAGE,
+                "--workdir",
+                "host",
+                "--read",
+                "/usr",
+                "--read",
+                "/etc/alternatives",
+            ]);
+        }
+        flags.into_iter().map(Into::into).collect()
     }
 
     /// The words after `sbx` that run a command under `flags`, from the folder `dir`. Flags of the

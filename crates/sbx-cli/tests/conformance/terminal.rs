@@ -58,13 +58,13 @@ impl Drop for Terminal {
 fn a_shell_has_its_own_terminal_with_job_control() {
     conform(&[HostTools], |case| {
         let mut terminal = Terminal::open(case);
-        terminal.enter("stty rows 31 cols 97; export TZ=$(stat -Lc %d.%i /dev/stdin) SETTINGS=$(stty -g); echo $((1))ready\n", "1ready");
+        terminal.enter("stty rows 31 cols 97; export OUTER=$(stat -Lc %d.%i /dev/stdin) SETTINGS=$(stty -g); echo $((1))ready\n", "1ready");
         terminal.enter(
-            "sandbox -- env PS1='$((1))in>' bash --norc --noediting; echo status=$?\n",
+            "sandbox -- env OUTER=$OUTER PS1='$((1))in>' bash --norc --noediting; echo status=$?\n",
             "1in>",
         );
         terminal
-            .enter("[ $(stat -Lc %d.%i /dev/stdin) != $TZ ] && stty size > /dev/tty\n", "31 97");
+            .enter("[ $(stat -Lc %d.%i /dev/stdin) != $OUTER ] && stty size > /dev/tty\n", "31 97");
         terminal.enter("sh -c 'echo $((1))on; exec sleep 100'\n", "1on");
         terminal.enter("\x1a", "Stopped");
         terminal.enter("kill -9 %1; sh -c 'echo $((2))on; exec sleep 100'\n", "2on");

@@ -137,9 +137,8 @@ fn denials(syscalls: Syscalls) -> Result<BTreeMap<c_long, Vec<SeccompRule>>, Bac
         );
         denied.insert(libc::SYS_setns, Vec::new());
     }
-    // Lowering init's limits would stop it from supervising.
-    let others = if syscalls.shares_processes { (0, Ne, 0) } else { (0, Eq, 1) };
-    denied.insert(libc::SYS_prlimit64, vec![when(&[others])?]);
+    // Lowering the limits of init, or of a keeper, would stop it from supervising.
+    denied.insert(libc::SYS_prlimit64, vec![when(&[(0, Ne, 0)])?]);
     if syscalls.shares_processes {
         denied.extend(SHARED_IPC.iter().map(|&call| (call, Vec::new())));
     }
