@@ -91,7 +91,7 @@ fn daemon_with_image() -> Option<&'static str> {
     let docker = sbx_testkit::Docker::get()?;
     IMPORTED.call_once(|| {
 let scene = scene!(Who::User);
-scene.host("mkdir usr etc; for name in bin sbin lib lib64; do ln -s usr/$name $name; done; tar --owner=0 --group=0 -cf ../image.tar .").ok();
+scene.host("mkdir usr etc; for name in bin lib lib64; do ln -s usr/$name $name; done; tar --owner=0 --group=0 -cf ../image.tar .").ok();
 docker.client(&["import", &scene.text("home/image.tar"), IMAGE]).run().ok();
 });
     Some(docker.host())

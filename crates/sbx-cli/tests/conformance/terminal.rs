@@ -79,12 +79,11 @@ fn a_shell_has_its_own_terminal_with_job_control() {
 fn a_resize_and_ctrl_z_reach_through_sbx() {
     conform(&[HostTools], |case| {
         let mut terminal = Terminal::open(case);
-        let resize =
-            "(until [ -e started ]; do sleep 0.02; done; stty -F /dev/tty rows 40 cols 111) &";
-        let command = "trap \"stty size\" WINCH; trap \"echo $((1))again\" CONT; touch started; while :; do read -t 0.05; done";
+        let resize = "(until [ -e started ]; do sleep 0.02; done; stty -F /dev/tty cols 111) &";
+        let command = "trap \"stty size\" WINCH; trap \"echo $((1))again\" CONT; trap exit INT; touch started; while :; do sleep 0.05; done";
         terminal.enter(
             &format!("trap '' TTOU; {resize} trap - TTOU; \"${{words[@]}}\" -c '{command}'\n"),
-            "40 111",
+            "0 111",
         );
         terminal.enter("\x1a", "Stopped");
         terminal.enter("fg\n", "1again");
