@@ -23,7 +23,8 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
         "workspace list",
         "image list",
         "diff",
-        "apply",
+        // Plain runs wrote the same files, so there are conflicts.
+        "apply --force",
     ];
     for args in uses {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
