@@ -62,6 +62,27 @@ pub(crate) fn from_selection(
     purpose: Purpose,
     adjust: impl FnOnce(PolicyBuilder) -> PolicyBuilder,
 ) -> Result<Assembled, Error> {
+    let policy = adjust(builder(context, selection, &mut stored, purpose)?).build()?;
+    Ok(Assembled { sandbox: Sandbox::new(policy)?.on_notice(output::say), stored })
+}
+
+/// For one command that starts at once, and that gives the errors of planning itself.
+pub(crate) fn for_one_command(
+    context: &Context,
+    options: &SandboxOptions,
+) -> Result<Assembled, Error> {
+    let (config, mut stored) = load(context, options)?;
+    let selection = config.select(options.source.sandbox.as_deref())?;
+    let policy = builder(context, &selection, &mut stored, Purpose::Run)?.build()?;
+    Ok(Assembled { sandbox: Sandbox::unchecked(policy)?.on_notice(output::say), stored })
+}
+
+fn builder(
+    context: &Context,
+    selection: &Selection<'_>,
+    stored: &mut Stored,
+    purpose: Purpose,
+) -> Result<PolicyBuilder, Error> {
     let mut builder = selection.builder()?;
     if let Purpose::Describe(Some(engine)) = purpose {
         let policy = builder.clone().engine(engine).build()?;
@@ -73,9 +94,7 @@ pub(crate) fn from_selection(
     }
     builder = with_trace(selection, with_own_binary(selection, builder)?)?;
     builder = with_secrets(context, selection, builder, purpose)?;
-    builder = stored.apply(context, selection, builder, purpose)?;
-    let sandbox = Sandbox::new(adjust(builder).build()?)?.on_notice(output::say);
-    Ok(Assembled { sandbox, stored })
+    stored.apply(context, selection, builder, purpose)
 }
 
 /// Puts this program at a Visor sandbox's `visor_path`, where it can run and paths can be remapped.

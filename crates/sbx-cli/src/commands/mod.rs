@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod agent;
+mod command_line;
 mod completions;
 mod doctor;
 mod explain;
@@ -14,7 +15,7 @@ mod toolkit;
 
 use std::ffi::OsString;
 
-use clap::{Args as _, FromArgMatches, Parser};
+use clap::Parser;
 use sbx_exec::Error;
 
 /// Run a command in an OS sandbox: it gets the project and its tools, and nothing else.
@@ -46,23 +47,22 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
-    // Describing every subcommand to clap takes a tenth of a whole run, so `run` is tried alone.
-    if args.get(1).is_some_and(|name| name == "run")
-        && let Ok(mut matches) =
-            run::Run::augment_args(clap::Command::new("run")).try_get_matches_from(&args[1..])
-    {
-        return run::Run::from_arg_matches_mut(&mut matches).map(Command::Run);
-    }
-    #[cfg(unix)]
-    if args.get(1).is_some_and(|name| name == "exec")
-        && let Ok(mut matches) =
-            agent::Exec::augment_args(clap::Command::new("exec")).try_get_matches_from(&args[1..])
-    {
-        return agent::Exec::from_arg_matches_mut(&mut matches)
-            .map(agent::Agent::Exec)
-            .map(Command::Agent);
-    }
-    Command::try_parse_from(args)
+    // Describing every subcommand to clap takes a tenth of a whole run, so these are tried alone.
+    let quick = match args.get(1).and_then(|name| name.to_str()) {
+        Some("run") => {
+            run::Run::without_flags(&args[2..]).or_else(|| alone(args)).map(Command::Run)
+        }
+        #[cfg(unix)]
+        Some("exec") => alone(args).map(agent::Agent::Exec).map(Command::Agent),
+        _ => None,
+    };
+    quick.map_or_else(|| Command::try_parse_from(args), Ok)
+}
+
+fn alone<T: clap::Args>(args: &[OsString]) -> Option<T> {
+    let mut matches =
+        T::augment_args(clap::Command::new("")).try_get_matches_from(&args[1..]).ok()?;
+    T::from_arg_matches_mut(&mut matches).ok()
 }
 
 impl Command {

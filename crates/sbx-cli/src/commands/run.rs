@@ -5,25 +5,17 @@ use std::path::PathBuf;
 
 use sbx_exec::{Command, Error, Outcome, Sandbox, Status, Stdio};
 
-use crate::assemble::{self, Purpose};
+use super::command_line::CommandLine;
+use crate::assemble;
 use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
 use crate::report_file::ReportFile;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(crate) struct Run {
-    /// Run SCRIPT with bash, or with sh where there is no bash
-    #[arg(
-        short = 'c',
-        value_name = "SCRIPT",
-        allow_hyphen_values = true,
-        conflicts_with = "command"
-    )]
-    script: Option<OsString>,
-    /// The program and its arguments; flags after it are its own
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    line: CommandLine,
     #[command(flatten)]
     reporting: Reporting,
     #[command(flatten)]
@@ -53,16 +45,13 @@ pub(crate) struct Reporting {
 }
 
 impl Run {
+    pub(super) fn without_flags(words: &[OsString]) -> Option<Self> {
+        CommandLine::without_flags(words).map(|line| Self { line, ..Self::default() })
+    }
+
     pub(crate) fn execute(self) -> Result<i32, Error> {
         run(&self.options, &self.reporting, |sandbox| {
-            match (&self.script, self.command.split_first()) {
-                (None, Some((program, args))) => {
-                    let mut command = sandbox.command(program);
-                    command.args(args);
-                    command
-                }
-                (script, _) => sandbox.script(script.clone().unwrap_or_default()),
-            }
+            self.line.make(|program| sandbox.command(program), |script| sandbox.script(script))
         })
     }
 }
@@ -81,7 +70,7 @@ fn run(
     command: impl FnOnce(&Sandbox) -> Command,
 ) -> Result<i32, Error> {
     reporting.deliver(|| {
-        let assembled = assemble::from_options(&Context::current()?, options, Purpose::Run)?;
+        let assembled = assemble::for_one_command(&Context::current()?, options)?;
         let outcome = reporting.run(&mut command(&assembled.sandbox));
         assembled.finish(outcome)
     })

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 
-use sbx_launch::unix::{Event, Failure, Link, Request, Spawner};
+use sbx_launch::unix::{Event, Failure, HeadStart, Link, Request, Spawner};
 use sbx_policy::{Engine, Error, ErrorKind, MountKind, Plan};
 
-use super::engines::{Blueprint, Prepared};
+use super::engines::{self, Blueprint, Prepared};
 use super::limits::Limits;
 use super::live::Live;
 use super::{failures, network};
@@ -63,6 +63,11 @@ fn boot_engine(
     let _span =
         tracing::info_span!("sbx.start", sandbox = sandbox.policy.name(), engine = engine.as_str())
             .entered();
+    let begin = |groundwork| HeadStart::begin(groundwork, spawner).transpose();
+    let mut head_start = engines::groundwork(sandbox, engine)
+        .and_then(begin)
+        .transpose()
+        .map_err(|failure| failures::of_setup(&failure, None, &sandbox.caller))?;
     let mut prepared = sandbox.prepare(engine)?;
     if purpose == Purpose::Instance && !engine.has_own_mounts() {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
@@ -89,7 +94,7 @@ fn boot_engine(
         blueprint.setup.rlimits = limits.rlimits;
         limits.tell_runtimes(&mut blueprint.variables);
         attempt += 1;
-        match set_up(&blueprint, &prepared.plan, spawner) {
+        match set_up(&blueprint, &prepared.plan, spawner, head_start.take()) {
             Ok(link) => break (link, blueprint),
             Err(failure) => prepared = recover(sandbox, prepared, &failure, attempt)?,
         }
@@ -103,8 +108,13 @@ fn boot_engine(
     Ok((Live::new(sandbox, link, plan, blueprint, proxy, limits), notices))
 }
 
-fn set_up(blueprint: &Blueprint, plan: &Plan, spawner: &Spawner) -> Result<Link, Failure> {
-    let link = Link::start(&blueprint.setup, spawner)?;
+fn set_up(
+    blueprint: &Blueprint,
+    plan: &Plan,
+    spawner: &Spawner,
+    head_start: Option<HeadStart>,
+) -> Result<Link, Failure> {
+    let link = Link::start(&blueprint.setup, spawner, head_start)?;
     while !matches!(link.receive()?, (Event::Ready, _)) {}
     for mount in plan.mounts() {
         // A cache that has gone is an empty one.
@@ -133,5 +143,5 @@ fn recover(
         revised.is_contested = is_race;
         return Ok(revised);
     }
-    Err(failures::of_setup(failure, &prepared.plan, &sandbox.caller))
+    Err(failures::of_setup(failure, Some(&prepared.plan), &sandbox.caller))
 }

@@ -42,7 +42,7 @@ pub(super) fn is_race(failure: &Failure, plan: &Plan) -> bool {
 
 /// The error for a sandbox that did not come up. Only a host that lacks the feature gives
 /// [`ErrorKind::EngineUnavailable`], which lets the next engine be tried.
-pub(super) fn of_setup(failure: &Failure, plan: &Plan, caller: &Caller) -> Error {
+pub(super) fn of_setup(failure: &Failure, plan: Option<&Plan>, caller: &Caller) -> Error {
     let error = |kind, hint: &str| Error::new(kind, failure.to_string(), hint);
     if errno(failure).is_some_and(|errno| EXHAUSTED.contains(&errno)) {
         return error(
@@ -56,7 +56,7 @@ pub(super) fn of_setup(failure: &Failure, plan: &Plan, caller: &Caller) -> Error
         Step::Proc => host::Step::MountProc,
         Step::Root => host::Step::Mount,
         Step::Loopback => host::Step::Loopback,
-        Step::Bwrap if !is_about_policy(failure, plan) => {
+        Step::Bwrap if !plan.is_some_and(|plan| is_about_policy(failure, plan)) => {
             return diagnose(host::Failure::Bwrap(&failure.cause), caller);
         }
         Step::Seccomp | Step::Landlock => {

@@ -49,11 +49,15 @@ fn way_out_of_cgroup(policy: &Policy, engine: Engine) -> Option<&'static str> {
 }
 
 impl Limits {
+    pub(super) fn need_cgroup(policy: &Policy, engine: Engine) -> bool {
+        wanted(policy, engine).next().is_some()
+    }
+
     pub(super) fn create(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
         let mut limits = Self::default();
         limits.rlimits.file_size = policy.limits().max_file_size.filter(|_| !engine.is_oci());
         #[cfg(target_os = "linux")]
-        if wanted(policy, engine).next().is_some() {
+        if Self::need_cgroup(policy, engine) {
             limits.cgroup = Some(cgroup::create(policy));
         }
         for guarantee in wanted(policy, engine) {

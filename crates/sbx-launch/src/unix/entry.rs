@@ -90,11 +90,7 @@ pub fn run_if_helper() {
         if role == Role::Mend.as_str() {
             return super::linux::mend::serve(&channel);
         }
-        let Some((setup, _)) =
-            channel.receive::<Setup>().during(Step::Helper, "read the set-up")?
-        else {
-            return Ok(());
-        };
+        let setup = await_setup(&channel)?;
         #[cfg(target_os = "linux")]
         if role == Role::Init.as_str() {
             return super::linux::bwrap::be_init(&setup, &channel, single);
@@ -103,6 +99,11 @@ pub fn run_if_helper() {
         launch(&setup, &channel, None, single)
     });
     exit(0)
+}
+
+pub(super) fn await_setup(channel: &Channel) -> Result<Setup> {
+    let received = channel.receive().during(Step::Helper, "read the set-up")?;
+    received.map(|(setup, _)| setup).ok_or_else(Failure::silence)
 }
 
 /// Runs `work`, and tells the owner if it fails.
@@ -132,6 +133,8 @@ pub(super) fn launch(
         // Now, since `detach` would close it under its owner.
         drop(diagnostics);
         detach(&[channel.as_fd()])?;
+        #[cfg(target_os = "linux")]
+        super::linux::lock_down_on_host(setup.syscalls)?;
         return inside::run_on_host(setup, channel, single);
     }
     #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 
 use super::entry::{self, Role};
 use super::failure::{During, Result};
-use super::spec::{Guard, Isolation, Setup};
+use super::spec::{Groundwork, Guard, Isolation, Setup};
 use super::sys::process;
 use super::{Channel, Event, Failure, Request, Spawner, Step};
 
@@ -23,18 +23,53 @@ pub struct Link {
     mender: Option<(Spawner, Vec<Guard>)>,
 }
 
+/// An init that is laying its groundwork. Dropping it ends that.
+#[derive(Debug)]
+pub struct HeadStart {
+    link: Link,
+    groundwork: Groundwork,
+}
+
+impl HeadStart {
+    /// `None` if this process may not be forked, or this is not Linux.
+    pub fn begin(groundwork: Groundwork, spawner: &Spawner) -> Result<Option<Self>> {
+        #[cfg(target_os = "linux")]
+        if let Some(single) = spawner.forkable() {
+            let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
+            let mut link = Link::from(channel);
+            link.child = Some(super::linux::begin(groundwork, &far, single)?);
+            return Ok(Some(Self { link, groundwork }));
+        }
+        let _ = (groundwork, spawner);
+        Ok(None)
+    }
+}
+
 impl Link {
     /// Begins to set a sandbox up. [`Event::Ready`] follows; requests may be sent before that.
-    pub fn start(setup: &Setup, spawner: &Spawner) -> Result<Self> {
-        let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
-        let mender = Some((spawner.clone(), setup.guards.clone()));
-        let mut link = Self { channel, child: None, diagnostics: None, mender };
-        let is_bwrap = matches!(setup.isolation, Isolation::Bwrap(_));
-        link.child = Some(link.start_first_process(setup, spawner, far)?);
-        if is_bwrap {
-            // If bubblewrap has failed, the next event says why.
+    /// A head start that does not fit `setup` is ended.
+    pub fn start(setup: &Setup, spawner: &Spawner, head_start: Option<HeadStart>) -> Result<Self> {
+        let groundwork = setup.groundwork();
+        let fitting =
+            match (head_start.filter(|begun| groundwork == Some(begun.groundwork)), groundwork) {
+                (None, Some(groundwork)) => HeadStart::begin(groundwork, spawner)?,
+                (fitting, _) => fitting,
+            };
+        let awaits_setup = fitting.is_some() || matches!(setup.isolation, Isolation::Bwrap(_));
+        let mut link = match fitting {
+            Some(begun) => begun.link,
+            None => {
+                let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
+                let mut link = Self::from(channel);
+                link.child = Some(link.start_first_process(setup, spawner, far)?);
+                link
+            }
+        };
+        if awaits_setup {
+            // If it has failed already, the next event says why.
             let _ = link.channel.send(setup, &[]);
         }
+        link.mender = Some((spawner.clone(), setup.guards.clone()));
         Ok(link)
     }
 
@@ -52,26 +87,12 @@ impl Link {
             Ok(OwnedFd::from(writer))
         };
         #[cfg(target_os = "linux")]
-        if setup.layers.is_empty() && setup.mount_points.is_empty() {
-            match &setup.isolation {
-                Isolation::Bwrap(bwrap) => {
-                    return super::linux::bwrap::spawn(
-                        bwrap,
-                        &spawner.helper,
-                        &far,
-                        &open_diagnostics()?,
-                        None,
-                    );
-                }
-                Isolation::Namespaces(namespaces) => {
-                    if let Some(single) = spawner.forkable() {
-                        return super::linux::namespaces::spawn(
-                            setup, namespaces, &far, None, single,
-                        );
-                    }
-                }
-                Isolation::None => {}
-            }
+        if let Isolation::Bwrap(bwrap) = &setup.isolation
+            && setup.layers.is_empty()
+            && setup.mount_points.is_empty()
+        {
+            let diagnostics = open_diagnostics()?;
+            return super::linux::bwrap::spawn(bwrap, &spawner.helper, &far, &diagnostics, None);
         }
         let diagnostics = open_diagnostics()?;
         if let Some(single) = spawner.forkable() {

@@ -18,7 +18,7 @@ mod sys;
 pub use channel::Channel;
 pub use entry::{Spawner, run_if_helper};
 pub use failure::{Failure, Step};
-pub use link::{Link, SocketMaker};
+pub use link::{HeadStart, Link, SocketMaker};
 pub use message::{Ending, Event, Exit, Request};
 pub use sys::signals::SignalPipe;
 pub use sys::tty::{copy_window_size, unread_bytes};

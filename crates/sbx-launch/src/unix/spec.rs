@@ -26,23 +26,45 @@ pub struct Setup {
     pub signal_relay: Option<Cleanup>,
 }
 
+/// The slow part of a [`Setup`] that needs no look at the host's files, and so can be begun while
+/// the rest is being planned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Groundwork {
+    /// `None` for an init that is an ordinary process on the host.
+    pub namespaces: Option<Namespaces>,
+    pub syscalls: Syscalls,
+}
+
+impl Setup {
+    /// `None` if this set-up cannot be finished by a process that began without it.
+    pub(super) fn groundwork(&self) -> Option<Groundwork> {
+        let namespaces = match &self.isolation {
+            _ if !self.layers.is_empty() || !self.mount_points.is_empty() => return None,
+            Isolation::None => None,
+            Isolation::Namespaces(namespaces, _) => Some(*namespaces),
+            Isolation::Processes | Isolation::Bwrap(_) => return None,
+        };
+        Some(Groundwork { namespaces, syscalls: self.syscalls? })
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub enum Isolation {
     /// Init is an ordinary process on the host.
     #[default]
     None,
-    Namespaces(Namespaces),
+    /// Init is process 1 and uid 0 of new namespaces, with the host's files and a fresh `/proc`.
+    Processes,
+    Namespaces(Namespaces, FileSystem),
     Bwrap(Bwrap),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespaces {
     /// The ids that the caller has inside.
     pub uid: u32,
     pub gid: u32,
     pub own_network: bool,
-    /// `None` keeps the host's files, with a fresh `/proc`.
-    pub files: Option<FileSystem>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -133,7 +155,7 @@ pub enum GuardKind {
     SealedDevice,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Syscalls {
     pub allow_nested: bool,
     /// Makes changes of owner and identity succeed without effect, as package managers need.

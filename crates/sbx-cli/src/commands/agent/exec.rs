@@ -12,6 +12,7 @@ use sbx_policy::units::parse_duration;
 use super::background::{self, Waiting};
 use super::jobs::Job;
 use super::registry::{Entry, Name, cannot};
+use crate::commands::command_line::CommandLine;
 use crate::commands::run::Reporting;
 use crate::context::Context;
 use crate::output;
@@ -20,17 +21,8 @@ use crate::output;
 pub(crate) struct Exec {
     /// The instance
     name: Name,
-    /// Run SCRIPT with bash, or with sh where there is no bash
-    #[arg(
-        short = 'c',
-        value_name = "SCRIPT",
-        allow_hyphen_values = true,
-        conflicts_with = "command"
-    )]
-    script: Option<OsString>,
-    /// The program and its arguments; flags after it are its own
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    line: CommandLine,
     /// Set a variable for this command, or pass the caller's
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -71,7 +63,7 @@ impl Exec {
             let writer = Stdio::from(File::from(OwnedFd::from(writer)));
             let child = command.stdin(Stdio::null()).stdout(writer.clone()).stderr(writer).spawn();
             let child = child.or_else(|error| entry.require_alive().and(Err(error)))?;
-            let words = self.script.iter().chain(&self.command);
+            let words = self.line.words();
             let job = Job::add(&entry, words.map(|word| word.to_string_lossy().into()).collect())?;
             Ok((child, log, job))
         };
@@ -89,11 +81,8 @@ impl Exec {
 
     fn command(&self, context: &Context, entry: &Entry) -> Result<Command, Error> {
         let instance = entry.connect()?;
-        let mut command = match (&self.script, self.command.first()) {
-            (None, Some(program)) => instance.command(program),
-            (script, _) => instance.script(script.clone().unwrap_or_default()),
-        };
-        command.args(self.command.iter().skip(1));
+        let mut command =
+            self.line.make(|program| instance.command(program), |script| instance.script(script));
         for flag in &self.env {
             let mut parts = flag.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
             let name = parts.next().unwrap_or_default();

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_detect::Bwrap;
 use sbx_launch::unix::Exit;
-use sbx_launch::unix::spec::{Job, Setup};
+use sbx_launch::unix::spec::{Groundwork, Job, Setup};
 use sbx_policy::{Engine, Error, ErrorKind, Features, Plan};
 
 use super::limits::Limits;
@@ -121,6 +121,24 @@ fn features(engine: Engine, tool: &Tool) -> Features {
         features.sized_tmpfs = bwrap.sized_tmpfs;
     }
     features
+}
+
+/// What init can do for `engine` before there is a plan.
+pub(super) fn groundwork(sandbox: &Sandbox, engine: Engine) -> Option<Groundwork> {
+    let (policy, user) = (&sandbox.policy, &sandbox.caller.user);
+    let has_layers = policy.has_root() || policy.is_workspace() || policy.cow_layer().is_some();
+    match engine {
+        // To make a cgroup this process may have to move, and a child would stay behind.
+        _ if Limits::need_cgroup(policy, engine) => None,
+        Engine::Native if !has_layers => Some(Groundwork {
+            namespaces: Some(namespaces::namespaces(policy, user.uid, user.gid)),
+            syscalls: namespaces::syscalls(policy),
+        }),
+        Engine::Landlock => {
+            Some(Groundwork { namespaces: None, syscalls: on_host::landlock_syscalls(policy) })
+        }
+        _ => None,
+    }
 }
 
 /// Plans for `engine`. Where it is missing, it is taken to have every feature.

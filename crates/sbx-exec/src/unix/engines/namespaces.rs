@@ -8,7 +8,7 @@ use sbx_launch::unix::spec::{
     self, Allow, BwrapArg, FileSystem, Guard, GuardKind, Isolation, Landlock, MountPoint, Mounted,
     Namespaces, Setup, Sockets, Syscalls,
 };
-use sbx_policy::{Access, Error, ErrorKind, Mount, MountKind, Network, Plan};
+use sbx_policy::{Access, Error, ErrorKind, Mount, MountKind, Network, Plan, Policy};
 
 use super::{Blueprint, Direct};
 use crate::render::bwrap_options;
@@ -32,10 +32,21 @@ pub(super) fn native(plan: &Plan, sandbox: &Sandbox) -> Result<Blueprint, Error>
         root: plan.root().map(Into::into),
         mounts: mounts.collect::<Result<_, Error>>()?,
     };
-    let own_network = plan.policy().network() != Network::Host;
-    let namespaces =
-        Namespaces { uid: plan.user().uid, gid: plan.user().gid, own_network, files: Some(files) };
-    Ok(blueprint(plan, sandbox, Isolation::Namespaces(namespaces)))
+    let namespaces = namespaces(plan.policy(), plan.user().uid, plan.user().gid);
+    Ok(blueprint(plan, sandbox, Isolation::Namespaces(namespaces, files)))
+}
+
+pub(super) fn namespaces(policy: &Policy, uid: u32, gid: u32) -> Namespaces {
+    Namespaces { uid, gid, own_network: policy.network() != Network::Host }
+}
+
+pub(super) fn syscalls(policy: &Policy) -> Syscalls {
+    Syscalls {
+        allow_nested: policy.allows_nested(),
+        fake_ownership: policy.has_root(),
+        shares_processes: false,
+        sockets: Sockets::Internet,
+    }
 }
 
 /// Init places a guard far sooner after looking at it, so a contested file is left to init.
@@ -85,12 +96,7 @@ fn blueprint(plan: &Plan, sandbox: &Sandbox, isolation: Isolation) -> Blueprint 
         layers: plan.layers().iter().map(|layer| layer_spec(plan, layer)).collect(),
         mount_points: plan.mounts().iter().filter_map(|mount| mount_point(plan, mount)).collect(),
         guards: plan.mounts().iter().filter_map(guard).collect(),
-        syscalls: Some(Syscalls {
-            allow_nested,
-            fake_ownership: plan.root().is_some(),
-            shares_processes: false,
-            sockets: Sockets::Internet,
-        }),
+        syscalls: Some(syscalls(plan.policy())),
         // A process under file rules cannot mount.
         landlock: (abi > 0).then(|| Landlock {
             abi,
@@ -160,8 +166,10 @@ fn layer_spec(plan: &Plan, layer: &sbx_policy::Layer) -> spec::Layer {
 
 /// If the mount point is in an image or in a workspace's `/tmp`: that host folder, and its place.
 fn host_base<'p>(plan: &'p Plan, mount: &Mount) -> Option<(&'p Path, &'p Path)> {
+    if mount.on_host || plan.root().is_none() && !plan.policy().is_workspace() {
+        return None;
+    }
     match plan.mount_at(mount.guest.parent()?) {
-        _ if mount.on_host => None,
         None => Some((plan.root()?, Path::new("/"))),
         Some(Mount { guest, kind: MountKind::Bind { source, .. }, .. }) => Some((source, guest)),
         Some(_) => None,

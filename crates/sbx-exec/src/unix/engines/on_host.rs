@@ -3,12 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use sbx_launch::unix::spec::{
-    Allow, Isolation, Job, Landlock, Namespaces, Setup, Sockets, Syscalls, TcpPorts,
-};
+use sbx_launch::unix::spec::{Allow, Isolation, Job, Landlock, Setup, Sockets, Syscalls, TcpPorts};
 use sbx_launch::unix::{Ending, Exit};
 use sbx_policy::egress::Port;
-use sbx_policy::{Access, Engine, Error, ErrorKind, MountKind, Network, Plan};
+use sbx_policy::{Access, Engine, Error, ErrorKind, MountKind, Network, Plan, Policy};
 use sbx_proxy::Endpoint;
 use sbx_seatbelt_profile::{Profile, Runtime};
 
@@ -82,14 +80,7 @@ pub(super) fn blueprint(
                 .fold(runtime, Runtime::proxy_port);
             wrapper = Box::new(Seatbelt { plan: plan.clone(), runtime });
         }
-        (Engine::Userns, _) => {
-            setup.isolation = Isolation::Namespaces(Namespaces {
-                uid: 0,
-                gid: 0,
-                own_network: false,
-                files: None,
-            });
-        }
+        (Engine::Userns, _) => setup.isolation = Isolation::Processes,
         _ => {}
     }
     Ok(Blueprint { setup, variables, wrapper })
@@ -122,15 +113,18 @@ fn confine_with_landlock(
         connect: egress.host_ports().iter().map(|port| port.get()).chain([proxy.port()]).collect(),
         bind: egress.published().iter().map(|mapping| mapping.port().get()).collect(),
     });
-    let sockets = match plan.policy().network() {
+    setup.syscalls = Some(landlock_syscalls(plan.policy()));
+    setup.landlock = Some(Landlock { abi: plan.features().landlock_abi, paths: Some(paths), tcp });
+}
+
+pub(super) fn landlock_syscalls(policy: &Policy) -> Syscalls {
+    let sockets = match policy.network() {
         Network::Host => Sockets::Internet,
-        _ if tcp.is_some() => Sockets::UnixAndTcp,
+        _ if policy.egress().opens_a_way() => Sockets::UnixAndTcp,
         _ => Sockets::Unix,
     };
-    let allow_nested = plan.policy().allows_nested();
-    setup.syscalls =
-        Some(Syscalls { allow_nested, fake_ownership: false, shares_processes: true, sockets });
-    setup.landlock = Some(Landlock { abi: plan.features().landlock_abi, paths: Some(paths), tcp });
+    let allow_nested = policy.allows_nested();
+    Syscalls { allow_nested, fake_ownership: false, shares_processes: true, sockets }
 }
 
 struct Seatbelt {

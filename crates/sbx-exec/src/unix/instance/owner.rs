@@ -80,7 +80,7 @@ impl Owner {
             return Err(ended());
         }
         let link = match self.live.wrapper.command_setup(id) {
-            Some(setup) => Link::start(&setup, &self.spawner)
+            Some(setup) => Link::start(&setup, &self.spawner, None)
                 .map_err(|failure| failures::of_command(&failure, &[]))?,
             None => match self.live.link.attach() {
                 Ok(channel) => channel.into(),

@@ -46,8 +46,6 @@ pub(super) fn run_as_init(
 /// Serves as an ordinary process, for the engines that have no namespaces.
 pub(super) fn run_on_host(setup: &Setup, channel: &Channel, single: SingleThreaded) -> Result<()> {
     let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
-    #[cfg(target_os = "linux")]
-    super::linux::lock_down_on_host(setup)?;
     let exit = serve(setup, channel, Chores::default(), Tree::descendants()?, single);
 
     let ended_by_itself = matches!(exit, Ok(Some(exit)) if !exit.timed_out && matches!(exit.ending, super::Ending::Code(_)));
@@ -63,7 +61,7 @@ pub(super) fn run_on_host(setup: &Setup, channel: &Channel, single: SingleThread
         }
         let _ = command.status();
     }
-    drop(private_dir);
+    let _freed_after_the_report = private_dir.map(private_dir::Created::remove);
     exit?
         .map_or(Ok(()), |exit| channel.send(&Event::Exited(exit), &[]))
         .during(Step::Supervise, "report")
@@ -90,7 +88,7 @@ fn serve(
     setup
         .rlimits
         .cores
-        .map_or(Ok(()), pin_to_cores)
+        .map_or(Ok(()), super::linux::cores::keep)
         .during(Step::Supervise, "pin the sandbox to its cores")?;
     let confinement = Confinement {
         #[cfg(target_os = "linux")]
@@ -106,16 +104,4 @@ fn serve(
         Next::Run(job, fds) => keeper.run(&job, fds, keeper::Survivors::Killed),
         Next::StayUp => instance::serve(keeper, single).map(|()| None),
     }
-}
-
-/// Keeps `count` of the allowed cores, starting at the current one so that runs spread out.
-#[cfg(target_os = "linux")]
-fn pin_to_cores(count: usize) -> nix::Result<()> {
-    use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-    let this = nix::unistd::Pid::from_raw(0);
-    let (allowed, first, mut kept) = (sched_getaffinity(this)?, sched_getcpu()?, CpuSet::new());
-    let cores =
-        (first..CpuSet::count()).chain(0..first).filter(|&core| allowed.is_set(core) == Ok(true));
-    cores.take(count).try_for_each(|core| kept.set(core))?;
-    sched_setaffinity(this, &kept)
 }

@@ -7,12 +7,29 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+
 use crate::unix::Step;
 use crate::unix::failure::{During, Result};
 use crate::unix::spec::{Content, PrivateDir};
 
+/// Enough for what init itself makes, and few enough to leave descriptors for the removal.
+const MAX_HANDLES: usize = 4;
+
 /// Removes the folder when dropped.
 pub(super) struct Created(PathBuf);
+
+impl Created {
+    /// Removes the folder. Freeing a folder's disk block takes far longer than removing its name,
+    /// and is put off until the handles that this gives are dropped.
+    pub(super) fn remove(self) -> Vec<OwnedFd> {
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let inner = fs::read_dir(&self.0).into_iter().flatten().flatten().take(MAX_HANDLES);
+        let paths = inner.map(|entry| entry.path()).chain([self.0.clone()]);
+        paths.filter_map(|path| open(&path, flags, Mode::empty()).ok()).collect()
+    }
+}
 
 pub(super) fn create(dir: &PrivateDir) -> Result<Created> {
     DirBuilder::new().mode(0o700).create(&dir.path).during_on(

@@ -40,27 +40,6 @@ const DEVICE_LINKS: [(&str, &str); 6] = [
     ("ptmx", "pts/ptmx"),
 ];
 
-pub(super) fn build(files: &FileSystem) -> Result<()> {
-    let callers_umask = umask(Mode::empty());
-    let mut builder = Builder { staged: 0, sealed: Vec::new() };
-    builder.enter_new_root(files).during(Step::Root, "mount the sandbox's root")?;
-    for mount in &files.mounts {
-        let (step, action) = match mount.what {
-            Mounted::Proc { .. } => (Step::Proc, "mount"),
-            Mounted::Overlay { .. } => (Step::Overlay, "overlay"),
-            _ => (Step::Mount, "mount"),
-        };
-        match builder.place(mount) {
-            // The user is replacing the file. Init finds the guard missing and has it put back.
-            Err(error) if mount.is_guard && error.kind() == io::ErrorKind::NotFound => {}
-            placed => placed.during_on(step, action, &mount.guest)?,
-        }
-    }
-    builder.seal_and_pivot(files).during(Step::Root, "move into the sandbox's root")?;
-    umask(callers_umask);
-    Ok(())
-}
-
 /// Covers the host's `/proc` with one that shows this PID namespace.
 pub(super) fn refresh_proc() -> Result<()> {
     make_private().during(Step::Root, "detach from the host's mounts")?;
@@ -123,17 +102,55 @@ fn with_parents(path: &Path, create: impl Fn() -> io::Result<()>) -> io::Result<
     }
 }
 
-struct Builder {
+pub(super) struct Builder {
+    callers_umask: Mode,
     /// How many entries the staging folder has.
     staged: usize,
+    /// A finished `/dev`, which waits in the staging folder.
+    dev: Option<OwnedFd>,
     /// Mounts that become read-only once everything inside them is in place.
     sealed: Vec<OwnedFd>,
 }
 
 impl Builder {
+    /// Does the part that is the same for every sandbox.
+    pub(super) fn begin() -> Result<Self> {
+        let callers_umask = umask(Mode::empty());
+        let mut builder = Self { callers_umask, staged: 0, dev: None, sealed: Vec::new() };
+        make_private()
+            .and_then(|()| mount_tmpfs(STAGING, "mode=0755"))
+            .during(Step::Root, "mount the sandbox's root")?;
+        builder.dev = Some(builder.stage_dev().during_on(Step::Mount, "mount", "/dev")?);
+        Ok(builder)
+    }
+
+    pub(super) fn build(mut self, files: &FileSystem) -> Result<()> {
+        self.enter_new_root(files).during(Step::Root, "mount the sandbox's root")?;
+        for mount in &files.mounts {
+            let (step, action) = match mount.what {
+                Mounted::Proc { .. } => (Step::Proc, "mount"),
+                Mounted::Overlay { .. } => (Step::Overlay, "overlay"),
+                _ => (Step::Mount, "mount"),
+            };
+            match self.place(mount) {
+                // The user is replacing the file. Init finds the guard missing and has it put back.
+                Err(error) if mount.is_guard && error.kind() == io::ErrorKind::NotFound => {}
+                placed => placed.during_on(step, action, &mount.guest)?,
+            }
+        }
+        self.seal_and_pivot(files).during(Step::Root, "move into the sandbox's root")?;
+        umask(self.callers_umask);
+        Ok(())
+    }
+
+    fn stage_dev(&mut self) -> io::Result<OwnedFd> {
+        let dev = self.stage(|path| create_dir(path, 0o755))?;
+        let tree = clone_tree(AT_FDCWD, dev.as_str())?;
+        attach(&tree, AT_FDCWD, dev.as_str())?;
+        fill_dev(dev.as_ref()).map(|()| tree)
+    }
+
     fn enter_new_root(&mut self, files: &FileSystem) -> io::Result<()> {
-        make_private()?;
-        mount_tmpfs(STAGING, "mode=0755")?;
         let root = self.stage(|path| create_dir(path, 0o755))?;
         let tree = clone_tree(AT_FDCWD, files.root.as_deref().unwrap_or(OsStr::new(&root)))?;
         restrict(&tree, ITSELF, NO_SUID | NO_DEVICES, true)?;
@@ -168,15 +185,15 @@ impl Builder {
         let point = Point { at, is_fresh: mount.is_fresh };
         match &mount.what {
             Mounted::Bind { source, is_dir, writable, swappable } => {
-                let tree = match swappable {
-                    true => clone_tree(open_real(source)?, ITSELF)?,
-                    false => clone_tree(AT_FDCWD, source.as_os_str())?,
-                };
-                point.mount(&tree, *is_dir, NO_DEVICES | if *writable { 0 } else { READ_ONLY })
+                let attributes = NO_DEVICES | if *writable { 0 } else { READ_ONLY };
+                match swappable {
+                    true => {
+                        point.mount(&clone_tree(open_real(source)?, ITSELF)?, *is_dir, attributes)
+                    }
+                    false => point.bind(source, *is_dir, attributes),
+                }
             }
-            Mounted::Device { source, is_dir } => {
-                point.mount(&clone_tree(AT_FDCWD, source.as_os_str())?, *is_dir, READ_ONLY)
-            }
+            Mounted::Device { source, is_dir } => point.bind(source, *is_dir, READ_ONLY),
             Mounted::Pin => {
                 let place = open_exact(at.as_os_str())?;
                 Ok(attach(clone_tree(&place, ITSELF)?, &place, ITSELF)?)
@@ -188,7 +205,7 @@ impl Builder {
                 self.place_sealed_dir(&point, if *searchable { 0o111 } else { 0 })
             }
             Mounted::Scratch { size: None, mode } => {
-                point.mount(&self.stage_tree(|path| create_dir(path, *mode))?, true, 0)
+                point.bind(self.stage(|path| create_dir(path, *mode))?.as_ref(), true, 0)
             }
             Mounted::Scratch { size: Some(size), mode } => point
                 .mount_by_path(|at| Ok(mount_tmpfs(at, &format!("mode={mode:o},size={size}"))?)),
@@ -204,7 +221,10 @@ impl Builder {
                     Ok(nix::mount::mount(Some("proc"), at, Some("proc"), flags, NONE)?)
                 })
             }
-            Mounted::Dev => self.place_sealed_dir(&point, 0o755).and_then(|()| fill_dev(at)),
+            Mounted::Dev => {
+                let tree = self.dev.take().map_or_else(|| self.stage_dev(), Ok)?;
+                point.mount(&tree, true, 0).map(|()| self.sealed.push(tree))
+            }
             Mounted::File(contents) if mount.is_fresh => {
                 with_parents(at, || write_file(at, contents))
             }
@@ -250,6 +270,20 @@ impl Point<'_> {
         }
     }
 
+    /// Binds a path that nothing untrusted can swap.
+    fn bind(&self, source: &OsStr, is_dir: bool, attributes: u64) -> io::Result<()> {
+        if !self.is_fresh {
+            return self.mount(&clone_tree(AT_FDCWD, source)?, is_dir, attributes);
+        }
+        // Nor can a fresh point be swapped, and the plain call spares a temporary namespace.
+        self.create(is_dir)?;
+        mount(Some(source), self.at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+        match attributes {
+            0 => Ok(()),
+            _ => Ok(restrict(AT_FDCWD, self.at, attributes | NO_SUID, true)?),
+        }
+    }
+
     fn mount_by_path(&self, mount: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         if self.is_fresh {
             self.create(true)?;
@@ -263,8 +297,8 @@ impl Point<'_> {
 fn fill_dev(dev: &Path) -> io::Result<()> {
     for name in DEVICES {
         // Read-only stops chmod by the node's owner, but not writing to the device.
-        let tree = clone_tree(AT_FDCWD, &Path::new("/dev").join(name))?;
-        Point { at: &dev.join(name), is_fresh: true }.mount(&tree, false, READ_ONLY)?;
+        let point = Point { at: &dev.join(name), is_fresh: true };
+        point.bind(Path::new("/dev").join(name).as_os_str(), false, READ_ONLY)?;
     }
     DEVICE_LINKS.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))?;
     let pts = dev.join("pts");

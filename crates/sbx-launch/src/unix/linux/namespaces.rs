@@ -1,5 +1,6 @@
 //! The native engine's init: one `clone`, then one linear list of steps.
 
+use std::borrow::Cow;
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
@@ -10,40 +11,109 @@ use nix::unistd::{Gid, Pid, Uid, getegid, geteuid, sethostname};
 
 use super::guards::Watch;
 use super::{mounts, privileges, seccomp};
-use crate::unix::entry::{detach, report};
+use crate::unix::entry::{await_setup, detach, report};
 use crate::unix::failure::{During, Result};
 use crate::unix::inside::{self, Chores};
-use crate::unix::spec::{Namespaces, Setup};
-use crate::unix::sys::process::SingleThreaded;
+use crate::unix::spec::{Isolation, Namespaces, Setup, Syscalls};
+use crate::unix::sys::process::{self, SingleThreaded};
 use crate::unix::{Channel, Failure, Step};
 
-/// Starts init in new namespaces. It keeps `held` open for as long as it lives.
-pub(in crate::unix) fn spawn(
+/// The init of a sandbox with a file system of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Init<'a> {
+    pub(super) namespaces: Namespaces,
+    pub(super) syscalls: Option<Syscalls>,
+    pub(super) channel: &'a Channel,
+}
+
+impl Init<'_> {
+    /// Starts it. Without `setup`, it is sent one. It keeps `held` open for as long as it lives.
+    pub(super) fn spawn(
+        self,
+        setup: Option<&Setup>,
+        held: Option<BorrowedFd<'_>>,
+        single: SingleThreaded,
+    ) -> Result<Pid> {
+        let Self { namespaces, channel, .. } = self;
+        spawn((namespaces.uid, namespaces.gid), channel, held, single, |single| {
+            let setup = self.set_up(setup)?;
+            let chores = Chores::watching(Watch::new(&setup.guards)?);
+            inside::run_as_init(&setup, channel, chores, single)
+        })
+    }
+
+    /// The mounts belong to every thread, and the other namespaces, capabilities and seccomp to
+    /// one. So a second thread places the mounts meanwhile, and is gone before the command.
+    fn set_up(self, setup: Option<&Setup>) -> Result<Cow<'_, Setup>> {
+        let builder = mounts::Builder::begin()?;
+        let build = || {
+            let sent = || await_setup(self.channel).map(Cow::Owned);
+            let setup = setup.map(Cow::Borrowed).map_or_else(sent, Ok)?;
+            match &setup.isolation {
+                Isolation::Namespaces(_, files) => builder.build(files).map(|()| setup),
+                _ => Err(Failure::new(Step::Root, "build the mounts", "the set-up has none")),
+            }
+        };
+        process::share_one_heap();
+        std::thread::scope(|scope| {
+            let building = std::thread::Builder::new().spawn_scoped(scope, build);
+            let building = building.during(Step::Supervise, "start a thread")?;
+            self.confine_thread()?;
+            building
+                .join()
+                .unwrap_or_else(|_| Err(Failure::new(Step::Root, "build the mounts", "a panic")))
+        })
+    }
+
+    fn confine_thread(self) -> Result<()> {
+        unshare(CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP)
+            .during(Step::Namespaces, "create namespaces")?;
+        sethostname("sbx").during(Step::Namespaces, "set the host name")?;
+        if self.namespaces.own_network {
+            unshare(CloneFlags::CLONE_NEWNET)
+                .during(Step::Namespaces, "create a network namespace")?;
+            bring_up_loopback().during(Step::Loopback, "bring up the loopback interface")?;
+        }
+        privileges::drop_all()?;
+        self.syscalls.map_or(Ok(()), seccomp::install)
+    }
+}
+
+/// Starts the init of a sandbox that keeps the host's files.
+pub(super) fn spawn_over_host_files(
     setup: &Setup,
-    namespaces: &Namespaces,
+    channel: &Channel,
+    single: SingleThreaded,
+) -> Result<Pid> {
+    spawn((0, 0), channel, None, single, |single| {
+        mounts::refresh_proc()?;
+        privileges::drop_all()?;
+        inside::run_as_init(setup, channel, Chores::default(), single)
+    })
+}
+
+/// Runs `init` as process 1 of new user, PID and mount namespaces, with the ids `inside`.
+fn spawn(
+    inside: (u32, u32),
     channel: &Channel,
     held: Option<BorrowedFd<'_>>,
     single: SingleThreaded,
+    init: impl FnOnce(SingleThreaded) -> Result<()>,
 ) -> Result<Pid> {
-    let mut flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
-    if namespaces.files.is_some() {
-        flags |= libc::CLONE_NEWIPC | libc::CLONE_NEWUTS | libc::CLONE_NEWCGROUP;
-    }
     let outside = (geteuid(), getegid());
-    let init = |single| {
+    let child = |single| {
         report(channel, || {
             detach(&Vec::from_iter(held.into_iter().chain([channel.as_fd()])))?;
-            map_ids(outside, (namespaces.uid, namespaces.gid))?;
-            set_up(setup, namespaces)?;
-            inside::run_as_init(
-                setup,
-                channel,
-                Chores::watching(Watch::new(&setup.guards)?),
-                single,
-            )
+            map_ids(outside, inside)?;
+            // Here and not in the clone, which the parent waits for.
+            unshare(CloneFlags::CLONE_NEWNS).during(Step::Namespaces, "create namespaces")?;
+            privileges::conceal()?;
+            init(single)
         });
     };
-    single.fork(flags, init).during(Step::Namespaces, "create namespaces")
+    single
+        .fork(libc::CLONE_NEWUSER | libc::CLONE_NEWPID, child)
+        .during(Step::Namespaces, "create namespaces")
 }
 
 /// Maps the one user and group of a new user namespace.
@@ -53,31 +123,6 @@ pub(super) fn map_ids((uid, gid): (Uid, Gid), inside: (u32, u32)) -> Result<()> 
     write("/proc/self/uid_map", &format!("{} {uid} 1", inside.0))?;
     write("/proc/self/setgroups", "deny")?;
     write("/proc/self/gid_map", &format!("{} {gid} 1", inside.1))
-}
-
-/// The network namespace, capabilities and seccomp belong to a thread, and the mounts to all. So a
-/// second thread builds the mounts while this one does the rest, and it is gone before the command.
-fn set_up(setup: &Setup, namespaces: &Namespaces) -> Result<()> {
-    privileges::conceal()?;
-    let Some(files) = &namespaces.files else {
-        mounts::refresh_proc()?;
-        return privileges::drop_all();
-    };
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().spawn_scoped(scope, || mounts::build(files));
-        let builder = builder.during(Step::Supervise, "start a thread")?;
-        sethostname("sbx").during(Step::Namespaces, "set the host name")?;
-        if namespaces.own_network {
-            unshare(CloneFlags::CLONE_NEWNET)
-                .during(Step::Namespaces, "create a network namespace")?;
-            bring_up_loopback().during(Step::Loopback, "bring up the loopback interface")?;
-        }
-        privileges::drop_all()?;
-        setup.syscalls.map_or(Ok(()), seccomp::install)?;
-        builder
-            .join()
-            .unwrap_or_else(|_| Err(Failure::new(Step::Root, "build the mounts", "a panic")))
-    })
 }
 
 fn bring_up_loopback() -> nix::Result<()> {
