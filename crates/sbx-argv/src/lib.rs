@@ -2,7 +2,9 @@
 
 mod argv;
 pub mod bwrap;
+#[doc(hidden)]
 pub mod oci;
+#[doc(hidden)]
 pub mod wsl;
 
 pub use argv::{Arg, Argv, quote};

@@ -180,11 +180,6 @@ impl Cgroup {
         })
     }
 
-    /// Whether the kernel has killed a member for lack of memory.
-    pub fn out_of_memory(&self) -> bool {
-        self.memory_kills() > 0
-    }
-
     /// How many members the kernel has killed for lack of memory.
     pub fn memory_kills(&self) -> u64 {
         let count = |dir, file| keyed(dir, file, "oom_kill");

@@ -70,11 +70,11 @@ fn limits_and_figures_use_the_v2_files() {
     let values =
         ["memory.max", "memory.swap.max", "cpu.max", "pids.max"].map(|f| read(dir(&group), f));
     assert_eq!(values, ["536870912", "0", "150000 100000", "64"]);
-    assert!(!group.out_of_memory());
+    assert_eq!(group.memory_kills(), 0);
     fs::write(dir(&group).join("memory.events"), "oom 3\noom_kill 1\noom_group_kill 0\n").unwrap();
     fs::write(dir(&group).join("cpu.stat"), "usage_usec 2500\n").unwrap();
     fs::write(dir(&group).join("memory.peak"), "4096\n").unwrap();
-    assert!(group.out_of_memory());
+    assert!(group.memory_kills() > 0);
     assert_eq!(group.usage().cpu_time.unwrap().as_micros(), 2500);
     assert_eq!(group.usage().peak_memory, Some(4096));
 }

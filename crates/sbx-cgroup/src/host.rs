@@ -25,12 +25,12 @@ pub enum Mechanism {
 }
 
 impl Mechanism {
-    /// Its name, for people.
+    /// The name that `sbx doctor` gives it.
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::V2 => "cgroup v2",
-            Self::SystemdScope => "systemd scope",
-            Self::V1 => "cgroup v1",
+            Self::V2 => "cgroup_v2",
+            Self::SystemdScope => "systemd_scope",
+            Self::V1 => "cgroup_v1",
         }
     }
 }

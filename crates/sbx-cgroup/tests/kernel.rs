@@ -77,9 +77,9 @@ fn run_over_its_memory_is_killed() {
     let fill =
         |size| start(&group, &format!("exec dd if=/dev/zero of=/dev/null count=1 bs={size}"));
     assert!(fill("4M").wait().unwrap().success());
-    assert!(!group.out_of_memory());
+    assert_eq!(group.memory_kills(), 0);
     assert_eq!(fill("64M").wait().unwrap().signal(), Some(9));
-    assert!(group.out_of_memory());
+    assert!(group.memory_kills() > 0);
     assert!((8 << 20..20 << 20).contains(&group.usage().peak_memory.unwrap()));
 }
 

@@ -37,8 +37,16 @@ pub enum Guard {
 }
 
 impl Guard {
-    /// The reason, for people.
+    /// The name used in JSON.
     pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Protected => "protected",
+            Self::Special => "special",
+            Self::TooDeep => "too_deep",
+        }
+    }
+
+    pub(crate) fn in_words(self) -> &'static str {
         match self {
             Self::Protected => "protected",
             Self::Special => "device or setuid",

@@ -21,4 +21,3 @@ pub use guard::Guard;
 pub use patch::{LineCounts, Output};
 pub use pending::{Pending, Run};
 pub use review::{Change, ChangeKind, Review};
-pub use text::printable;

@@ -56,7 +56,7 @@ impl Change {
         self.changed_below && !remarkable
     }
 
-    /// The path, relative to the project. Show it to people through [`printable`].
+    /// The path, relative to the project. It may hold control characters, which `Display` escapes.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -91,7 +91,7 @@ impl fmt::Display for Change {
         let slash = if self.new.or(self.old).is_some_and(Stamp::is_dir) { "/" } else { "" };
         write!(f, "{} {}{slash}", self.kind().as_str(), printable(&self.path))?;
         let notes =
-            self.guard.map(Guard::as_str).into_iter().chain(self.conflict.then_some("conflict"));
+            self.guard.map(Guard::in_words).into_iter().chain(self.conflict.then_some("conflict"));
         notes.into_iter().try_for_each(|note| write!(f, " ({note})"))
     }
 }

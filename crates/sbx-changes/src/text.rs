@@ -8,7 +8,7 @@ use std::path::Path;
 use sbx_policy::{Error, ErrorKind};
 
 /// `path` on one line, with controls, direction marks and invalid UTF-8 escaped.
-pub fn printable(path: &Path) -> String {
+pub(crate) fn printable(path: &Path) -> String {
     escape(path.as_os_str().as_bytes(), |c| c == '\\' || is_deceptive(c))
 }
 

@@ -175,9 +175,7 @@ impl<'a> Selection<'a> {
                 let (service, _) = find!(self, Service).next().ok_or_else(|| {
                     entry.place.error("a compose file is given without a service", "set `service`")
                 })?;
-                let (source, service) = (file.clone(), service.clone());
-                obeyed(builder, file)
-                    .container_source(ContainerSource::Compose { file: source, service })
+                obeyed(builder, file).container_source(ContainerSource::compose(file, service))
             }
             S::Service(_) if !self.entries.iter().any(|entry| entry.setting.is_root()) => {
                 return Err(entry.place.error("a service has no compose file", "set `compose`"));

@@ -44,6 +44,7 @@ impl StateDirs {
     }
 
     /// All four folders.
+    #[doc(hidden)]
     pub fn all(&self) -> [&Path; 4] {
         [&self.config, &self.data, &self.cache, &self.runtime]
     }

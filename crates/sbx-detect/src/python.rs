@@ -7,6 +7,7 @@ use crate::Tool;
 /// The module that stands in front of `venv`, relative to the home directory. It takes effect when
 /// its folder is on `PYTHONPATH`; the user's site-packages are no place for it, since they may be
 /// the host's own.
+#[doc(hidden)]
 pub const VENV_MODULE: &str = ".sbx/python/venv.py";
 
 /// The module, if the system's Python needs it. A complete Python costs two system calls.

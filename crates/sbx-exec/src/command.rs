@@ -185,6 +185,7 @@ impl Command {
     ///
     /// Its signals then go to the command, Ctrl-Z suspends both, and while it has a single thread
     /// it may be forked to save starting the helper.
+    #[doc(hidden)]
     pub fn foreground(&mut self, foreground: bool) -> &mut Self {
         self.is_foreground = foreground;
         self
@@ -192,6 +193,7 @@ impl Command {
 
     /// Also infers file denials from standard error that is passed on, not captured. It then
     /// reaches a file or pipe through this process.
+    #[doc(hidden)]
     pub fn infer_denials(&mut self, infer: bool) -> &mut Self {
         self.infers_denials = infer;
         self
@@ -209,19 +211,34 @@ impl Command {
 
     /// Starts the command. Streams are inherited unless set otherwise.
     pub fn spawn(&mut self) -> Result<Child, Error> {
-        let streams = self.streams([Stream::Inherit, Stream::Inherit, Stream::Inherit])?;
-        Child::supervise(platform::start(self, streams)?)
+        let streams = self.streams([Stream::Inherit, Stream::Inherit, Stream::Inherit]);
+        Child::supervise(self.start(streams)?)
     }
 
     fn run(&self, defaults: [Stream; 3]) -> Result<Outcome, Error> {
         // Nobody could use the other end of a pipe.
         let streams = self
-            .streams(defaults)?
+            .streams(defaults)
             .map(|stream| if let Stream::Piped = stream { Stream::Capture } else { stream });
-        platform::start(self, streams)?.wait()
+        self.start(streams)?.wait()
     }
 
-    fn streams(&self, defaults: [Stream; 3]) -> Result<[Stream; 3], Error> {
+    fn streams(&self, defaults: [Stream; 3]) -> [Stream; 3] {
+        std::array::from_fn(|index| {
+            self.streams[index].as_ref().unwrap_or(&defaults[index]).clone()
+        })
+    }
+
+    fn start(&self, streams: [Stream; 3]) -> Result<platform::Running, Error> {
+        self.check()?;
+        platform::start(self, streams)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if self.timeout.is_some_and(|timeout| timeout.is_zero()) {
+            let hint = "give a positive timeout, or leave it out for the policy's";
+            return Err(Error::new(ErrorKind::Invalid, "the timeout is zero", hint));
+        }
         let has_nul = |text: &OsString| text.as_encoded_bytes().contains(&0);
         let is_bad_name = |name: &OsString| {
             name.is_empty() || has_nul(name) || name.as_encoded_bytes().contains(&b'=')
@@ -236,9 +253,7 @@ impl Command {
                 "pass such data on standard input",
             ));
         }
-        Ok(std::array::from_fn(|index| {
-            self.streams[index].clone().unwrap_or_else(|| defaults[index].clone())
-        }))
+        Ok(())
     }
 }
 
@@ -249,5 +264,24 @@ impl fmt::Debug for Command {
             .field("programs", &self.programs)
             .field("args", &self.args)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Policy;
+
+    #[test]
+    fn what_a_policy_would_refuse_is_refused_for_one_command_too() {
+        let sandbox = Sandbox::new(Policy::builder(".").build().unwrap()).unwrap();
+        let command = || sandbox.command("true");
+        for result in [
+            command().timeout(Duration::ZERO).output(),
+            command().arg("a\0b").output(),
+            command().env("A=B", "c").output(),
+        ] {
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Invalid);
+        }
     }
 }

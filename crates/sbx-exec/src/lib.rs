@@ -38,6 +38,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static IS_OWN_HELPER: AtomicBool = AtomicBool::new(false);
 
+/// Callers share these between threads, which a change of a private field must not prevent.
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(Sandbox, Command, Stdio, Child, Outcome, Error, policy::Plan)>();
+    #[cfg(unix)]
+    is_shareable::<Instance>();
+};
+
 /// Lets this program serve as its own helper. Call it first thing in `main`, before any thread.
 ///
 /// In a process that was started as a helper, it does that work and does not return.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::Duration;
 
 use sbx_policy::{Enforcement, Engine};
-use serde::{Deserialize, Serialize};
 
 use crate::report::ChangeEntry;
 
@@ -33,17 +32,16 @@ pub struct Usage {
 }
 
 /// Something that the sandbox refused, with the flag that would allow it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
     pub(crate) kind: String,
     pub(crate) target: String,
     pub(crate) hint: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) inferred: bool,
 }
 
 impl Denial {
-    /// `read`, `write`, `connect` or `resolve`.
+    /// `read`, `write`, `connect` or `resolve`. More kinds may be added.
     pub fn kind(&self) -> &str {
         &self.kind
     }

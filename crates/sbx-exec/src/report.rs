@@ -28,12 +28,17 @@ struct Document {
     stderr_base64: Option<String>,
     truncated: bool,
     enforcement: BTreeMap<String, RatingEntry>,
-    denials: Vec<Denial>,
+    denials: Vec<DenialEntry>,
     warnings: Vec<String>,
     usage: Option<UsageEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<ChangeEntry>>,
     error: Option<ErrorEntry>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +63,15 @@ struct RatingEntry {
     level: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gap: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DenialEntry {
+    kind: String,
+    target: String,
+    hint: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    inferred: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +132,7 @@ pub fn error_to_json(error: &Error) -> String {
 impl Outcome {
     /// Lists the paths that are held for review in the JSON document, each with its kind of change.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_changes<'k>(
         self,
         changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str)>,
@@ -160,7 +175,7 @@ impl Outcome {
             stderr_base64,
             truncated: self.truncated,
             enforcement: ratings.collect(),
-            denials: self.denials.clone(),
+            denials: self.denials.iter().cloned().map(DenialEntry::of).collect(),
             warnings: self.warnings.clone(),
             usage: self.usage.map(|usage| UsageEntry {
                 cpu_ms: to_millis(usage.cpu_time),
@@ -182,6 +197,11 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
             "use the same version of sbx on both sides",
         )
     };
+    // Read first and alone, since another version may have other keys.
+    let Versioned { version } = serde_json::from_str(text).map_err(|cause| unreadable(&cause))?;
+    if version != VERSION {
+        return Err(unreadable(&format_args!("its format version is {version}, not {VERSION}")));
+    }
     let document: Document = serde_json::from_str(text).map_err(|cause| unreadable(&cause))?;
     let status = match document.status {
         StatusName::Exited => Status::Exited(document.exit_code),
@@ -210,7 +230,7 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
         stderr: decode(document.stderr, document.stderr_base64),
         truncated: document.truncated,
         enforcement: ratings.collect(),
-        denials: document.denials,
+        denials: document.denials.into_iter().map(DenialEntry::into_denial).collect(),
         warnings: document.warnings,
         changes: document.changes,
         usage: document.usage.map(|usage| Usage {
@@ -218,6 +238,17 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
             peak_memory: usage.peak_memory_bytes,
         }),
     })
+}
+
+impl DenialEntry {
+    fn of(Denial { kind, target, hint, inferred }: Denial) -> Self {
+        Self { kind, target, hint, inferred }
+    }
+
+    fn into_denial(self) -> Denial {
+        let Self { kind, target, hint, inferred } = self;
+        Denial { kind, target, hint, inferred }
+    }
 }
 
 impl RatingEntry {
@@ -252,5 +283,65 @@ impl ErrorEntry {
             self.message,
             self.hint,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sbx_policy::{Engine, Guarantee};
+
+    use super::*;
+
+    fn outcome(status: Status) -> Outcome {
+        let denial = |inferred| Denial {
+            kind: "read".into(),
+            target: "/a".into(),
+            hint: "--read /a".into(),
+            inferred,
+        };
+        let ratings =
+            [Rating::ENFORCED, Rating::partial("a"), Rating::delegated("b"), Rating::none("c")];
+        let outcome = Outcome {
+            status,
+            signal: Some(9),
+            duration: Duration::from_millis(250),
+            engine: Engine::Bwrap,
+            stdout: b"\xff".into(),
+            stderr: b"text".into(),
+            truncated: true,
+            enforcement: Guarantee::ALL.iter().copied().zip(ratings).collect(),
+            denials: vec![denial(true), denial(false)],
+            warnings: vec!["a warning".into()],
+            usage: Some(Usage { cpu_time: Duration::from_millis(125), peak_memory: 4096 }),
+            changes: None,
+        };
+        outcome.with_changes([("new".into(), "added")])
+    }
+
+    #[test]
+    fn each_status_has_its_word_and_reads_back() {
+        for (status, start) in [
+            (Status::Exited(3), r#""exited","exit_code":3"#),
+            (Status::Signaled(9), r#""signaled","exit_code":137"#),
+            (Status::TimedOut, r#""timed_out","exit_code":124"#),
+            (Status::OutOfMemory, r#""out_of_memory","exit_code":137"#),
+        ] {
+            let json = outcome(status).to_json();
+            assert!(json.starts_with(&format!(r#"{{"version":1,"status":{start}"#)), "{json}");
+            assert_eq!(from_json(&json), Ok(outcome(status)));
+        }
+    }
+
+    #[test]
+    fn an_error_reads_back() {
+        let error = Error::new(ErrorKind::NotFound, "cause", "remedy");
+        assert_eq!(from_json(&error_to_json(&error)), Err(error));
+    }
+
+    #[test]
+    fn a_newer_result_is_refused_by_its_version() {
+        let newer =
+            outcome(Status::Exited(0)).to_json().replace(r#""version":1"#, r#""version":2"#);
+        assert!(from_json(&newer).unwrap_err().message().contains("format version is 2"));
     }
 }

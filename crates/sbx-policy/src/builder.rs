@@ -70,6 +70,7 @@ impl PolicyBuilder {
     }
 
     /// Records where the rules and variables that follow came from.
+    #[doc(hidden)]
     pub fn origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
     }
@@ -274,12 +275,14 @@ impl PolicyBuilder {
 
     /// Makes this a workspace: `/tmp` is the folder `tmp`, and what is written to the root and to
     /// caches is kept under the folder `layers`.
+    #[doc(hidden)]
     pub fn workspace(self, tmp: impl Into<PathBuf>, layers: impl Into<PathBuf>) -> Self {
         let dirs = WorkspaceDirs { tmp: tmp.into(), layers: layers.into() };
         self.with(|policy, _| policy.workspace = Some(dirs))
     }
 
     /// Holds every write to the project in the folder `layer`, as an overlay's `upper`.
+    #[doc(hidden)]
     pub fn cow(self, layer: impl Into<PathBuf>) -> Self {
         self.with(|policy, _| policy.cow = Some(layer.into()))
     }

@@ -20,6 +20,13 @@ pub enum ContainerSource {
     },
 }
 
+impl ContainerSource {
+    /// The `service` of the compose `file`.
+    pub fn compose(file: impl Into<PathBuf>, service: impl Into<String>) -> Self {
+        Self::Compose { file: file.into(), service: service.into() }
+    }
+}
+
 /// Named volumes that keep folders of a container between runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

@@ -67,11 +67,13 @@ impl Engine {
     }
 
     /// Whether the command runs in an OCI container.
+    #[doc(hidden)]
     pub fn is_oci(self) -> bool {
         matches!(self, Self::Docker | Self::Podman)
     }
 
     /// Whether the command gets a file system of its own, in which paths can be remapped.
+    #[doc(hidden)]
     pub fn has_own_mounts(self) -> bool {
         matches!(self, Self::Native | Self::Bwrap | Self::Wsl) || self.is_oci()
     }

@@ -13,23 +13,27 @@ pub struct Features {
     /// Whether the engine can mount overlays.
     pub overlays: bool,
     /// Caches on which an overlay fails even so.
+    #[doc(hidden)]
     pub unlayerable: Vec<PathBuf>,
     /// Caches that are small enough to copy at each run in place of an overlay.
+    #[doc(hidden)]
     pub copyable: Vec<PathBuf>,
     /// Whether the engine can limit the size of a temporary folder.
     pub sized_tmpfs: bool,
     /// Limits that this host keeps less than fully.
+    #[doc(hidden)]
     pub weak_limits: Vec<(Guarantee, Rating)>,
 }
 
 impl Features {
     /// The first Landlock ABI that can stop truncation.
-    pub const LANDLOCK_TRUNCATE: u32 = 3;
+    pub(crate) const LANDLOCK_TRUNCATE: u32 = 3;
     /// The first Landlock ABI that can restrict TCP ports.
-    pub const LANDLOCK_TCP: u32 = 4;
+    pub(crate) const LANDLOCK_TCP: u32 = 4;
     /// The first Landlock ABI that can scope signals and abstract sockets.
-    pub const LANDLOCK_SCOPES: u32 = 6;
+    pub(crate) const LANDLOCK_SCOPES: u32 = 6;
     /// The first Landlock ABI that can restrict Unix sockets by path.
+    #[doc(hidden)]
     pub const LANDLOCK_UNIX_PATHS: u32 = 9;
 }
 

@@ -20,7 +20,7 @@ pub enum Entry {
     Device,
 }
 
-/// Read-only access to a host's file system.
+/// Read-only access to a host's file system. Any method that is added will have a default.
 pub trait HostFs {
     /// What is at `path`, none of whose parents is a link.
     fn entry(&self, path: &Path) -> io::Result<Entry>;
@@ -143,6 +143,7 @@ impl<'fs> Host<'fs> {
 
     /// Like [`git_dir`](Self::git_dir), for one that the project reaches by the relative path
     /// `there` and that points `back` by another, as a submodule's does.
+    #[doc(hidden)]
     pub fn relative_git_dir(mut self, path: PathBuf, there: PathBuf, back: PathBuf) -> Self {
         self.git_dirs.push(GitDir { path, relative: Some((there, back)) });
         self
@@ -173,6 +174,7 @@ impl<'fs> Host<'fs> {
     }
 
     /// The same host, with its files seen through `fs`.
+    #[doc(hidden)]
     pub fn seen_through(self, fs: &'fs dyn HostFs) -> Self {
         Self { fs, ..self }
     }

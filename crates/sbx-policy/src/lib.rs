@@ -15,6 +15,7 @@ mod policy;
 mod rating;
 mod resolve;
 mod rule;
+#[doc(hidden)]
 pub mod units;
 mod validate;
 mod written;

@@ -7,6 +7,7 @@ use crate::{Access, Origin};
 /// One operation of the mount plan. Parents come before their children.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Mount {
     /// The place inside the sandbox.
     pub guest: PathBuf,
@@ -26,6 +27,7 @@ pub struct Mount {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
+#[doc(hidden)]
 pub enum MountKind {
     /// A host file or folder.
     Bind { source: PathBuf, is_dir: bool, access: Access },
@@ -77,6 +79,7 @@ impl MountKind {
 /// A [`MountKind::Bind`] with [`Access::Layered`] is only safe on top of its layer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Layer {
     /// The host folder, which never changes.
     pub lower: PathBuf,

@@ -34,6 +34,7 @@ pub struct PathRule {
 
 impl Plan {
     /// The private folder that takes generated files in an image, whose home is the image's own.
+    #[doc(hidden)]
     pub const IMAGE_FILES: &str = "/run/sbx";
 
     pub(crate) fn new(policy: Policy, engine: Engine, features: &Features, layout: Layout) -> Self {
@@ -97,11 +98,13 @@ impl Plan {
     }
 
     /// The overlays that must be in place before the mounts are made.
+    #[doc(hidden)]
     pub fn layers(&self) -> &[Layer] {
         &self.layout.layers
     }
 
     /// The operations that build the file system, in order.
+    #[doc(hidden)]
     pub fn mounts(&self) -> &[Mount] {
         &self.layout.mounts
     }
@@ -148,6 +151,7 @@ impl Plan {
     }
 
     /// The mount that decides what is at the path `guest` inside.
+    #[doc(hidden)]
     pub fn mount_at(&self, guest: &Path) -> Option<&Mount> {
         let mounts = self.mounts();
         guest.ancestors().find_map(|place| {

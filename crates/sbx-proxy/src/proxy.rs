@@ -121,12 +121,7 @@ impl Proxy {
         Builder { dialler: Dialler::new(egress), reporter: Reporter::default() }
     }
 
-    /// What has been denied or has failed so far.
-    pub fn summary(&self) -> Summary {
-        self.shared.reporter.summary()
-    }
-
-    /// The same, and starts afresh: what happens again is reported again.
+    /// What has been denied or has failed so far. It then starts afresh: what happens again is reported again.
     pub fn take_summary(&self) -> Summary {
         self.shared.reporter.take_summary()
     }
@@ -141,7 +136,7 @@ impl Proxy {
                 "make the command wait for the host's answer before it exits",
             ));
         }
-        self.summary()
+        self.take_summary()
     }
 
     fn close_listeners(&mut self) {

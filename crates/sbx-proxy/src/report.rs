@@ -142,10 +142,6 @@ impl Reporter {
         }
     }
 
-    pub(crate) fn summary(&self) -> Summary {
-        lock(&self.summary).clone()
-    }
-
     pub(crate) fn take_summary(&self) -> Summary {
         std::mem::take(&mut lock(&self.summary))
     }

@@ -25,7 +25,7 @@ pub use apk::Install;
 pub use error::{Error, ErrorKind};
 pub use image::{GenerationId, Image};
 pub use progress::Progress;
-pub use recipe::{DEFAULT_MIRROR, Recipe, Tier};
+pub use recipe::{Recipe, Tier};
 pub use remove::remove_tree;
 pub use store::ImageStore;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Alpine's content delivery network.
-pub const DEFAULT_MIRROR: &str = "https://dl-cdn.alpinelinux.org/alpine";
+pub(crate) const DEFAULT_MIRROR: &str = "https://dl-cdn.alpinelinux.org/alpine";
 
 const BASE_PACKAGES: &[&str] = &["bash", "python3", "py3-pip", "coreutils", "grep", "sed"];
 const TOOL_PACKAGES: &[&str] =
@@ -57,7 +57,7 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The latest stable Alpine for this machine from [`DEFAULT_MIRROR`], at tier 2.
+    /// The latest stable Alpine for this machine from Alpine's own mirror, at tier 2.
     pub fn alpine() -> Self {
         Self {
             from: None,

@@ -74,7 +74,7 @@ impl Distribution {
     }
 
     /// Whether the Linux path `path` is on a Windows drive.
-    pub fn is_on_drive(&self, path: &str) -> bool {
+    fn is_on_drive(&self, path: &str) -> bool {
         let folder = path.strip_prefix(&self.drives).and_then(|rest| rest.split('/').next());
         folder.is_some_and(|folder| folder.len() == 1)
     }

@@ -41,10 +41,7 @@ fn sandboxes_get_visors_options_and_defaults() {
         (Some("release"), Duration::from_hours(36), 3)
     );
     assert!(matches!(policy("built").container_source(), Some(ContainerSource::Inline(_))));
-    let compose = ContainerSource::Compose {
-        file: scratch.path("project/compose.yaml"),
-        service: "web".into(),
-    };
+    let compose = ContainerSource::compose(scratch.path("project/compose.yaml"), "web");
     assert_eq!(policy("stack").container_source(), Some(&compose));
 }
 

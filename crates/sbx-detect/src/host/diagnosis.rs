@@ -10,6 +10,7 @@ use crate::Environment;
 /// Why a sandbox could not be set up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Cause {
     /// This is WSL 1.
     Wsl1,
@@ -36,6 +37,7 @@ pub enum Cause {
 }
 
 /// The likely cause of `failure` and its narrowest remedy. `sbx` is the real path of the binary.
+#[doc(hidden)]
 pub fn diagnose(root: &Path, env: &Environment, failure: Failure<'_>, sbx: &Path) -> Diagnosis {
     let kernel = Kernel::read(root);
     let cause = match failure.step_and_errno() {

@@ -12,6 +12,7 @@ pub(super) const ENOSYS: i32 = 38;
 /// A step of setting up namespaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Step {
     /// `clone` or `unshare`.
     CreateNamespaces,
@@ -28,6 +29,7 @@ pub enum Step {
 /// What is known of a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Failure<'a> {
     /// A step of sbx's own set-up failed.
     Step {

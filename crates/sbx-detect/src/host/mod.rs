@@ -1,19 +1,17 @@
-//! What kind of host this is, and why namespaces fail on it.
+//! What kind of host this is: its container, its kernel, and whether it is WSL.
 //!
 //! Everything is read from files under a root folder, which is `/` outside tests. A file that is
 //! missing or malformed counts as saying nothing.
 //!
 //! ```
 //! use std::path::Path;
-//! use sbx_detect::Environment;
-//! use sbx_detect::host::{self, Failure, Step};
+//! use sbx_detect::{Environment, host};
 //!
 //! let (root, env) = (Path::new("/"), Environment::current());
 //! if let Some(container) = host::container(root, &env) {
 //!     println!("{} ({})", container.kind(), container.signal());
 //! }
-//! let failure = Failure::Step { step: Step::CreateNamespaces, errno: 1 };
-//! println!("{}", host::diagnose(root, &env, failure, Path::new("/usr/bin/sbx")));
+//! println!("namespaces: {:?}", host::Kernel::read(root).namespaces());
 //! ```
 
 mod container;

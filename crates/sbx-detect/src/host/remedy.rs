@@ -17,6 +17,7 @@ sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict";
 
 /// A likely cause and its remedy. `Display` is the one-line form, "message; hint".
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Diagnosis {
     cause: Cause,
     message: String,

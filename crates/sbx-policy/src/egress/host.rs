@@ -89,6 +89,7 @@ pub enum Host {
 
 impl Host {
     /// Whether this is `localhost`, `127.0.0.1` or `::1`, the spellings that `--host-port` covers.
+    #[doc(hidden)]
     pub fn is_localhost(&self) -> bool {
         match self {
             Self::Name(name) => name.is_localhost(),
@@ -184,6 +185,7 @@ impl Target {
     }
 
     /// Parses `HOST[:PORT]` with another default port.
+    #[doc(hidden)]
     pub fn parse_or(text: &str, default: Port) -> Result<Self, Error> {
         let (host, port) = split_port(text)?;
         Ok(Self::new(host.parse()?, port.unwrap_or(default)))

@@ -49,6 +49,7 @@ impl Egress {
     }
 
     /// As [`deny_host`](Self::deny_host), with the place that hints are to name.
+    #[doc(hidden)]
     pub fn deny_host_by(&mut self, rule: DenyRule, origin: crate::Origin) -> &mut Self {
         if let crate::Origin::File(_) = origin {
             push_new(&mut self.denied_by, (rule.clone(), origin));
@@ -100,6 +101,7 @@ impl Egress {
     }
 
     /// Whether any way in or out is opened. `--deny-host` and `--add-host` open none.
+    #[doc(hidden)]
     pub fn opens_a_way(&self) -> bool {
         !(self.allowed.is_empty() && self.host_ports.is_empty() && self.published.is_empty())
     }

@@ -65,11 +65,12 @@ impl AllowRule {
     }
 
     /// The ports it covers.
-    pub fn ports(&self) -> &[Port] {
+    pub(super) fn ports(&self) -> &[Port] {
         if self.port.is_some() { self.port.as_slice() } else { &DEFAULT_PORTS }
     }
 
     /// The address, if the rule gives one instead of a name.
+    #[doc(hidden)]
     pub fn address(&self) -> Option<IpAddr> {
         match self.pattern {
             Pattern::Exact(Host::Ip(ip)) => Some(ip),
