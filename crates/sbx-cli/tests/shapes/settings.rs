@@ -1,0 +1,63 @@
+//! The commands that describe a policy.
+
+use std::os::unix::net::UnixListener;
+
+use sbx_testkit::Run;
+use serde_json::json;
+
+use crate::shape::{Shape, pin_schema};
+use crate::world::World;
+
+#[test]
+fn explain() {
+    let world = World::new();
+    world.file("home/project/.env", "");
+    world.file("home/project/.git/config", "");
+    let _server = UnixListener::bind(world.path("outside/socket")).unwrap();
+    world.file("outside/root/bin/sh", "");
+    world.line("image build tiny --from ../../outside/root").run().ok();
+    let plans = [
+        "--json --hide .env --device /dev/zero --socket ../../outside/socket",
+        "--format json --image tiny",
+    ]
+    .map(|flags| world.json(&format!("explain --engine native {flags}")));
+    let with_source =
+        "copy device hide layer link overlay pin protect read socket write".split(' ');
+    let mounts = (with_source.map(|kind| (kind, json!(""))))
+        .chain(["file", "private"].map(|kind| (kind, json!(null))))
+        .map(|(kind, source)| json!({"kind": kind, "path": "", "source": source, "origin": ""}));
+    Shape::new().varies(".mounts[]", mounts).pin("explain", &plans);
+}
+
+#[test]
+fn why() {
+    let world = World::new();
+    world.file("home/project/notes", "");
+    world.file("outside/notes", "");
+    let questions = [
+        "read notes",
+        "read ../../outside/notes --bind ../../outside:/data",
+        "write ../../outside/notes",
+        "connect a.test",
+        "env HOME",
+        "env OTHER",
+    ];
+    let answers = questions.map(|it| world.json(&format!("why --json --engine native {it}")));
+    Shape::new().words(&[".action"]).pin("why", &answers);
+}
+
+#[test]
+fn config() {
+    let world = World::new();
+    world.file("home/project/sbx.toml", "timeout = 5\n[sandbox.dev]\npids = 9\nread_only = true");
+    let lines = ["show", "show -s dev", "get timeout", "get memory"];
+    Shape::new().pin("config", &lines.map(|line| world.json(&format!("config {line} --json"))));
+    pin_schema("config-schema", &world.json("config schema"));
+}
+
+#[test]
+fn trust() {
+    let world = World::new();
+    world.file("home/project/sbx.toml", "net = 'host'");
+    Shape::new().pin("trust", &["trust --json", "trust --json --revoke"].map(|it| world.json(it)));
+}
