@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Environment, cargo_config, small_file};
+use crate::{Environment, cargo_config};
 
 /// A place that tools need. It may not exist.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -105,13 +105,7 @@ pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
         let Some(dir) = place.locate(env, home) else { continue };
         tools.extend(place.contents.iter().map(|(name, tool)| tool(dir.join(name))));
         if place.variable == "CARGO_HOME" {
-            let path = dir.join("config.toml");
-            let config =
-                small_file::read(&path).and_then(|text| cargo_config::without_credentials(&text));
-            tools.extend(config.map(|config| match config {
-                Some(scrubbed) => Tool::Config(path, scrubbed),
-                None => Tool::Toolchain(path),
-            }));
+            tools.extend(cargo_config::provide(dir.join("config.toml")));
         }
     }
     tools.extend(IN_HOME.iter().map(|(name, tool)| tool(home.join(name))));
