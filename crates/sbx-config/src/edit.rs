@@ -4,7 +4,8 @@ use std::path::Path;
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
-use crate::files::{self, Author, Encoding};
+use crate::encoding::{self, Encoding};
+use crate::files::{self, Author};
 use crate::node::Context;
 use crate::setting::{Key, Shape};
 use crate::{PROJECT_FILE, Result, invalid, sources, toml_file};
@@ -28,7 +29,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     let _lock = std::fs::File::open(dir).ok().filter(|dir| dir.lock().is_ok());
 
     let bytes = files::read(&path, Author::Anyone)?.unwrap_or_default();
-    let old = files::decode(&name, &bytes)?;
+    let old = encoding::decode(&name, &bytes)?;
     if sources::is_yaml(file, &old) {
         return Err(invalid(format!("{name} is not a TOML file"), "change it in an editor"));
     }
@@ -54,7 +55,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     if file.file_name().is_some_and(|name| name == "config.toml") {
         sources::check_user_file(&parsed, &name)?;
     }
-    if files::decode_exactly(&name, &bytes)?.contains("\r\n") {
+    if encoding::decode_exactly(&name, &bytes)?.contains("\r\n") {
         new = new.replace('\n', "\r\n");
     }
     files::replace(&path, &Encoding::of(&bytes).encode(&new))

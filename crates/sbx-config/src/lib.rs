@@ -4,6 +4,7 @@ mod codec;
 mod config;
 mod document;
 mod edit;
+mod encoding;
 mod files;
 mod inner_path;
 mod layer;

@@ -136,9 +136,8 @@ impl<'a> Selection<'a> {
     /// The policy so far, with each rule's origin. What is added to it counts as a flag.
     pub fn builder(&self) -> Result<PolicyBuilder> {
         let mut builder = Policy::builder(&self.config.sources.project);
-        let mut egress = Egress::default();
         for entry in &self.entries {
-            builder = self.apply(builder.origin(entry.place.origin()), &mut egress, entry)?;
+            builder = self.apply(builder.origin(entry.place.origin()), entry)?;
         }
         if let Some(name) = self.name {
             builder = builder.name(name);
@@ -149,15 +148,25 @@ impl<'a> Selection<'a> {
         if let Some(file) = &self.config.named_file {
             builder = obeyed(builder, file);
         }
-        Ok(builder.egress(egress).origin(Origin::Caller))
+        Ok(builder.egress(self.egress()).origin(Origin::Caller))
     }
 
-    fn apply(
-        &self,
-        builder: PolicyBuilder,
-        egress: &mut Egress,
-        entry: &Entry,
-    ) -> Result<PolicyBuilder> {
+    fn egress(&self) -> Egress {
+        let mut egress = Egress::default();
+        for Entry { setting, place } in &self.entries {
+            match setting {
+                Setting::AllowHost(rule) => egress.allow_host(rule.clone()),
+                Setting::DenyHost(rule) => egress.deny_host_by(rule.clone(), place.origin()),
+                Setting::AddHost(pin) => egress.add_host(pin.clone()),
+                Setting::HostPort(port) => egress.host_port(*port),
+                Setting::Publish(mapping) => egress.publish(*mapping),
+                _ => continue,
+            };
+        }
+        egress
+    }
+
+    fn apply(&self, builder: PolicyBuilder, entry: &Entry) -> Result<PolicyBuilder> {
         use Setting as S;
         Ok(match &entry.setting {
             S::Engine(engines) => builder.engines(engines.iter().copied()),
@@ -201,13 +210,6 @@ impl<'a> Selection<'a> {
             S::SshAgent(on) => builder.ssh_agent(*on),
             S::AllowNested(on) => builder.allow_nested(*on),
             S::Net(network) => builder.network(*network),
-            S::AllowHost(rule) => (egress.allow_host(rule.clone()), builder).1,
-            S::DenyHost(rule) => {
-                (egress.deny_host_by(rule.clone(), entry.place.origin()), builder).1
-            }
-            S::AddHost(pin) => (egress.add_host(pin.clone()), builder).1,
-            S::HostPort(port) => (egress.host_port(*port), builder).1,
-            S::Publish(mapping) => (egress.publish(*mapping), builder).1,
             S::Env(Variable { name, value: Some(value) }) => builder.env(name, value),
             S::Env(Variable { name, value: None }) => builder.inherit_env(name),
             S::PassEnv(pattern) => builder.pass_env(pattern),
@@ -218,6 +220,9 @@ impl<'a> Selection<'a> {
             S::TmpSize(bytes) => builder.tmp_size(*bytes),
             S::MaxOutput(bytes) => builder.max_output(*bytes),
             S::MaxFileSize(bytes) => builder.max_file_size(*bytes),
+            S::AllowHost(_) | S::DenyHost(_) | S::AddHost(_) | S::HostPort(_) | S::Publish(_) => {
+                builder
+            }
             S::Service(_) | S::Cow(_) | S::Secret(_) | S::GithubToken(_) => builder,
         })
     }

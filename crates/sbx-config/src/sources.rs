@@ -10,7 +10,7 @@ use crate::files::{self, Author};
 use crate::layer::{Entry, Place};
 use crate::node::Context;
 use crate::{Approval, Config, Error, ErrorKind, PROJECT_FILE, Result, Setting};
-use crate::{invalid, toml_file, trust, variables};
+use crate::{encoding, invalid, toml_file, trust, variables};
 
 pub(crate) type Guarded = Box<dyn Fn() -> Option<Vec<PathBuf>> + Send + Sync>;
 
@@ -148,7 +148,7 @@ impl Sources {
             && let Some(bytes) = files::read(&self.project.join(PROJECT_FILE), Author::Anyone)?
         {
             let context = self.context(PROJECT_FILE, &self.project);
-            file = toml_file::document(&files::decode(PROJECT_FILE, &bytes)?, &context)?;
+            file = toml_file::document(&encoding::decode(PROJECT_FILE, &bytes)?, &context)?;
             untrusted = Some(Found { bytes });
         }
         file.check_references(&user)?;
@@ -175,7 +175,7 @@ impl Sources {
         // The file's own folder never shows in a sandbox, so there is nothing in it to hide.
         let context = self.context(&name, full.parent().unwrap_or(&full));
         let context = Context { restricted_dir: &self.project, ..context };
-        let document = toml_file::document(&files::decode(&name, &bytes)?, &context)?;
+        let document = toml_file::document(&encoding::decode(&name, &bytes)?, &context)?;
         check_user_file(&document, &name)?;
         Ok(document)
     }
@@ -183,7 +183,7 @@ impl Sources {
     fn read_config_file(&self, path: &Path, full: &Path) -> Result<Document> {
         let bytes = files::read(path, Author::User)?.ok_or_else(|| missing(path))?;
         let name = path.to_string_lossy();
-        let text = files::decode(&name, &bytes)?;
+        let text = encoding::decode(&name, &bytes)?;
         let context = self.context(&name, full.parent().unwrap_or(full));
         if !is_yaml(path, &text) {
             return toml_file::document(&text, &context);

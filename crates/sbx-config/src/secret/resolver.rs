@@ -1,69 +1,15 @@
-//! Where secrets come from, fetching them, and the variables that hand a token to git.
+//! Fetching a secret's value from its source.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::str::FromStr;
 
 use sbx_policy::Origin;
 
 use crate::files::{self, Author, MAX_BYTES};
-use crate::{Error, ErrorKind, Result, invalid};
-
-/// Where a secret's value comes from. `Display` and `Debug` leave out a command's arguments.
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SecretSource {
-    /// `store:NAME`: the encrypted store.
-    Store(String),
-    /// `env:NAME`: a variable of the caller's.
-    Env(String),
-    /// `file:PATH`: a file's text.
-    File(PathBuf),
-    /// `cmd:COMMAND`: what a shell command on the host prints.
-    Command(String),
-}
-
-impl FromStr for SecretSource {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (kind, rest) = text.split_once(':').unwrap_or_default();
-        match (kind.trim().to_ascii_lowercase().as_str(), rest.trim()) {
-            ("store", name) if !name.is_empty() => Ok(Self::Store(name.into())),
-            ("env", name) if !name.is_empty() => Ok(Self::Env(name.into())),
-            ("file", path) if !path.is_empty() => Ok(Self::File(path.into())),
-            ("cmd", command) if !command.is_empty() => Ok(Self::Command(command.into())),
-            // The text is not repeated: it may be the secret itself.
-            _ => Err(invalid(
-                "the value does not say where the secret comes from",
-                "write store:NAME, env:NAME, file:PATH or cmd:COMMAND",
-            )),
-        }
-    }
-}
-
-impl fmt::Display for SecretSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Store(name) => write!(f, "store:{name}"),
-            Self::Env(name) => write!(f, "env:{name}"),
-            Self::File(path) => write!(f, "file:{}", path.display()),
-            Self::Command(command) => match command.split_once([' ', '\t', '\n', '=']) {
-                Some((program, _)) => write!(f, "cmd:{program} ..."),
-                None => write!(f, "cmd:{command}"),
-            },
-        }
-    }
-}
-
-impl fmt::Debug for SecretSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+use crate::{Error, ErrorKind, Result, SecretSource, encoding, invalid};
 
 /// Fetches secrets for one run.
 #[derive(Clone, Copy)]
@@ -170,7 +116,7 @@ impl<'a> SecretResolver<'a> {
 }
 
 fn text(bytes: &[u8]) -> Result<OsString> {
-    match files::decode_exactly("its text", bytes) {
+    match encoding::decode_exactly("its text", bytes) {
         Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
         #[cfg(unix)]
         Err(_) => {
@@ -180,38 +126,4 @@ fn text(bytes: &[u8]) -> Result<OsString> {
         #[cfg(not(unix))]
         Err(error) => Err(error),
     }
-}
-
-/// The variables that let `gh` and `git` use `token` for github.com, with no file written.
-///
-/// `count` is the `GIT_CONFIG_COUNT` that the sandbox would have otherwise; the new pairs follow.
-pub fn github_variables(token: &OsStr, count: Option<&OsStr>) -> Result<Vec<(String, OsString)>> {
-    let first = match count.filter(|count| !count.is_empty()) {
-        None => 0,
-        Some(count) => {
-            let number = count.to_str().and_then(|count| count.trim().parse::<u32>().ok());
-            u64::from(number.ok_or_else(|| {
-                invalid("GIT_CONFIG_COUNT is not a number", "correct it, or do not pass it")
-            })?)
-        }
-    };
-    let mut key = String::from("url.https://x-access-token:");
-    for &byte in token.as_encoded_bytes() {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            key.push(byte.into());
-        } else {
-            key.push_str(&format!("%{byte:02X}"));
-        }
-    }
-    key.push_str("@github.com/.insteadOf");
-    let mut variables = vec![
-        ("GITHUB_TOKEN".to_owned(), token.to_owned()),
-        ("GH_TOKEN".to_owned(), token.to_owned()),
-        ("GIT_CONFIG_COUNT".to_owned(), (first + 2).to_string().into()),
-    ];
-    for (index, prefix) in (first..).zip(["https://github.com/", "git@github.com:"]) {
-        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.as_str().into()));
-        variables.push((format!("GIT_CONFIG_VALUE_{index}"), prefix.into()));
-    }
-    Ok(variables)
 }
