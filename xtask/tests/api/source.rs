@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use quote::ToTokens;
 use syn::{Attribute, Ident, Item, UseTree, Visibility};
 
 use crate::text::text;
@@ -123,8 +122,9 @@ impl Placed {
             Item::Type(item) => (Some(&item.ident), &item.vis, &item.attrs),
             Item::Use(item) => (None, &item.vis, &item.attrs),
             Item::Macro(item) => {
-                let body = format!("{} ", item.to_token_stream());
-                assert!(!body.contains("macro_export"), "an exported macro cannot be pinned");
+                let body = text(item);
+                let exports = body.contains("macro_export") || body.contains("pub ");
+                assert!(!exports, "what a macro makes public cannot be pinned: {body}");
                 return None;
             }
             _ => return None,
