@@ -1,13 +1,16 @@
 //! Stored files of version 1 still open, and newer ones are refused.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use sbx_changes::Apply;
+use sha2::{Digest, Sha256};
 
 use crate::world::world;
 
 const BASELINE: &str = include_str!("../../../../fixtures/formats/changes-baseline-v1.json");
 const JOURNAL: &str = include_str!("../../../../fixtures/formats/changes-journal-v1.json");
+const SINCE: &str = include_str!("../../../../fixtures/formats/changes-since-v1");
 
 #[test]
 fn version_1_opens_and_a_newer_one_is_refused() {
@@ -29,4 +32,18 @@ fn version_1_opens_and_a_newer_one_is_refused() {
     assert!(world.pending.review().unwrap_err().message().contains("damaged"));
     world.pending.discard().unwrap();
     assert!(world.listed().is_empty());
+}
+
+#[test]
+fn what_a_killed_run_of_version_1_left_is_found() {
+    let world = world!("true");
+    let project = world.at("project").canonicalize().unwrap();
+    let hash = format!("{:x}", Sha256::digest(project.as_os_str().as_encoded_bytes()));
+    let entry = world.at("store").join(&hash[..32]);
+    world.host(&format!("mkdir -p {0}/layer/upper; touch {0}/layer/upper/new", entry.display()));
+
+    symlink(SINCE.trim(), entry.join("since")).unwrap();
+    assert_eq!(world.listed(), ["added new"]);
+    symlink(SINCE.trim().replacen('1', "2", 1), entry.join("since")).unwrap();
+    assert!(world.pending.review().unwrap_err().message().contains("format version 2"));
 }

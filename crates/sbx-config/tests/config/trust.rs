@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use sbx_config::{ErrorKind, Setting, Sources};
+use sha2::{Digest, Sha256};
 
 use crate::Scratch;
 
@@ -189,6 +190,8 @@ fn records_of_version_1_open_and_newer_ones_are_refused() {
     let scratch = Scratch::with("", "net = \"host\"\n");
     scratch.sources().trust().unwrap();
     let record = fs::read_dir(scratch.path("sbx/trust")).unwrap().next().unwrap().unwrap().path();
+    let file = scratch.path("project/sbx.toml").canonicalize().unwrap();
+    assert!(record.ends_with(format!("{:x}", Sha256::digest(file.as_os_str().as_encoded_bytes()))));
     fs::write(&record, RECORD).unwrap();
     assert!(!is_refused(scratch.sources()));
     fs::write(&record, &RECORD[..30]).unwrap();
