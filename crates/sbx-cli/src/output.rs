@@ -43,6 +43,25 @@ pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
 }
 
 /// The same shape as in a run's result.
+pub(crate) fn error_json(error: &Error) -> Value {
+    json!({"kind": error.kind().as_str(), "message": error.message(), "hint": error.hint()})
+}
+
+/// What `--json` prints in place of an answer.
+pub(crate) fn error_document(error: &Error) -> String {
+    format!("{}\n", json!({"version": 1, "error": error_json(error)}))
+}
+
+/// Passes `result` on. A caller who asked for JSON gets a document for an error too.
+pub(crate) fn documented<T>(as_json: bool, result: Result<T, Error>) -> Result<T, Error> {
+    result.inspect_err(|error| {
+        if as_json {
+            let _ = print(error_document(error));
+        }
+    })
+}
+
+/// The same shape as in a run's result.
 pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
     let entries = enforcement.iter().map(|(guarantee, rating)| {
         let entry = match rating.gap() {
@@ -52,4 +71,12 @@ pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
         (guarantee.as_str(), entry)
     });
     entries.collect()
+}
+
+/// As [`error_document`], with the keys that the result of `sbx steps` always has.
+pub(crate) fn steps_error_document(error: &Error) -> String {
+    let (code, error) = (sbx_exec::error_exit_code(error), error_json(error));
+    let document =
+        json!({"version": 1, "status": "error", "exit_code": code, "steps": [], "error": error});
+    format!("{document}\n")
 }

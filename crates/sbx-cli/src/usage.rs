@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 
+use clap::CommandFactory;
 use clap::error::ErrorKind::{
-    DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion, InvalidSubcommand,
+    DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion,
 };
 use sbx_exec::{Error, ErrorKind};
 
+use crate::commands::Command;
 use crate::commands::run::Reporting;
-use crate::output;
+use crate::{output, snippet};
 
 /// Prints the help or the error, and gives the exit status.
 pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
@@ -18,6 +20,35 @@ pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
         let _ = error.print();
         return if kind == DisplayHelpOnMissingArgumentOrSubcommand { 125 } else { 0 };
     }
+    let command = subcommand(args);
+    let error = in_words(error, &command);
+    let flags: Vec<_> = args.iter().take_while(|arg| *arg != "--").collect();
+    let json = flags.iter().any(|flag| *flag == "--json")
+        || value_of(&flags, "--format").is_some_and(|format| format.eq_ignore_ascii_case("json"));
+
+    // A caller who asked for a document gets one, even when the rest of the line is wrong.
+    let _ = output::print(match command.as_str() {
+        "sbx run" | "sbx shell" | "sbx exec" => {
+            let reporting = Reporting { json, report: value_of(&flags, "--report").map(Into::into) };
+            return reporting.deliver(|| Err(error)).unwrap_or_else(|error| output::fail(&error));
+        }
+        "sbx code" => snippet::Document::of_error(&error).text(),
+        "sbx steps" if json => output::steps_error_document(&error),
+        _ if json => output::error_document(&error),
+        _ => String::new(),
+    });
+    output::fail(&error)
+}
+
+/// As much of `args` as names a subcommand, such as `sbx image build`.
+fn subcommand(args: &[OsString]) -> String {
+    let root = Command::command();
+    let mut words = args.iter().skip(1);
+    let path = std::iter::successors(Some(&root), |parent| parent.find_subcommand(words.next()?));
+    path.map(clap::Command::get_name).collect::<Vec<_>>().join(" ")
+}
+
+fn in_words(error: &clap::Error, command: &str) -> Error {
     let rendered = error.render().to_string();
     let paragraphs = rendered
         .split("\n\n")
@@ -25,35 +56,17 @@ pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
     let mut sentences =
         paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
     let message = sentences.next().unwrap_or_default().replacen("error: ", "", 1);
-    let subcommand = args
-        .get(1)
-        .and_then(|name| name.to_str())
-        .filter(|name| !name.starts_with('-') && error.kind() != InvalidSubcommand);
-    let help = format!(
-        "see `sbx {}--help`",
-        subcommand.map(|name| format!("{name} ")).unwrap_or_default()
-    );
     let hints: Vec<_> = sentences
         .map(|tip| tip.replacen("tip: ", "", 1).replace(" tip: ", "; "))
-        .chain([help])
+        .chain([format!("see `{command} --help`")])
         .collect();
-
-    let gives_result = matches!(subcommand, Some("run" | "shell" | "exec"));
-    let reporting = if gives_result { requested_reporting(args) } else { Reporting::default() };
-    let failed =
-        reporting.deliver(|| Err(Error::new(ErrorKind::Invalid, message, hints.join("; "))));
-    failed.unwrap_or_else(|error| output::fail(&error))
+    Error::new(ErrorKind::Invalid, message, hints.join("; "))
 }
 
-/// A caller who asked for a result gets one, even when the rest of the line is wrong.
-fn requested_reporting(args: &[OsString]) -> Reporting {
-    let flags: Vec<_> = args.iter().take_while(|arg| *arg != "--").collect();
+fn value_of(flags: &[&OsString], name: &str) -> Option<OsString> {
     let separate = flags
         .windows(2)
-        .find(|pair| pair[0] == "--report" && !pair[1].as_encoded_bytes().starts_with(b"-"));
-    let joined = flags.iter().find_map(|flag| flag.to_str()?.strip_prefix("--report="));
-    Reporting {
-        json: flags.iter().any(|flag| *flag == "--json"),
-        report: separate.map(|pair| pair[1].into()).or(joined.map(Into::into)),
-    }
+        .find(|pair| pair[0] == name && !pair[1].as_encoded_bytes().starts_with(b"-"));
+    let joined = flags.iter().find_map(|flag| flag.to_str()?.strip_prefix(name)?.strip_prefix('='));
+    separate.map(|pair| pair[1].clone()).or(joined.map(Into::into))
 }

@@ -34,9 +34,20 @@ enum Format {
     Docker,
 }
 
+/// What a run would tell the user, or why it would be refused.
+type Verdict = Result<Vec<String>, Error>;
+
 impl Explain {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         let format = if self.json { Format::Json } else { self.format };
+        let (text, verdict) = output::documented(format == Format::Json, self.render(format))?;
+        output::print(text)?;
+        verdict?.iter().for_each(|notice| output::say(notice));
+        Ok(0)
+    }
+
+    /// A plan that a run would refuse is shown all the same.
+    fn render(&self, format: Format) -> Result<(String, Verdict), Error> {
         let purpose = Purpose::Describe(match format {
             Format::Text | Format::Json => None,
             Format::Bwrap => Some(Engine::Bwrap),
@@ -50,7 +61,11 @@ impl Explain {
         let text = match format {
             Format::Text => text(sandbox, &plan),
             Format::Json => {
-                format!("{:#}\n", document(sandbox, &plan, verdict.as_deref().unwrap_or_default()))
+                let mut document = document(sandbox, &plan, verdict.as_deref().unwrap_or_default());
+                if let Err(refusal) = &verdict {
+                    document["error"] = output::error_json(refusal);
+                }
+                format!("{document:#}\n")
             }
             _ => {
                 let comment = if format == Format::Sbpl { ";" } else { "#" };
@@ -63,9 +78,7 @@ impl Explain {
                 format!("{}\n{ratings}", sandbox.render(&plan)?.unwrap_or_default())
             }
         };
-        output::print(text)?;
-        verdict?.iter().for_each(|notice| output::say(notice));
-        Ok(0)
+        Ok((text, verdict))
     }
 }
 

@@ -27,11 +27,23 @@ pub(crate) struct Snippet {
     payload: String,
 }
 
-/// `{"value": ..., "result": ...}`. The value stays text, so large numbers keep every digit.
+/// What `sbx code` prints. The value stays text, so large numbers keep every digit.
 #[derive(serde::Serialize)]
 pub(crate) struct Document {
+    version: u32,
     pub(crate) value: Option<Box<RawValue>>,
     pub(crate) result: Value,
+}
+
+impl Document {
+    pub(crate) fn of_error(error: &Error) -> Self {
+        let result = serde_json::from_str(&sbx_exec::error_to_json(error)).unwrap_or_default();
+        Self { version: 1, value: None, result }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default() + "\n"
+    }
 }
 
 impl Snippet {
@@ -101,7 +113,7 @@ impl Snippet {
         {
             warnings.push(json!("the snippet's value was cut short; allow more with --max-output"));
         }
-        Document { value, result }
+        Document { version: 1, value, result }
     }
 }
 

@@ -103,3 +103,37 @@ fn a_bwrap_is_only_given_the_flags_that_it_has() {
     scene.script("old/bwrap", "#!/bin/sh\n[ \"$1\" = --version ] && echo bubblewrap 0.9.0 && exit\necho 'bwrap: the real cause' >&2; exit 1");
     run(&[]).refuses(&["the real cause"]);
 }
+
+#[test]
+fn whoever_asks_for_json_gets_one_document() {
+    let scene = scene!(Who::User);
+    let failure = |line: &str| {
+        let ran = scene.sbx(&line.split(' ').collect::<Vec<_>>()).run().exits(125);
+        let document = ran.json();
+        let error = &document.get("result").unwrap_or(&document)["error"];
+        assert!(ran.stderr.contains(error["message"].as_str().expect(line)), "{ran:#?}");
+        assert_eq!(document["version"], 1, "{line}");
+        document
+    };
+    for line in [
+        "capabilities --json -w absent",
+        "code --lang python absent.py",
+        "config get --json absent",
+        "config show --json -s absent",
+        "diff --json -C absent",
+        "explain --json --read absent",
+        "explain --format json --read absent",
+        "explain --format=json --engine clean-env --read-only",
+        "logs --json absent",
+        "steps --json",
+        "trust --json",
+        "why --json read x --read absent",
+        "workspace show --json absent",
+    ] {
+        failure(line);
+        failure(&format!("{line} --no-such-flag"));
+    }
+    assert_eq!(failure("steps --json -j 0")["status"], "error");
+    let hint = failure("image list --json --no-such-flag")["error"]["hint"].take();
+    assert_eq!(hint, "see `sbx image list --help`");
+}

@@ -12,7 +12,7 @@ use crate::output;
 pub(crate) struct Ps {
     /// Print the list as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Logs {
     id: Option<u64>,
     /// Print the commands and their output as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 impl Ps {

@@ -14,6 +14,8 @@ mod start;
 pub(crate) use exec::Exec;
 use sbx_exec::Error;
 
+use crate::output::documented;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Agent {
     /// Start an instance: a sandbox that stays up between commands
@@ -47,11 +49,11 @@ impl Agent {
         match self {
             Self::Start(command) => command.execute(),
             Self::Exec(command) => command.execute(),
-            Self::Ps(command) => command.execute(),
-            Self::Logs(command) => command.execute(),
+            Self::Ps(command) => documented(command.json, command.execute()),
+            Self::Logs(command) => documented(command.json, command.execute()),
             Self::Stop(command) => command.execute(),
             #[cfg(target_os = "linux")]
-            Self::Diff(command) => command.execute(),
+            Self::Diff(command) => documented(command.json, command.execute()),
             #[cfg(target_os = "linux")]
             Self::Apply(command) => command.execute(),
             #[cfg(target_os = "linux")]

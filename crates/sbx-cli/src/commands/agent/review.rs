@@ -21,7 +21,7 @@ pub(crate) struct Diff {
     stat: bool,
     /// List the changed paths as JSON
     #[arg(long, conflicts_with = "stat")]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
     project: Project,
 }

@@ -38,6 +38,10 @@ impl Commands {
     /// Reads no configuration, so that a broken file cannot be in the way.
     pub(crate) fn execute(self) -> Result<i32, Error> {
         let Self::Doctor { json } = self;
+        output::documented(json, Self::examine(json))
+    }
+
+    fn examine(json: bool) -> Result<i32, Error> {
         if let Some(path) = Context::current().ok().as_ref().and_then(path_without_project) {
             return run_again(json, path);
         }

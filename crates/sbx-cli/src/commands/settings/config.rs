@@ -63,8 +63,8 @@ pub(crate) struct Set {
 impl Config {
     pub(super) fn execute(self) -> Result<i32, Error> {
         match self {
-            Self::Show(view) => view.print(None),
-            Self::Get { key, view } => view.print(Some(&key)),
+            Self::Show(view) => output::documented(view.json, view.print(None)),
+            Self::Get { key, view } => output::documented(view.json, view.print(Some(&key))),
             Self::Set(set) => set.execute(),
             Self::Schema => {
                 output::print(format!("{}\n", sbx_config::json_schema().trim_end())).map(|()| 0)

@@ -6,6 +6,8 @@ mod why;
 
 use sbx_exec::Error;
 
+use crate::output::documented;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Settings {
     /// Say whether something is allowed, by which rule, and what would change that
@@ -20,9 +22,9 @@ pub(crate) enum Settings {
 impl Settings {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         match self {
-            Self::Why(command) => command.execute(),
+            Self::Why(command) => documented(command.json, command.execute()),
             Self::Config(command) => command.execute(),
-            Self::Trust(command) => command.execute(),
+            Self::Trust(command) => documented(command.json, command.execute()),
         }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Trust {
     revoke: bool,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,

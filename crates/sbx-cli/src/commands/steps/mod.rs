@@ -28,7 +28,7 @@ pub(crate) struct Steps {
     #[arg(value_name = "STEP")]
     names: Vec<String>,
     /// Run up to N steps at once
-    #[arg(short, long, value_name = "N", default_value = "1")]
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = parse_jobs)]
     jobs: NonZeroUsize,
     /// Print the steps in order, and run nothing
     #[arg(long)]
@@ -38,6 +38,10 @@ pub(crate) struct Steps {
     json: bool,
     #[command(flatten)]
     options: SandboxOptions,
+}
+
+fn parse_jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number, 1 or more")
 }
 
 /// A step with its sandbox.
@@ -51,7 +55,7 @@ impl Pipeline {
         let Self::Steps(steps) = self;
         steps.run().inspect_err(|error| {
             if steps.json {
-                let _ = output::print(summary::error_document(error));
+                let _ = output::print(output::steps_error_document(error));
             }
         })
     }

@@ -1,7 +1,7 @@
 //! The steps and their results, as a table and as JSON.
 
 use sbx_config::Action;
-use sbx_exec::{Error, Outcome, Status};
+use sbx_exec::{Outcome, Status};
 use serde_json::{Value, json};
 
 use super::Planned;
@@ -97,19 +97,11 @@ impl<'a> Summary<'a> {
             0 => "passed",
             _ => "failed",
         };
-        document(status, self.exit_code(), steps.collect(), Value::Null)
+        let (code, steps) = (self.exit_code(), steps.collect::<Value>());
+        let document =
+            json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": null});
+        format!("{document}\n")
     }
-}
-
-pub(super) fn error_document(error: &Error) -> String {
-    let described = parsed(&sbx_exec::error_to_json(error))["error"].take();
-    document("error", sbx_exec::error_exit_code(error), json!([]), described)
-}
-
-fn document(status: &str, code: i32, steps: Value, error: Value) -> String {
-    let document =
-        json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": error});
-    format!("{document}\n")
 }
 
 fn parsed(result: &str) -> Value {

@@ -17,7 +17,7 @@ const DEFAULT_TARGET: &str = "https://example.com/";
 pub(crate) struct Report {
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     /// Print a paragraph for an agent's system prompt
     #[arg(long, conflicts_with = "json")]
     prompt: bool,

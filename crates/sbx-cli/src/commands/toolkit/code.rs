@@ -31,12 +31,9 @@ impl Code {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let (document, status) = match self.run() {
             Ok((document, code)) => (document, Ok(code)),
-            Err(error) => {
-                let result = serde_json::from_str(&sbx_exec::error_to_json(&error));
-                (Document { value: None, result: result.unwrap_or_default() }, Err(error))
-            }
+            Err(error) => (Document::of_error(&error), Err(error)),
         };
-        output::print(serde_json::to_string(&document).unwrap_or_default() + "\n")?;
+        output::print(document.text())?;
         status
     }
 

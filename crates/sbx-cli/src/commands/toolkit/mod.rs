@@ -19,6 +19,7 @@ mod workspace;
 use sbx_exec::Error;
 
 use crate::context::Context;
+use crate::output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Toolkit {
@@ -45,6 +46,24 @@ pub(crate) enum Toolkit {
 
 impl Toolkit {
     pub(crate) fn execute(self) -> Result<i32, Error> {
+        output::documented(self.prints_json(), self.run())
+    }
+
+    fn prints_json(&self) -> bool {
+        match self {
+            Self::Capabilities(command) => command.json,
+            #[cfg(unix)]
+            Self::Image(image::ImageCommand::List { json })
+            | Self::Secret(secret::SecretCommand::List { json })
+            | Self::Workspace(
+                workspace::WorkspaceCommand::List { json }
+                | workspace::WorkspaceCommand::Show { json, .. },
+            ) => *json,
+            _ => false,
+        }
+    }
+
+    fn run(self) -> Result<i32, Error> {
         match self {
             Self::Code(command) => return command.execute(),
             Self::Capabilities(command) => command.execute(&Context::current()?),

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::catalog::Call;
 use crate::capabilities::Capabilities;
 use crate::context::Context;
+use crate::output;
 use crate::snippet::Snippet;
 
 /// Both give way to a timeout in the policy.
@@ -58,8 +59,7 @@ impl Tools {
     pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
         let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
         call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
-            let error = json!({"kind": error.kind().as_str(), "message": error.message(), "hint": error.hint()});
-            Err(json!({"status": "error", "error": error}))
+            Err(json!({"status": "error", "error": output::error_json(&error)}))
         })
     }
 

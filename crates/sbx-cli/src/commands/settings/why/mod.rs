@@ -28,7 +28,7 @@ pub(crate) struct Why {
     target: OsString,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
     options: SandboxOptions,
 }
