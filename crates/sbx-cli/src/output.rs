@@ -80,3 +80,26 @@ pub(crate) fn steps_error_document(error: &Error) -> String {
         json!({"version": 1, "status": "error", "exit_code": code, "steps": [], "error": error});
     format!("{document}\n")
 }
+
+/// One line for each row, with its cells aligned.
+pub(crate) fn columns<R: AsRef<[String]>>(rows: &[R]) -> Vec<String> {
+    let width = |at: usize| rows.iter().map(|row| row.as_ref()[at].chars().count()).max();
+    let count = rows.first().map_or(0, |row| row.as_ref().len());
+    let widths: Vec<_> = (0..count).filter_map(width).collect();
+    let line = |row: &R| {
+        let padded = |(cell, width): (&String, &usize)| {
+            format!("{cell}{}", " ".repeat(width - cell.chars().count() + 2))
+        };
+        row.as_ref().iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned()
+            + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// In RFC 3339's form. `None` past the year 9999, which only a damaged record holds.
+#[cfg(unix)]
+pub(crate) fn time(time: std::time::SystemTime) -> Option<String> {
+    let mut text = String::new();
+    std::fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_seconds(time))).ok()?;
+    Some(text)
+}

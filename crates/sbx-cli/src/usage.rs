@@ -29,7 +29,8 @@ pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
     // A caller who asked for a document gets one, even when the rest of the line is wrong.
     let _ = output::print(match command.as_str() {
         "sbx run" | "sbx shell" | "sbx exec" => {
-            let reporting = Reporting { json, report: value_of(&flags, "--report").map(Into::into) };
+            let reporting =
+                Reporting { json, report: value_of(&flags, "--report").map(Into::into) };
             return reporting.deliver(|| Err(error)).unwrap_or_else(|error| output::fail(&error));
         }
         "sbx code" => snippet::Document::of_error(&error).text(),

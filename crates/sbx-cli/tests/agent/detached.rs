@@ -12,6 +12,8 @@ fn a_detached_command_is_listed_and_logged() {
         assert_eq!(rig.call(&["exec", "--detach", NAME, "-c", script]).ok(), "1");
         wait_until("it has written", || rig.call(&["logs", NAME]).ok() == "out\nerr");
         assert!(rig.call(&["ps"]).ok().contains("[1] running: echo out"));
+        let started = rig.call(&["ps", "--json"]).json()["instances"][0]["started"].take();
+        assert!(humantime::parse_rfc3339(started.as_str().unwrap()).is_ok(), "{started}");
         rig.exec("touch go").ok();
         wait_until("it has ended", || rig.instances()[0]["detached"][0]["exit_code"] == 4);
         assert_eq!(

@@ -1,5 +1,7 @@
 //! `sbx ps` and `sbx logs`.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use sbx_exec::{Error, ErrorKind};
 use serde_json::json;
 
@@ -38,19 +40,27 @@ impl Ps {
             let described = instances.iter().map(|(jobs, name, record)| {
                 let mut instance = json!(record);
                 instance["name"] = name.as_str().into();
+                let started = UNIX_EPOCH.checked_add(Duration::from_secs(record.started));
+                instance["started"] = started.and_then(output::time).into();
                 instance["detached"] = json!(jobs);
                 instance
             });
             let document = json!({"version": 1, "instances": described.collect::<Vec<_>>()});
             return output::print(format!("{document}\n")).map(|()| 0);
         }
-        let width = instances.iter().map(|(_, name, _)| name.as_str().len()).fold(4, usize::max);
-        let mut text = format!("{:width$}  {:7} {:8} PROJECT\n", "NAME", "ENGINE", "PID");
-        for (jobs, name, record) in &instances {
-            let (name, project) = (name.as_str(), one_line(&record.project));
-            let held = if record.cow { " (--cow)" } else { "" };
-            text +=
-                &format!("{name:width$}  {:7} {:<8} {project}{held}\n", record.engine, record.pid);
+        if instances.is_empty() {
+            output::say("there are no instances");
+            return Ok(0);
+        }
+        let mut rows = vec![["NAME", "ENGINE", "PID", "PROJECT"].map(String::from)];
+        rows.extend(instances.iter().map(|(_, name, record)| {
+            let project = one_line(&record.project) + if record.cow { " (--cow)" } else { "" };
+            [name.to_string(), record.engine.clone(), record.pid.to_string(), project]
+        }));
+        let mut lines = output::columns(&rows).into_iter();
+        let mut text = lines.next().unwrap_or_default();
+        for (line, (jobs, ..)) in lines.zip(&instances) {
+            text += &line;
             text.extend(jobs.iter().map(|job| format!("  {}\n", summary(job))));
         }
         output::print(text).map(|()| 0)

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Planned;
 use super::schedule::Ending;
+use crate::output::columns;
 
 pub(super) struct Summary<'a> {
     steps: Vec<(&'a Planned<'a>, &'a Ending)>,
@@ -76,7 +77,7 @@ impl<'a> Summary<'a> {
             ]
         });
         let counts = counts.collect::<Vec<_>>().join(", ");
-        format!("{counts}\n{}", columns(rows.collect()).trim_end())
+        format!("{counts}\n{}", columns(&Vec::from_iter(rows)).concat().trim_end())
     }
 
     pub(super) fn document(&self) -> String {
@@ -98,8 +99,7 @@ impl<'a> Summary<'a> {
             _ => "failed",
         };
         let (code, steps) = (self.exit_code(), steps.collect::<Value>());
-        let document =
-            json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": null});
+        let document = json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": null});
         format!("{document}\n")
     }
 }
@@ -143,19 +143,5 @@ pub(super) fn listing(steps: &[Planned<'_>], as_json: bool) -> String {
             skipped(planned).map(|reason| format!("skipped: {reason}")).unwrap_or_default(),
         ]
     });
-    columns(rows.collect())
-}
-
-fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.chars().count() + 2)));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+    columns(&Vec::from_iter(rows)).concat()
 }

@@ -112,7 +112,7 @@ fn describe(context: &Context, name: &str) -> Value {
         Ok(image) => json!({
             "name": name,
             "generation": image.generation().as_str(),
-            "created": table::time(image.created()),
+            "created": output::time(image.created()),
             "source": image.source(),
             "sha256": image.sha256(),
             "alpine_version": image.alpine_version(),

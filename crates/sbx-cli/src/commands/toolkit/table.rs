@@ -1,7 +1,5 @@
 //! Listings, for people and for programs.
 
-use std::time::SystemTime;
-
 use sbx_exec::Error;
 use serde_json::{Value, json};
 
@@ -23,15 +21,9 @@ pub(super) fn print(
     }
     let mut rows: Vec<Vec<String>> = vec![columns.iter().map(|name| name.to_uppercase()).collect()];
     rows.extend(entries.iter().map(|entry| columns.iter().map(|name| cell(name, entry)).collect()));
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns.len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
     let damaged = entries.iter().filter_map(|entry| entry["error"].as_str());
     damaged.for_each(output::say);
-    output::print(rows.iter().map(line).collect::<String>())
+    output::print(output::columns(&rows).concat())
 }
 
 pub(super) fn cell(column: &str, entry: &Value) -> String {
@@ -41,11 +33,4 @@ pub(super) fn cell(column: &str, entry: &Value) -> String {
         size if column == "size" => indicatif::HumanBytes(size.as_u64().unwrap_or(0)).to_string(),
         other => other.to_string(),
     }
-}
-
-/// `None` past the year 9999, which only a damaged record holds.
-pub(super) fn time(time: SystemTime) -> Option<String> {
-    let mut text = String::new();
-    std::fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_seconds(time))).ok()?;
-    Some(text)
 }

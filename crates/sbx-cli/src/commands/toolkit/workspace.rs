@@ -184,7 +184,7 @@ fn without(stored: &str, keys: &[String]) -> Result<String, Error> {
 fn describe(workspace: &Workspace) -> Value {
     json!({
         "name": workspace.name(),
-        "created": table::time(workspace.created()),
+        "created": output::time(workspace.created()),
         "path": workspace.files().to_string_lossy(),
         "owns_files": workspace.owns_files(),
         "tmp": workspace.tmp().to_string_lossy(),
