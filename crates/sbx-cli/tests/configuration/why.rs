@@ -127,3 +127,12 @@ fn variables_agree_with_real_runs_and_no_value_is_shown() {
     assert!(!sbx(&scene, "why env MODE=dummy").refuses(&[]).stderr.contains("dummy"));
     assert_eq!(sbx(&scene, "why env MODE --json").json()["origin"], "sbx.toml:1");
 }
+
+#[test]
+fn a_file_in_home_is_denied_whether_or_not_it_exists() {
+    let scene = project("");
+    sbx(&scene, "why read ~/.aws/credentials").exits(1);
+    scene.file("home/.aws/credentials", "dummy");
+    sbx(&scene, "why read ~/.aws/credentials").exits(1);
+    sbx(&scene, "why read ~").exits(0);
+}

@@ -105,9 +105,9 @@ impl Question<'_> {
             }
             MountKind::Dev => Answer::new(false, "/dev holds only the basic devices"),
             _ => {
-                // A new file needs only its folder.
+                // A new file needs only its folder, and can make one that the host lacks too.
                 let needed = guest.parent().filter(|_| self.writes).unwrap_or(guest);
-                if needed.exists() && !self.is_made(needed) {
+                if (needed.exists() || !self.writes) && !self.is_made(needed) {
                     Answer::new(false, format!("{place} is private, and starts without it"))
                 } else {
                     private(format!("{place} is private, and is gone after the run"))
