@@ -8,7 +8,7 @@ fn a_secret_is_sealed_and_resolved_at_each_run() {
     let world = World::new();
     world.sbx("workspace create w --secret TOKEN=store:api").ok();
     world.within("w", "true").refuses(&["api"]);
-    for typed in ["dummy-one", "dummy-two\n", "\u{feff}dummy-three\r\n"] {
+    for typed in ["dummy-one", "dummy-two\n", "\u{feff}dummy-three\r\n", "dummy-four\r\n\n\r"] {
         world.piping("secret set api", typed).ok();
         let value = typed.trim_start_matches('\u{feff}').trim();
         assert_eq!(world.within("w", "echo \"[$TOKEN]\"").ok(), format!("[{value}]"));

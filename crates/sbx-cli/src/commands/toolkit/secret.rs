@@ -61,7 +61,7 @@ impl SecretCommand {
     }
 }
 
-/// Without the byte order mark and last line end that an editor or `echo` adds.
+/// Without the byte order mark and last line ends that an editor or `echo` adds.
 fn read_value() -> Result<Vec<u8>, Error> {
     let refuse = |message: &str, hint| Err(Error::new(ErrorKind::Invalid, message, hint));
     let mut bytes = Vec::new();
@@ -75,7 +75,8 @@ fn read_value() -> Result<Vec<u8>, Error> {
         io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(drop)
     };
     let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let value = value.strip_suffix(b"\r\n").or(value.strip_suffix(b"\n")).unwrap_or(value);
+    let line_ends = value.iter().rev().take_while(|byte| b"\r\n".contains(byte)).count();
+    let value = &value[..value.len() - line_ends];
     match read {
         Err(cause) => refuse(&format!("cannot read the value: {cause}"), "pipe it in"),
         _ if value.is_empty() => refuse("the value is empty", "type it, or pipe it in"),
