@@ -19,6 +19,13 @@ impl Capabilities {
         )
     }
 
+    /// As [`summary`](Self::summary), for a probe whose project was only a scratch folder.
+    #[cfg(unix)]
+    pub(crate) fn host_summary(mut self) -> String {
+        self.system.remove("workdir");
+        self.summary()
+    }
+
     /// The paragraph for an agent's system prompt.
     pub(crate) fn prompt(&self) -> String {
         let advice = match self.network.mode {
@@ -69,7 +76,7 @@ impl Capabilities {
     }
 
     fn file_words(&self) -> String {
-        let workdir = self.system.get("workdir").map_or("the workspace", String::as_str);
+        let workdir = self.system.get("workdir").map_or("the project", String::as_str);
         let places = [
             ("workspace", workdir),
             ("tmp", "$TMPDIR"),

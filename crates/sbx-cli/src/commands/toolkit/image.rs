@@ -42,7 +42,7 @@ pub(crate) struct Build {
     #[arg(long, value_name = "URL")]
     mirror: Option<String>,
     /// A branch or release, such as 3.24 or 3.24.2 [default: SBX_ALPINE_VERSION, else the latest]
-    #[arg(long, visible_alias = "version", value_name = "VERSION")]
+    #[arg(long, value_name = "VERSION")]
     alpine_version: Option<String>,
     /// Take the root from a tarball or folder
     #[arg(long, value_name = "TARBALL_OR_DIR", conflicts_with_all = ["mirror", "alpine_version"])]

@@ -52,7 +52,7 @@ impl Setup {
         };
         output::say(&format!("the {engine} engine works here; a sandbox on this host has:"));
         output::print(
-            Capabilities::probe(|it| sandbox.script(it), sandbox.policy(), None)?.summary(),
+            Capabilities::probe(|it| sandbox.script(it), sandbox.policy(), None)?.host_summary(),
         )?;
 
         self.write_configuration(context)?;

@@ -223,7 +223,7 @@ fn remove(context: &Context, name: &str, is_sure: bool) -> Result<(), Error> {
         return Err(Error::new(
             ErrorKind::Invalid,
             message,
-            "confirm on a terminal, or pass --yes",
+            "to remove it, answer yes on a terminal or pass --yes",
         ));
     }
     store.remove(name)
