@@ -1,8 +1,8 @@
 //! The report on a host where everything works.
 
-use sbx_testkit::Who;
+use sbx_testkit::{Who, marker, processes_with};
 
-use crate::hosts::{engine, host, plain};
+use crate::hosts::{assert_unusable, engine, host, plain};
 
 #[test]
 fn it_launches_each_engine_and_leaves_nothing() {
@@ -53,4 +53,15 @@ fn it_runs_no_program_from_the_project() {
     let report = plain(&scene, "PATH=$PWD/bin:$PATH $BIN doctor --json").exits(0).json();
     assert_eq!(engine(&report, "bwrap")["usable"], true);
     assert_eq!(plain(&scene, "ls bin").ok(), "bwrap\ndocker");
+}
+
+#[test]
+fn a_bwrap_that_hangs_is_reported_and_ended() {
+    let Some(scene) = host(Who::User) else { return };
+    let marker = marker();
+    scene.script("outside/bin/bwrap", &format!("#!/bin/sh\nexec sleep {marker}"));
+    let report = plain(&scene, "$BIN doctor --json").exits(0).json();
+    assert_unusable(&report, "bwrap", "message", "did not answer");
+    assert_eq!(report["auto"], "native");
+    assert_eq!(processes_with(&marker), [0; 0]);
 }

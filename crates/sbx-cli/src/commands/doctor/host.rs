@@ -1,7 +1,7 @@
 //! What the host says about itself.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_detect::host::{self, Kernel, Namespace, Wsl};
 use sbx_detect::{Bwrap, Environment};
@@ -59,7 +59,7 @@ pub(super) struct BwrapFlags {
     pub(super) flags: BTreeMap<&'static str, bool>,
 }
 
-pub(super) fn survey(project: &Path) -> Host {
+pub(super) fn survey(project: &Path, bwrap: Option<PathBuf>) -> Host {
     let (root, env) = (Path::new("/"), Environment::current());
     Host {
         sbx: env!("CARGO_PKG_VERSION"),
@@ -68,11 +68,11 @@ pub(super) fn survey(project: &Path) -> Host {
         container: host::container(root, &env)
             .map(|found| Container { kind: found.kind().as_str(), signal: found.signal().into() }),
         wsl: host::wsl(root, &env).map(|version| if version == Wsl::V1 { 1 } else { 2 }),
-        linux: cfg!(target_os = "linux").then(|| linux(root, &env, project)),
+        linux: cfg!(target_os = "linux").then(|| linux(root, project, bwrap)),
     }
 }
 
-fn linux(root: &Path, env: &Environment, project: &Path) -> Linux {
+fn linux(root: &Path, project: &Path, bwrap: Option<PathBuf>) -> Linux {
     let kernel = Kernel::read(root);
     let state = |kind| match kernel.max_namespaces(kind) {
         _ if !kernel.namespaces().contains(&kind) => NamespaceState::Missing,
@@ -92,7 +92,7 @@ fn linux(root: &Path, env: &Environment, project: &Path) -> Linux {
         overlayfs: kernel.has_overlay(),
         landlock_abi: plan.ok().map(|plan| plan.features().landlock_abi),
         cgroups: cgroups(),
-        bwrap: env.find_program("bwrap").map(|path| {
+        bwrap: bwrap.map(|path| {
             let Bwrap { overlays, sized_tmpfs, bind_fd, .. } = Bwrap::inspect(&path);
             let flags =
                 [("--tmp-overlay", overlays), ("--size", sized_tmpfs), ("--bind-fd", bind_fd)];
