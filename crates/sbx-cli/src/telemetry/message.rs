@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::visor;
 use super::wire::Wire::{self, Enum, Id, Int, List, Message, Text, Time};
 
 const KIND_INTERNAL: u64 = 1;
@@ -16,10 +17,22 @@ pub(super) struct Span {
     /// Nanoseconds since 1970.
     pub(super) start: u64,
     pub(super) end: u64,
-    pub(super) fields: BTreeMap<&'static str, Value>,
+    pub(super) fields: Fields,
+    pub(super) events: Vec<Moment>,
 }
 
-#[derive(Clone, PartialEq)]
+/// An event within a span.
+#[derive(Clone)]
+pub(super) struct Moment {
+    pub(super) name: &'static str,
+    pub(super) time: u64,
+    pub(super) fields: Fields,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Fields(pub(super) BTreeMap<&'static str, Value>);
+
+#[derive(Clone)]
 pub(super) enum Value {
     Text(String),
     Number(i64),
@@ -52,11 +65,35 @@ fn attribute(key: &str, value: &Value) -> Wire {
     Message(vec![(1, "key", Text(key.into())), (2, "value", Message(vec![value]))])
 }
 
+fn attributes(fields: &Fields, is_visor: bool) -> Wire {
+    let own = fields.0.iter().map(|(key, value)| attribute(&format!("sbx.{key}"), value));
+    let theirs = fields.0.iter().filter(|_| is_visor);
+    let theirs = theirs.filter_map(|(key, value)| Some(attribute(visor::attribute(key)?, value)));
+    List(own.chain(theirs).collect())
+}
+
+fn event(time: u64, name: &str, attributes: Wire) -> Wire {
+    Message(vec![
+        (1, "timeUnixNano", Time(time)),
+        (2, "name", Text(name.into())),
+        (3, "attributes", attributes),
+    ])
+}
+
 fn span(trace: u128, span: &Span, is_visor: bool) -> Wire {
-    let own = span.fields.iter().map(|(key, value)| attribute(&format!("sbx.{key}"), value));
-    let visor = visor_name(span).filter(|_| is_visor);
-    let attributes = own.chain(visor.iter().flat_map(|_| visor_attributes(span))).collect();
-    let status = match span.fields.get("exit_code") {
+    let renamed = |name: &str| visor::name(name).filter(|_| is_visor);
+    let mut fields = span.fields.clone();
+    let mut events = Vec::new();
+    for Moment { name, time, fields: own } in &span.events {
+        events.push(event(*time, renamed(name).unwrap_or(name), attributes(own, is_visor)));
+        // Only the engine knows how its container is made, and Visor has that on the span.
+        fields.0.extend(own.0.get("mode").map(|mode| ("mode", mode.clone())));
+    }
+    let has_visor_name = renamed(&span.name).is_some();
+    if let Some(name) = visor::closing_event(span).filter(|_| is_visor) {
+        events.push(event(span.end, &name, attributes(&fields, true)));
+    }
+    let status = match fields.0.get("exit_code") {
         Some(Value::Number(0)) => STATUS_UNSET,
         // A command that has no exit code could not be started.
         None if span.name != "sbx.exec" => STATUS_UNSET,
@@ -67,38 +104,12 @@ fn span(trace: u128, span: &Span, is_visor: bool) -> Wire {
         (1, "traceId", Id(trace.to_be_bytes().into())),
         (2, "spanId", Id(span.id.to_be_bytes().into())),
         (4, "parentSpanId", Id(parent)),
-        (5, "name", Text(visor.unwrap_or(&span.name).into())),
+        (5, "name", Text(renamed(&span.name).unwrap_or(&span.name).into())),
         (6, "kind", Enum(KIND_INTERNAL)),
         (7, "startTimeUnixNano", Time(span.start)),
         (8, "endTimeUnixNano", Time(span.end)),
-        (9, "attributes", List(attributes)),
-        (11, "events", List(visor.and_then(|_| visor_event(span)).into_iter().collect())),
+        (9, "attributes", attributes(&fields, has_visor_name)),
+        (11, "events", List(events)),
         (15, "status", Message(vec![(3, "code", Enum(status))])),
     ])
-}
-
-fn visor_name(span: &Span) -> Option<&'static str> {
-    match span.name.as_str() {
-        "sbx.start" => Some("visor.sandbox.start"),
-        "sbx.exec" => Some("visor.sandbox.exec"),
-        "sbx.step" => Some("visor.sandbox.runCheck"),
-        _ => None,
-    }
-}
-
-fn visor_attributes(span: &Span) -> Vec<Wire> {
-    let names = [("sandbox", "visor.sandbox.name"), ("exit_code", "visor.sandbox.exit_code")];
-    let known = |(own, theirs)| Some(attribute(theirs, span.fields.get(own)?));
-    names.into_iter().filter_map(known).collect()
-}
-
-fn visor_event(span: &Span) -> Option<Wire> {
-    let Value::Text(engine) = span.fields.get("engine").filter(|_| span.name == "sbx.exec")? else {
-        return None;
-    };
-    Some(Message(vec![
-        (1, "timeUnixNano", Time(span.end)),
-        (2, "name", Text(format!("visor.sandbox.{engine}.exec"))),
-        (3, "attributes", List(visor_attributes(span))),
-    ]))
 }

@@ -7,6 +7,7 @@ mod export;
 mod message;
 mod recorder;
 mod settings;
+mod visor;
 mod wire;
 
 use std::ffi::OsString;

@@ -13,7 +13,7 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 
 use super::export::Delivery;
-use super::message::{self, Span, Value};
+use super::message::{self, Fields, Moment, Span, Value};
 use super::settings::{Parent, Settings};
 
 /// How often a long-lived sbx sends the spans that have ended.
@@ -37,6 +37,7 @@ struct State {
     /// Each with its number of handles.
     open: BTreeMap<u64, (Span, usize)>,
     ended: Vec<Span>,
+    root_events: Vec<Moment>,
     last_sent: Instant,
     deliveries: Vec<Delivery>,
 }
@@ -50,7 +51,8 @@ fn now() -> u64 {
 }
 
 fn begin(name: String, parent: Option<u64>) -> Span {
-    Span { id: random(), parent, name, start: now(), end: 0, fields: BTreeMap::new() }
+    let (fields, events) = Default::default();
+    Span { id: random(), parent, name, start: now(), end: 0, fields, events }
 }
 
 impl Recorder {
@@ -65,6 +67,7 @@ impl Recorder {
             state: Mutex::new(State {
                 open: BTreeMap::new(),
                 ended: Vec::new(),
+                root_events: Vec::new(),
                 last_sent: Instant::now(),
                 deliveries: Vec::new(),
             }),
@@ -104,9 +107,10 @@ impl Recorder {
     /// Ends the root span and sends what is left, within the settings' timeout.
     pub(super) fn finish(&'static self, code: i32) -> Result<(), Error> {
         let deadline = Instant::now() + self.settings.timeout;
-        let fields = [("exit_code", Value::Number(code.into()))].into();
+        let fields = Fields([("exit_code", Value::Number(code.into()))].into());
         let mut state = self.state();
-        state.ended.push(Span { end: now(), fields, ..self.root.clone() });
+        let events = std::mem::take(&mut state.root_events);
+        state.ended.push(Span { end: now(), fields, events, ..self.root.clone() });
         self.send(&mut state);
         let deliveries = std::mem::take(&mut state.deliveries);
         drop(state);
@@ -117,15 +121,15 @@ impl Recorder {
 pub(super) struct Subscriber(pub(super) &'static Recorder);
 
 impl tracing::Subscriber for Subscriber {
-    /// Only sbx's own spans, which are known to hold no secret.
+    /// Only sbx's own spans and events, which are known to hold no secret.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_span() && metadata.name().starts_with("sbx.")
+        metadata.name().starts_with("sbx.")
     }
 
     fn new_span(&self, attributes: &Attributes<'_>) -> Id {
         let parent = attributes.parent().map_or_else(|| self.0.current(), Id::into_u64);
         let mut span = begin(attributes.metadata().name().into(), Some(parent));
-        attributes.record(&mut span);
+        attributes.record(&mut span.fields);
         let id = span.id;
         self.0.state().open.insert(id, (span, 1));
         Id::from_u64(id)
@@ -133,13 +137,20 @@ impl tracing::Subscriber for Subscriber {
 
     fn record(&self, id: &Id, values: &Record<'_>) {
         if let Some((span, _)) = self.0.state().open.get_mut(&id.into_u64()) {
-            values.record(span);
+            values.record(&mut span.fields);
         }
     }
 
     fn record_follows_from(&self, _: &Id, _: &Id) {}
 
-    fn event(&self, _: &Event<'_>) {}
+    fn event(&self, event: &Event<'_>) {
+        let (name, mut fields) = (event.metadata().name(), Fields::default());
+        event.record(&mut fields);
+        let State { open, root_events, .. } = &mut *self.0.state();
+        let events =
+            open.get_mut(&self.0.current()).map_or(root_events, |(span, _)| &mut span.events);
+        events.push(Moment { name, time: now(), fields });
+    }
 
     fn enter(&self, id: &Id) {
         ENTERED.with_borrow_mut(|entered| entered.push(id.into_u64()));
@@ -161,7 +172,7 @@ impl tracing::Subscriber for Subscriber {
             state.open.insert(span.id, (span, handles - 1));
             return false;
         }
-        let ends_command = span.fields.contains_key("exit_code");
+        let ends_command = span.fields.0.contains_key("exit_code");
         state.ended.push(Span { end: now(), ..span });
         if ends_command && state.last_sent.elapsed() > INTERVAL {
             self.0.send(&mut state);
@@ -170,13 +181,13 @@ impl tracing::Subscriber for Subscriber {
     }
 }
 
-impl Visit for Span {
+impl Visit for Fields {
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.fields.insert(field.name(), Value::Number(value));
+        self.0.insert(field.name(), Value::Number(value));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.fields.insert(field.name(), Value::Text(value.into()));
+        self.0.insert(field.name(), Value::Text(value.into()));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn std::fmt::Debug) {

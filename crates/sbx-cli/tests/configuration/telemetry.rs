@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use sbx_testkit::{Background, Run, Scene};
+use sbx_testkit::{Background, Docker, Run, Scene};
 use serde_json::{Value, json};
 
 use crate::collector::{Collector, fields};
@@ -85,6 +85,35 @@ fn a_visor_file_gives_visors_names() {
     assert_eq!(event["name"], "visor.sandbox.native.exec");
     assert_eq!(attribute(event, "visor.sandbox.name")["stringValue"], "box");
     assert_eq!(attribute(event, "visor.sandbox.exit_code")["intValue"], "0");
+}
+
+#[test]
+fn a_container_is_traced_from_its_build_to_its_end() {
+    let Some(docker) = Docker::get() else { return };
+    let (scene, collector) = (project(""), Collector::start(Some(200)));
+    let sandbox = format!("{{dockerfile_inline: FROM {}, network: false}}", Docker::IMAGE);
+    let steps = "steps: {a: {type: command, exec: pwd}}";
+    scene.file(
+        "home/project/v.yaml",
+        format!("sandboxes: {{box: {sandbox}}}\nsandbox: box\n{steps}"),
+    );
+    let mut run = traced(&scene, &collector, &["steps", "--config", "v.yaml"]);
+    run.env("DOCKER_HOST", docker.host()).run().ok();
+
+    let spans = collector.spans();
+    let [build, start, stop] =
+        ["build", "start", "stopAll"].map(|name| named(&spans, &format!("visor.sandbox.{name}")));
+    assert_eq!(build["parentSpanId"], start["spanId"]);
+    assert_eq!(attribute(build, "visor.sandbox.build.mode")["stringValue"], "inline");
+    assert_eq!(attribute(start, "visor.sandbox.mode")["stringValue"], "image");
+    let started = named(start["events"].as_array().unwrap(), "visor.sandbox.container.started");
+    let endings = stop["events"].as_array().unwrap();
+    assert_eq!(
+        attribute(named(endings, "visor.sandbox.container.stopped"), "container_name"),
+        attribute(started, "container_name")
+    );
+    let stopped = named(endings, "visor.sandbox.stopped");
+    assert_eq!(attribute(stopped, "visor.sandbox.name")["stringValue"], "box");
 }
 
 #[test]

@@ -49,6 +49,16 @@ impl Containers {
 }
 
 #[cfg(unix)]
+impl Drop for Containers {
+    fn drop(&mut self) {
+        let started = self.started.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if !started.is_empty() {
+            tracing::info_span!("sbx.stop").in_scope(|| started.clear());
+        }
+    }
+}
+
+#[cfg(unix)]
 mod shared {
     use std::sync::{Arc, OnceLock};
 
@@ -106,7 +116,10 @@ mod shared {
 
     impl Drop for Container {
         fn drop(&mut self) {
-            let _ = self.instance.stop();
+            if self.instance.stop().is_ok() {
+                let sandbox = self.assembled.sandbox.policy().name();
+                tracing::info!(name: "sbx.stopped", sandbox);
+            }
         }
     }
 }

@@ -60,10 +60,24 @@ impl Commands {
     }
 }
 
+/// The sandbox has ended, and init has removed its container.
+impl Drop for Commands {
+    fn drop(&mut self) {
+        if let Some(Container::Up { .. }) = self.container.get() {
+            tracing::info!(name: "sbx.container.stopped", container = self.recipe.name.as_str());
+        }
+    }
+}
+
 impl Wrapper for Commands {
     fn bring_up(&self, is_instance: bool) -> Result<(), Error> {
         let container = self.recipe.bring_up(is_instance)?;
-        self.container.get_or_init(|| container);
+        if let Container::Up { .. } = self.container.get_or_init(|| container) {
+            let Recipe { name, plan, .. } = &self.recipe;
+            let mode = if self.recipe.compose().is_some() { "compose" } else { "image" };
+            let (container, image) = (name.as_str(), plan.policy().image());
+            tracing::info!(name: "sbx.container.started", container, image, mode);
+        }
         Ok(())
     }
 

@@ -17,12 +17,13 @@ pub(super) fn tag(plan: &Plan) -> String {
 /// The policy's image, built first if it has a Dockerfile. The engine's own cache decides what is
 /// out of date.
 pub(super) fn obtain(client: &Client, plan: &Plan, dir: &RunDir) -> Result<String, Error> {
-    let file = match plan.policy().container_source() {
-        Some(ContainerSource::Dockerfile(file)) => plan.project().join(file),
-        Some(ContainerSource::Inline(text)) => dir.write("Dockerfile", text)?,
+    let (file, mode) = match plan.policy().container_source() {
+        Some(ContainerSource::Dockerfile(file)) => (plan.project().join(file), "dockerfile"),
+        Some(ContainerSource::Inline(text)) => (dir.write("Dockerfile", text)?, "inline"),
         _ => return Ok(plan.policy().image().unwrap_or_default().to_owned()),
     };
-    let _span = tracing::info_span!("sbx.build", sandbox = plan.policy().name()).entered();
+    let _span = tracing::info_span!("sbx.build", sandbox = plan.policy().name(), build_mode = mode)
+        .entered();
     let mut build = client.command(&["build", "--quiet", "--force-rm", "--tag", &tag(plan)]);
     let printed = output(build.arg("--file").arg(&file).arg(plan.project())).map_err(|said| {
         client.failure(
