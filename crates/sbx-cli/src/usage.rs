@@ -58,7 +58,9 @@ fn in_words(error: &clap::Error, command: &str) -> Error {
         paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
     let message = sentences.next().unwrap_or_default().replacen("error: ", "", 1);
     let hints: Vec<_> = sentences
-        .map(|tip| tip.replacen("tip: ", "", 1).replace(" tip: ", "; "))
+        .flat_map(|tips| tips.split("tip: ").map(|tip| tip.trim().to_owned()).collect::<Vec<_>>())
+        // An unknown long flag is a mistake, and hardly ever meant as a value.
+        .filter(|tip| !tip.is_empty() && !tip.starts_with("to pass '--"))
         .chain([format!("see `{command} --help`")])
         .collect();
     Error::new(ErrorKind::Invalid, message, hints.join("; "))

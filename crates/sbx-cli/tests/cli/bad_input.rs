@@ -134,6 +134,6 @@ fn whoever_asks_for_json_gets_one_document() {
         failure(&format!("{line} --no-such-flag"));
     }
     assert_eq!(failure("steps --json -j 0")["status"], "error");
-    let hint = failure("image list --json --no-such-flag")["error"]["hint"].take();
-    assert_eq!(hint, "see `sbx image list --help`");
+    let hint = failure("workspace show w --json --zzz")["error"]["hint"].take();
+    assert_eq!(hint, "see `sbx workspace show --help`");
 }
