@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Seek, Write};
+use std::io::{Seek, Write};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -80,12 +80,8 @@ impl Snippet {
              exec {program} {flag} {} {name}",
             quote(runner)
         );
-        let stdin = unnamed_file(&self.payload).map_err(|cause| {
-            let message = format!("cannot pass the snippet on: {cause}");
-            Error::new(ErrorKind::Setup, message, "set TMPDIR to a writable folder")
-        })?;
         let mut command = script(line.as_ref());
-        command.stdin(stdin);
+        command.stdin(unnamed_file(&self.payload)?);
         Ok(command)
     }
 
@@ -171,9 +167,14 @@ fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-fn unnamed_file(contents: &str) -> io::Result<std::fs::File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(contents.as_bytes())?;
-    file.rewind()?;
-    Ok(file)
+/// A command's standard input, which nobody has to feed.
+pub(crate) fn unnamed_file(contents: &str) -> Result<std::fs::File, Error> {
+    let filled = tempfile::tempfile().and_then(|mut file| {
+        file.write_all(contents.as_bytes())?;
+        file.rewind().map(|()| file)
+    });
+    filled.map_err(|cause| {
+        let message = format!("cannot pass the input on: {cause}");
+        Error::new(ErrorKind::Setup, message, "set TMPDIR to a writable folder")
+    })
 }

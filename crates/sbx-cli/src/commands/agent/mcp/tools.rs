@@ -1,7 +1,6 @@
 //! What the tools do. Files too are reached by a command inside, so the policy decides.
 
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use super::catalog::Call;
 use crate::capabilities::Capabilities;
 use crate::context::Context;
 use crate::output;
-use crate::snippet::Snippet;
+use crate::snippet::{Snippet, unnamed_file};
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -195,17 +194,6 @@ fn shorten(mut result: Value) -> Value {
         fields.retain(|name, _| !["version", "engine", "enforcement"].contains(&name.as_str()));
     }
     result
-}
-
-fn unnamed_file(content: &str) -> Result<std::fs::File, Error> {
-    let filled = tempfile::tempfile().and_then(|mut file| {
-        file.write_all(content.as_bytes())?;
-        file.rewind().map(|()| file)
-    });
-    filled.map_err(|cause| {
-        let message = format!("cannot pass the content on: {cause}");
-        Error::new(ErrorKind::Setup, message, "set TMPDIR to a writable folder")
-    })
 }
 
 fn invalid(problem: &str) -> Error {
