@@ -4,7 +4,7 @@ use sbx_testkit::{Run, has_programs};
 
 use crate::rig::Rig;
 
-fn example(language: &str, program: &str, file: &str) {
+fn example(language: &str, program: &str, file: &str, adapt: fn(&str) -> String) {
     if !has_programs(&[program]) {
         return;
     }
@@ -15,22 +15,26 @@ fn example(language: &str, program: &str, file: &str) {
     let path =
         format!("{}:/usr/local/bin:/usr/bin:/bin", rig.sbx_path().parent().unwrap().display());
     let printed =
-        rig.command(program).arg(rig.file(file, code.unwrap())).env("PATH", path).run().ok();
+        rig.command(program).arg(rig.file(file, adapt(code.unwrap()))).env("PATH", path).run().ok();
     assert_eq!(printed, "exited 0 hello");
 }
 
 #[test]
 fn python() {
-    example("python", "python3", "example.py");
+    example("python", "python3", "example.py", str::to_owned);
 }
 
-/// It leaves its types to inference, so that Node runs it as it is.
+/// Without its types, which Node before 22 cannot read.
 #[test]
 fn typescript() {
-    example("typescript", "node", "example.mjs");
+    example("typescript", "node", "example.mjs", |code| {
+        let (imports, rest) = code.split_once("interface ").unwrap();
+        let (_, rest) = rest.split_once("\n}\n").unwrap();
+        imports.to_owned() + &rest.replace(": string", "").replace(": Result", "")
+    });
 }
 
 #[test]
 fn ruby() {
-    example("ruby", "ruby", "example.rb");
+    example("ruby", "ruby", "example.rb", str::to_owned);
 }
