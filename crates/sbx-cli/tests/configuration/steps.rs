@@ -120,3 +120,13 @@ fn there_is_a_document_even_when_nothing_can_run() {
     let ran = sbx(&project("step.a.run = ':'"), "steps --json --read absent").exits(125);
     assert_eq!(ran.json()["steps"][0]["result"]["error"]["kind"], "missing_path");
 }
+
+#[test]
+fn every_sandbox_in_the_manuals_example_can_be_planned() {
+    let manual = include_str!("../../../../docs/configuration.md");
+    let scene = project(manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    sbx(&scene, "trust").ok();
+    assert_eq!(sbx(&scene, "steps --list").ok(), "lint    dev\nbundle  build  needs lint");
+    sbx(&scene, "explain -s dev").ok();
+    sbx(&scene, "explain -s build --format docker").ok();
+}
