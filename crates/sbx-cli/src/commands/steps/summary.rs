@@ -1,11 +1,12 @@
 //! The steps and their results, as a table and as JSON.
 
 use sbx_config::Action;
-use sbx_exec::{Error, Outcome, Status};
+use sbx_exec::{Outcome, Status};
 use serde_json::{Value, json};
 
 use super::Planned;
 use super::schedule::Ending;
+use crate::output::columns;
 
 pub(super) struct Summary<'a> {
     steps: Vec<(&'a Planned<'a>, &'a Ending)>,
@@ -76,7 +77,7 @@ impl<'a> Summary<'a> {
             ]
         });
         let counts = counts.collect::<Vec<_>>().join(", ");
-        format!("{counts}\n{}", columns(rows.collect()).trim_end())
+        format!("{counts}\n{}", columns(&Vec::from_iter(rows)).concat().trim_end())
     }
 
     pub(super) fn document(&self) -> String {
@@ -97,19 +98,10 @@ impl<'a> Summary<'a> {
             0 => "passed",
             _ => "failed",
         };
-        document(status, self.exit_code(), steps.collect(), Value::Null)
+        let (code, steps) = (self.exit_code(), steps.collect::<Value>());
+        let document = json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": null});
+        format!("{document}\n")
     }
-}
-
-pub(super) fn error_document(error: &Error) -> String {
-    let described = parsed(&sbx_exec::error_to_json(error))["error"].take();
-    document("error", sbx_exec::error_exit_code(error), json!([]), described)
-}
-
-fn document(status: &str, code: i32, steps: Value, error: Value) -> String {
-    let document =
-        json!({"version": 1, "status": status, "exit_code": code, "steps": steps, "error": error});
-    format!("{document}\n")
 }
 
 fn parsed(result: &str) -> Value {
@@ -151,19 +143,5 @@ pub(super) fn listing(steps: &[Planned<'_>], as_json: bool) -> String {
             skipped(planned).map(|reason| format!("skipped: {reason}")).unwrap_or_default(),
         ]
     });
-    columns(rows.collect())
-}
-
-fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.chars().count() + 2)));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+    columns(&Vec::from_iter(rows)).concat()
 }

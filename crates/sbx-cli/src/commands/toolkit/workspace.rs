@@ -184,7 +184,7 @@ fn without(stored: &str, keys: &[String]) -> Result<String, Error> {
 fn describe(workspace: &Workspace) -> Value {
     json!({
         "name": workspace.name(),
-        "created": table::time(workspace.created()),
+        "created": output::time(workspace.created()),
         "path": workspace.files().to_string_lossy(),
         "owns_files": workspace.owns_files(),
         "tmp": workspace.tmp().to_string_lossy(),
@@ -223,7 +223,7 @@ fn remove(context: &Context, name: &str, is_sure: bool) -> Result<(), Error> {
         return Err(Error::new(
             ErrorKind::Invalid,
             message,
-            "confirm on a terminal, or pass --yes",
+            "to remove it, answer yes on a terminal or pass --yes",
         ));
     }
     store.remove(name)

@@ -1,7 +1,6 @@
 //! What the tools do. Files too are reached by a command inside, so the policy decides.
 
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,7 +10,8 @@ use serde_json::{Value, json};
 use super::catalog::Call;
 use crate::capabilities::Capabilities;
 use crate::context::Context;
-use crate::snippet::Snippet;
+use crate::output;
+use crate::snippet::{Snippet, unnamed_file};
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -58,8 +58,7 @@ impl Tools {
     pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
         let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
         call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
-            let error = json!({"kind": error.kind().as_str(), "message": error.message(), "hint": error.hint()});
-            Err(json!({"status": "error", "error": error}))
+            Err(json!({"status": "error", "error": output::error_json(&error)}))
         })
     }
 
@@ -195,17 +194,6 @@ fn shorten(mut result: Value) -> Value {
         fields.retain(|name, _| !["version", "engine", "enforcement"].contains(&name.as_str()));
     }
     result
-}
-
-fn unnamed_file(content: &str) -> Result<std::fs::File, Error> {
-    let filled = tempfile::tempfile().and_then(|mut file| {
-        file.write_all(content.as_bytes())?;
-        file.rewind().map(|()| file)
-    });
-    filled.map_err(|cause| {
-        let message = format!("cannot pass the content on: {cause}");
-        Error::new(ErrorKind::Setup, message, "set TMPDIR to a writable folder")
-    })
 }
 
 fn invalid(problem: &str) -> Error {
