@@ -1,5 +1,7 @@
 //! The `sbx` program: parse, call, print.
 
+#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
+
 mod assemble;
 mod capabilities;
 mod commands;
@@ -17,6 +19,9 @@ mod telemetry;
 mod usage;
 
 use std::ffi::OsString;
+
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+sbx_launch::bare_main!(main);
 
 fn main() {
     sbx_exec::init();

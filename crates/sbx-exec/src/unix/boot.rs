@@ -46,7 +46,27 @@ pub(super) fn spawner(sandbox: &Sandbox, may_fork: bool) -> Result<Spawner, Erro
 
 pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
     let spawner = spawner(sandbox, purpose == Purpose::Run { may_fork: true })?;
-    let start = |engine| boot_engine(sandbox, engine, &spawner, purpose);
+    let mut for_bwrap_too = None;
+    let start = |engine: Engine| {
+        if let Some(error) = for_bwrap_too.take_if(|_| engine == Engine::Bwrap) {
+            return Err(error);
+        }
+        let _span = tracing::info_span!(
+            "sbx.start",
+            sandbox = sandbox.policy.name(),
+            engine = engine.as_str()
+        )
+        .entered();
+        let begin = |groundwork| HeadStart::begin(groundwork, &spawner).transpose();
+        match engines::groundwork(sandbox, engine).and_then(begin).transpose() {
+            Ok(head_start) => boot_engine(sandbox, engine, &spawner, purpose, head_start),
+            Err(failure) => {
+                let (error, is_general) = failures::of_head_start(&failure, &sandbox.caller);
+                for_bwrap_too = is_general.then(|| error.clone());
+                Err(error)
+            }
+        }
+    };
     let (live, fallback) = selection::first_that_starts(&sandbox.policy, &sandbox.caller, start)?;
     let (live, notices) = live;
     fallback.into_iter().chain(notices).for_each(|notice| live.warn(notice));
@@ -59,15 +79,8 @@ fn boot_engine(
     engine: Engine,
     spawner: &Spawner,
     purpose: Purpose,
+    mut head_start: Option<HeadStart>,
 ) -> Result<(Live, Vec<String>), Error> {
-    let _span =
-        tracing::info_span!("sbx.start", sandbox = sandbox.policy.name(), engine = engine.as_str())
-            .entered();
-    let begin = |groundwork| HeadStart::begin(groundwork, spawner).transpose();
-    let mut head_start = engines::groundwork(sandbox, engine)
-        .and_then(begin)
-        .transpose()
-        .map_err(|failure| failures::of_setup(&failure, None, &sandbox.caller))?;
     let mut prepared = sandbox.prepare(engine)?;
     if purpose == Purpose::Instance && !engine.has_own_mounts() {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");

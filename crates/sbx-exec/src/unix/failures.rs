@@ -1,11 +1,12 @@
 //! Turning a failed step into an error with a cause and a remedy.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use sbx_argv::quote;
-use sbx_detect::host;
+use sbx_detect::host::{self, Cause, Diagnosis};
 use sbx_launch::unix::{Failure, Step};
 use sbx_policy::{Error, ErrorKind, Plan};
 
@@ -57,7 +58,7 @@ pub(super) fn of_setup(failure: &Failure, plan: Option<&Plan>, caller: &Caller) 
         Step::Root => host::Step::Mount,
         Step::Loopback => host::Step::Loopback,
         Step::Bwrap if !plan.is_some_and(|plan| is_about_policy(failure, plan)) => {
-            return diagnose(host::Failure::Bwrap(&failure.cause), caller);
+            return unavailable(&diagnose(host::Failure::Bwrap(&failure.cause), caller));
         }
         Step::Seccomp | Step::Landlock => {
             return error(
@@ -85,7 +86,24 @@ pub(super) fn of_setup(failure: &Failure, plan: Option<&Plan>, caller: &Caller) 
         }
         _ => return error(ErrorKind::Setup, "try again; `sbx doctor` checks this host"),
     };
-    diagnose(host::Failure::Step { step, errno: failure.errno.unwrap_or(0) }, caller)
+    unavailable(&diagnose(host::Failure::Step { step, errno: failure.errno.unwrap_or(0) }, caller))
+}
+
+/// As [`of_setup`], and whether bubblewrap is sure to fail alike, so that it need not be tried.
+pub(super) fn of_head_start(failure: &Failure, caller: &Caller) -> (Error, bool) {
+    let refusal = errno(failure).filter(|errno| !EXHAUSTED.contains(errno));
+    let Some(errno) = refusal.filter(|_| failure.step == Step::Namespaces) else {
+        return (of_setup(failure, None, caller), false);
+    };
+    let step = host::Step::CreateNamespaces;
+    let diagnosis = diagnose(host::Failure::Step { step, errno: errno as i32 }, caller);
+    // AppArmor may exempt bubblewrap, and a setuid one needs no user namespace.
+    let is_setuid = |path: PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o4000 != 0);
+    let is_general = matches!(
+        diagnosis.cause(),
+        Cause::NamespaceDisabled(_) | Cause::UnprivilegedUsernsDisabled | Cause::Seccomp
+    ) && !caller.env.programs("bwrap").any(is_setuid);
+    (unavailable(&diagnosis), is_general)
 }
 
 /// Whether bubblewrap stumbled over one of the user's paths, as any other engine would.
@@ -97,9 +115,12 @@ fn is_about_policy(failure: &Failure, plan: &Plan) -> bool {
     own.map(|mount| mount.guest.to_string_lossy()).any(|guest| failure.cause.contains(&*guest))
 }
 
-fn diagnose(failure: host::Failure<'_>, caller: &Caller) -> Error {
+fn diagnose(failure: host::Failure<'_>, caller: &Caller) -> Diagnosis {
     let sbx = std::env::current_exe().unwrap_or_default();
-    let diagnosis = host::diagnose(Path::new("/"), &caller.env, failure, &sbx);
+    host::diagnose(Path::new("/"), &caller.env, failure, &sbx)
+}
+
+fn unavailable(diagnosis: &Diagnosis) -> Error {
     Error::new(ErrorKind::EngineUnavailable, diagnosis.message(), diagnosis.hint())
         .with_details(Some(diagnosis.details()))
 }

@@ -19,6 +19,8 @@ pub use channel::Channel;
 pub use entry::{Spawner, run_if_helper};
 pub use failure::{Failure, Step};
 pub use link::{HeadStart, Link, SocketMaker};
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub use linux::bare_main::start_as_rust_does;
 pub use message::{Ending, Event, Exit, Request};
 pub use sys::signals::SignalPipe;
 pub use sys::tty::{copy_window_size, unread_bytes};

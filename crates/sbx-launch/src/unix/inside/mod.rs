@@ -92,13 +92,18 @@ fn serve(
         .during(Step::Supervise, "pin the sandbox to its cores")?;
     let confinement = Confinement {
         #[cfg(target_os = "linux")]
-        ruleset: setup.landlock.as_ref().map(super::linux::landlock::Rules::build).transpose()?,
+        ruleset: setup.landlock.as_ref().map(super::linux::landlock::Rules::new).transpose()?,
         cgroups: Vec::new(),
         rlimits: setup.rlimits,
         signal_relay: setup.signal_relay.clone(),
     };
     let mut keeper = Keeper::new(channel, chores, confinement, tree)?;
     keeper.chores.settle(channel)?;
+    // After the report that the sandbox is ready, since the owner takes as long to send the job.
+    #[cfg(target_os = "linux")]
+    if let Some((rules, spec)) = keeper.confinement.ruleset.as_ref().zip(setup.landlock.as_ref()) {
+        rules.allow_paths(spec)?;
+    }
     match keeper.await_job()? {
         Next::HungUp => Ok(None),
         Next::Run(job, fds) => keeper.run(&job, fds, keeper::Survivors::Killed),

@@ -39,24 +39,28 @@ pub(in crate::unix) struct Rules {
 }
 
 impl Rules {
-    pub(in crate::unix) fn build(spec: &Landlock) -> Result<Self> {
+    /// Rules that allow no path yet.
+    pub(in crate::unix) fn new(spec: &Landlock) -> Result<Self> {
         let abi = ABI::from(spec.abi as i32);
         let handled = if spec.paths.is_some() { AccessFs::from_all(abi) } else { BitFlags::EMPTY };
         let ruleset = create(spec, abi, handled)
             .map_err(|error| Failure::new(Step::Landlock, "create a Landlock ruleset", error))?;
-        let rules = Self { ruleset, handled };
+        Ok(Self { ruleset, handled })
+    }
+
+    pub(in crate::unix) fn allow_paths(&self, spec: &Landlock) -> Result<()> {
         for (path, allow) in spec.paths.iter().flatten() {
             match open(path.as_os_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()) {
                 // What cannot be reached needs no rule.
                 Err(Errno::ENOENT | Errno::EACCES) => {}
-                opened => opened.and_then(|fd| rules.allow(fd.as_fd(), rights(*allow))).during_on(
+                opened => opened.and_then(|fd| self.allow(fd.as_fd(), rights(*allow))).during_on(
                     Step::Landlock,
                     "allow",
                     path,
                 )?,
             }
         }
-        Ok(rules)
+        Ok(())
     }
 
     /// Lets `/dev/stdout` and its kin be opened again, with no more access than was passed.

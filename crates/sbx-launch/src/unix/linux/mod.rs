@@ -1,5 +1,7 @@
 //! Linux's confinement: namespaces, mounts, Landlock and seccomp.
 
+#[cfg(target_env = "gnu")]
+pub(super) mod bare_main;
 pub(super) mod bwrap;
 pub(super) mod cores;
 pub(super) mod guards;
