@@ -21,6 +21,10 @@ impl Channel {
         UnixStream::pair().map(|(near, far)| (Self(near), Self(far)))
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
         let length =

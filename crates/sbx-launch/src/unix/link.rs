@@ -156,7 +156,7 @@ impl Link {
 
     /// Another handle on the channel, for a thread that only sends.
     pub fn sender(&self) -> io::Result<Channel> {
-        self.as_fd().try_clone_to_owned().map(Channel::from)
+        self.channel.try_clone()
     }
 
     /// Tells init to end everything. [`receive`](Self::receive) fails once it has.

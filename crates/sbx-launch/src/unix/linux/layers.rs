@@ -10,7 +10,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,8 @@ struct Shared {
     mounted: File,
     /// The stage's mount namespace, which this process leaves while it starts init.
     namespace: Option<File>,
+    /// Removed folders. Their blocks are freed on closing, which is slow enough to be put off.
+    removed: Vec<OwnedFd>,
 }
 
 impl Stage {
@@ -55,7 +57,11 @@ impl Stage {
             )?;
             locks.join_or_found()?;
             for (layer, store) in stores {
-                mount_stored(layer, store).during_on(Step::Layer, "overlay", &layer.lower)?;
+                mount_stored(layer, store, &mut locks.removed).during_on(
+                    Step::Layer,
+                    "overlay",
+                    &layer.lower,
+                )?;
             }
             locks.namespace =
                 Some(File::open("/proc/self/ns/mnt").during(Step::Supervise, "open the stage")?);
@@ -86,7 +92,7 @@ impl Stage {
                 .take()
                 .map_or(Ok(()), |stage| setns(stage, CloneFlags::CLONE_NEWNS))?;
             fcntl(&shared.members, F_SETLK(&whole_file(libc::F_RDLCK)))?;
-            shared.door.unlock()
+            shared.door.unlock().map(|()| shared.removed.clear())
         };
         open(shared).during(Step::Supervise, "share the layers")
     }
@@ -113,6 +119,7 @@ impl Shared {
             members: open("stage.members")?,
             mounted: open("stage.mounted")?,
             namespace: None,
+            removed: Vec::new(),
         })
     }
 
@@ -157,7 +164,7 @@ fn found() -> Result<()> {
     map_ids((uid, gid), (uid.as_raw(), gid.as_raw()))
 }
 
-fn mount_stored(layer: &Layer, store: &Store) -> io::Result<()> {
+fn mount_stored(layer: &Layer, store: &Store, removed: &mut Vec<OwnedFd>) -> io::Result<()> {
     let dir = Path::new(&store.dir);
     let merged = dir.join("merged");
     match is_mount_point(merged.as_os_str()) {
@@ -168,6 +175,9 @@ fn mount_stored(layer: &Layer, store: &Store) -> io::Result<()> {
     // `volatile` spares the unmount a sync of the whole disk, and leaves a marker to remove.
     let marker = dir.join("work/work/incompat");
     if marker.exists() {
+        // The kernel removes the outermost of these itself.
+        let folders = marker.join("volatile");
+        removed.extend(folders.ancestors().take(3).flat_map(|it| open_real(it.as_os_str())));
         fs::remove_dir_all(marker)?;
     }
     mount_overlay(&merged, &open_real(&layer.lower)?, &File::open(dir)?.into(), ",volatile")

@@ -1,6 +1,5 @@
 //! The native engine's init: one `clone`, then one linear list of steps.
 
-use std::borrow::Cow;
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
@@ -10,7 +9,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{Gid, Pid, Uid, getegid, geteuid, sethostname};
 
 use super::guards::Watch;
-use super::{mounts, privileges, seccomp};
+use super::{cores, mounts, privileges, seccomp};
 use crate::unix::entry::{await_setup, detach, report};
 use crate::unix::failure::{During, Result};
 use crate::unix::inside::{self, Chores};
@@ -36,7 +35,7 @@ impl Init<'_> {
     ) -> Result<Pid> {
         let Self { namespaces, channel, .. } = self;
         spawn((namespaces.uid, namespaces.gid), channel, held, single, |single| {
-            let setup = self.set_up(setup)?;
+            let setup = self.set_up(setup.cloned())?;
             let chores = Chores::watching(Watch::new(&setup.guards)?);
             inside::run_as_init(&setup, channel, chores, single)
         })
@@ -44,25 +43,23 @@ impl Init<'_> {
 
     /// The mounts belong to every thread, and the other namespaces, capabilities and seccomp to
     /// one. So a second thread places the mounts meanwhile, and is gone before the command.
-    fn set_up(self, setup: Option<&Setup>) -> Result<Cow<'_, Setup>> {
+    fn set_up(self, known: Option<Setup>) -> Result<Setup> {
         let builder = mounts::Builder::begin()?;
-        let build = || {
-            let sent = || await_setup(self.channel).map(Cow::Owned);
-            let setup = setup.map(Cow::Borrowed).map_or_else(sent, Ok)?;
+        let channel = self.channel.try_clone().during(Step::Supervise, "open a channel")?;
+        let build = move || {
+            let setup = known.map_or_else(|| await_setup(&channel), Ok)?;
             match &setup.isolation {
                 Isolation::Namespaces(_, files) => builder.build(files).map(|()| setup),
                 _ => Err(Failure::new(Step::Root, "build the mounts", "the set-up has none")),
             }
         };
         process::share_one_heap();
-        std::thread::scope(|scope| {
-            let building = std::thread::Builder::new().spawn_scoped(scope, build);
-            let building = building.during(Step::Supervise, "start a thread")?;
-            self.confine_thread()?;
-            building
-                .join()
-                .unwrap_or_else(|_| Err(Failure::new(Step::Root, "build the mounts", "a panic")))
-        })
+        let building =
+            std::thread::Builder::new().spawn(build).during(Step::Supervise, "start a thread")?;
+        let confined = cores::apart_from(&building, || self.confine_thread());
+        let built = building.join();
+        confined?;
+        built.unwrap_or_else(|_| Err(Failure::new(Step::Root, "build the mounts", "a panic")))
     }
 
     fn confine_thread(self) -> Result<()> {
