@@ -1,6 +1,7 @@
 //! `cargo xtask dist`: one static binary with its man pages and completions, in an archive.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -13,7 +14,8 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "fish/vendor_completions.d/sbx.fish"),
 ];
 
-pub(crate) fn build() -> Result<()> {
+/// Gives the path of the archive.
+pub(crate) fn build() -> Result<PathBuf> {
     let version = String::from_utf8(workspace::cargo().arg("-vV").output()?.stdout)?;
     let target = version
         .lines()
@@ -31,9 +33,7 @@ pub(crate) fn build() -> Result<()> {
         "--target",
         target,
     ]);
-    let binary = workspace::build(
-        cargo.env("RUSTFLAGS", "-C target-feature=+crt-static -C relocation-model=static"),
-    )?;
+    let binary = workspace::build(cargo.env("RUSTFLAGS", "-C target-feature=+crt-static"))?;
 
     let dist = workspace::root().join("target/dist");
     let name = format!("sbx-{}-{target}", env!("CARGO_PKG_VERSION"));
@@ -62,6 +62,5 @@ pub(crate) fn build() -> Result<()> {
             .args(["--owner=0", "--group=0", "-czf", &archive, &name])
             .current_dir(&dist),
     )?;
-    println!("{}", dist.join(archive).display());
-    Ok(())
+    Ok(dist.join(archive))
 }

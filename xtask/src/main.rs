@@ -6,6 +6,8 @@ mod cross;
 #[cfg(target_os = "linux")]
 mod dist;
 #[cfg(target_os = "linux")]
+mod installs;
+#[cfg(target_os = "linux")]
 mod scratch;
 #[cfg(target_os = "linux")]
 mod soak;
@@ -26,6 +28,9 @@ enum Task {
     /// Build an archive with a static binary, man pages and completions
     #[cfg(target_os = "linux")]
     Dist,
+    /// Install sbx outside the checkout in each way, and do real work with it
+    #[cfg(target_os = "linux")]
+    Installs(installs::Installs),
     /// Run clippy for macOS, Windows and 64-bit Arm Linux
     Cross,
     /// Run the Windows tests under Wine, or those with FILTER in their names
@@ -44,7 +49,9 @@ fn main() -> anyhow::Result<()> {
         #[cfg(target_os = "linux")]
         Task::Soak(soak) => soak.run(),
         #[cfg(target_os = "linux")]
-        Task::Dist => dist::build(),
+        Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
+        #[cfg(target_os = "linux")]
+        Task::Installs(installs) => installs.run(),
         Task::Cross => cross::run(),
         Task::Wine { filter } => wine::run(filter),
         Task::GoldenImage { args } => workspace::run(

@@ -1,4 +1,4 @@
-//! The docker engine against the plain client. It only uses a daemon that it is told of.
+//! The docker engine against the plain client.
 
 use anyhow::Result;
 
@@ -6,11 +6,11 @@ use super::rig::Target::AtMost;
 use super::rig::{Rig, command, race, row};
 
 pub(super) fn measure(rig: &Rig) -> Result<()> {
-    let (Ok(host), Ok(image)) = (std::env::var("DOCKER_HOST"), std::env::var("SBX_BENCH_IMAGE"))
-    else {
-        println!("| `--engine docker` | | not measured: set DOCKER_HOST and SBX_BENCH_IMAGE | |");
+    let Ok(host) = std::env::var("DOCKER_HOST") else {
+        println!("| `--engine docker` | | not measured: there is no daemon | |");
         return Ok(());
     };
+    let image = sbx_testkit::Docker::IMAGE;
     let project = rig.project("plain")?;
     let mut plain = command(&project, "docker");
     plain.args([
@@ -20,7 +20,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         "none",
         "-v",
         &format!("{}:/workspace", project.display()),
-        &image,
+        image,
         "true",
     ]);
     let mut commands =

@@ -15,6 +15,7 @@ use std::process::Command;
 use anyhow::Result;
 use clap::ValueEnum;
 use rig::Rig;
+use sbx_testkit::Docker;
 
 use crate::{scratch, workspace};
 
@@ -25,6 +26,9 @@ pub(crate) struct Bench {
     /// How often each start-up is timed
     #[arg(long, default_value_t = 400)]
     rounds: usize,
+    /// The program to measure [default: a release build]
+    #[arg(long)]
+    sbx: Option<PathBuf>,
     /// The scratch folder, once this runs as an ordinary user
     #[arg(long, hide = true)]
     rig: Option<PathBuf>,
@@ -37,7 +41,7 @@ enum Part {
     Workspaces,
     Network,
     Agents,
-    /// Needs DOCKER_HOST, and a local image's name in SBX_BENCH_IMAGE
+    /// Starts a daemon of its own, which needs root, or uses SBX_TEST_DOCKER_HOST
     Docker,
     /// One half of `startup`, in a namespace that allows no other
     #[value(hide = true)]
@@ -58,7 +62,7 @@ impl Bench {
             Part::Docker,
         ];
         let parts = if self.parts.is_empty() { &all } else { self.parts.as_slice() };
-        let Some(dir) = self.rig else { return prepare(parts.contains(&Part::Agents)) };
+        let Some(dir) = self.rig else { return prepare(parts, self.sbx) };
         let rig = Rig::new(dir, self.rounds);
         parts.iter().try_for_each(|part| match part {
             Part::Startup => startup::measure(&rig),
@@ -74,10 +78,10 @@ impl Bench {
 }
 
 /// Builds, and starts this task again as an ordinary user.
-fn prepare(needs_library: bool) -> Result<()> {
-    let mut programs =
-        vec![workspace::build_release(&["--package", "sbx-cli"])?, std::env::current_exe()?];
-    if needs_library {
+fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
+    let sbx = sbx.map_or_else(|| workspace::build_release(&["--package", "sbx-cli"]), Ok)?;
+    let mut programs = vec![sbx, std::env::current_exe()?];
+    if parts.contains(&Part::Agents) {
         programs.push(workspace::build_release(&[
             "--package",
             "sbx-exec",
@@ -93,6 +97,8 @@ fn prepare(needs_library: bool) -> Result<()> {
         .arg("--rig")
         .arg(scratch.path())
         .current_dir(scratch.path());
+    let docker = parts.contains(&Part::Docker).then(Docker::get).flatten();
+    again.env_remove("DOCKER_HOST").envs(docker.map(|docker| ("DOCKER_HOST", docker.host())));
     if let Some(id) = scratch::ordinary_id() {
         again.uid(id).gid(id);
     }

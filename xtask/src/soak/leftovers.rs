@@ -1,5 +1,6 @@
 //! What must not be there after the last run.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -31,7 +32,7 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
     }
     let list =
         |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
-    let mut searches = vec![
+    let searches = [
         ("mounts", r#"grep -F "$0" /proc/self/mounts"#),
         ("sockets", r#"find "$0" -type s"#),
         (
@@ -39,14 +40,17 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
             r#"find "$0"tmp -mindepth 1; find "$0" -name '.tmp*' -o -name '.sbx-*'"#,
         ),
     ];
-    if scene.who == *sbx_testkit::Who::all().last().unwrap_or(&scene.who) {
-        searches.push(("cgroups", "find /sys/fs/cgroup -name 'sbx-run-*'"));
-    }
     for (what, script) in searches {
         let found = list(script);
         ensure!(found.is_empty(), "{what} are left:\n{found}");
     }
     Ok(())
+}
+
+/// The cgroups of every run on this host.
+pub(super) fn cgroups() -> BTreeSet<String> {
+    let found = Command::new("find").args(["/sys/fs/cgroup", "-name", "sbx-run-*"]).run();
+    found.stdout.lines().map(str::to_owned).collect()
 }
 
 /// The processes that run the scene's sbx or stand in its folders, as a stranded bwrap would.

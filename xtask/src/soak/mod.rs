@@ -6,7 +6,7 @@ mod starved;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use sbx_testkit::{Run, Scene, Who};
 
 use crate::workspace;
@@ -35,6 +35,7 @@ impl Soak {
         };
         let scenes: Vec<_> =
             Who::all().iter().map(|&who| prepare(&built, who)).collect::<Result<_>>()?;
+        let earlier_cgroups = leftovers::cgroups();
         let marker = sbx_testkit::marker();
         let soaked = crowd::soak(&scenes, &marker, &self);
         for scene in &scenes {
@@ -42,6 +43,8 @@ impl Soak {
         }
         soaked?;
         scenes.iter().try_for_each(|scene| leftovers::check(scene, &marker))?;
+        let cgroups = &leftovers::cgroups() - &earlier_cgroups;
+        ensure!(cgroups.is_empty(), "cgroups are left: {cgroups:?}");
         println!("nothing was left behind, and every record opens");
         starved::check(&Scene::new(&built, Who::User))
     }

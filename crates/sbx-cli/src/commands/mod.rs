@@ -53,7 +53,10 @@ pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
             run::Run::without_flags(&args[2..]).or_else(|| alone(args)).map(Command::Run)
         }
         #[cfg(unix)]
-        Some("exec") => alone(args).map(agent::Agent::Exec).map(Command::Agent),
+        Some("exec") => agent::Exec::without_flags(&args[2..])
+            .or_else(|| alone(args))
+            .map(agent::Agent::Exec)
+            .map(Command::Agent),
         _ => None,
     };
     quick.map_or_else(|| Command::try_parse_from(args), Ok)
