@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sbx_policy::{Access, Engine, Error, ErrorKind, Mount, MountKind, Network, Plan};
+use sbx_policy::{
+    Access, Engine, Error, ErrorKind, Guarantee, Level, Mount, MountKind, Network, Plan,
+};
 
 use crate::argv::operation;
 use crate::{Arg, Argv};
@@ -99,13 +101,17 @@ fn isolate(argv: &mut Argv, plan: &Plan, options: &Options) {
 
 fn limit(argv: &mut Argv, plan: &Plan) {
     let limits = plan.policy().limits();
-    if let Some(bytes) = limits.memory.map(|bytes| bytes.to_string()) {
+    // An engine may fail on a limit that it cannot keep, although the user has waived it.
+    let is_kept = |limit| plan.enforcement().get(limit).is_some_and(|it| it.level() > Level::None);
+    if let Some(bytes) =
+        limits.memory.filter(|_| is_kept(Guarantee::Memory)).map(|bytes| bytes.to_string())
+    {
         operation!(argv, "--memory", &bytes, "--memory-swap", &bytes);
     }
-    if let Some(cpus) = limits.cpus {
+    if let Some(cpus) = limits.cpus.filter(|_| is_kept(Guarantee::Cpus)) {
         operation!(argv, "--cpus", &format!("{cpus:.3}"));
     }
-    if let Some(count) = limits.pids {
+    if let Some(count) = limits.pids.filter(|_| is_kept(Guarantee::Pids)) {
         // The container's init counts too.
         operation!(argv, "--pids-limit", &(u64::from(count) + 1).to_string());
     }

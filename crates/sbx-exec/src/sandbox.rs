@@ -104,6 +104,7 @@ impl Sandbox {
 
     /// The engine that a command would run on. Where the policy leaves a choice, this starts empty
     /// sandboxes to find out; if none starts, it is the first that would be tried.
+    #[doc(hidden)]
     pub fn working_engine(&self) -> Engine {
         if let [EngineChoice::Named(engine)] = self.policy.engines() {
             return *engine;
@@ -132,9 +133,12 @@ impl Sandbox {
         }
     }
 
-    /// What `engine` would do. Nothing is run, and the engine need not exist on this host.
+    /// What `engine` would do. No command is run, and the engine need not exist on this host.
     pub fn plan(&self, engine: Engine) -> Result<Plan, Error> {
-        platform::plan(self, engine)
+        let plan = platform::plan(self, engine);
+        #[cfg(unix)]
+        let plan = platform::oci::limits::forecast(plan?, self);
+        plan
     }
 
     /// The plan's engine in its own terms: bubblewrap's or Docker's command line, or Seatbelt's
@@ -145,11 +149,13 @@ impl Sandbox {
 
     /// The environment that a command gets under `plan`, apart from the paths of private folders
     /// and proxies, which are made at each run.
+    #[doc(hidden)]
     pub fn variables(&self, plan: &Plan) -> BTreeMap<OsString, OsString> {
         variables::for_plan(plan, &self.caller, |_| {})
     }
 
     /// The rule by which the variable `name` is among the [`variables`](Self::variables).
+    #[doc(hidden)]
     pub fn variable_origin(&self, name: &OsStr) -> Origin {
         variables::origin(&self.policy, name)
     }
@@ -157,14 +163,17 @@ impl Sandbox {
     /// Plans a run on `engine`.
     pub(crate) fn prepare(&self, engine: Engine) -> Result<Prepared, Error> {
         let first = self.first.lock().unwrap_or_else(PoisonError::into_inner).take();
-        match first {
+        let prepared = match first {
             Some((made, prepared))
                 if engine == self.first_engine() && made.elapsed() < PLAN_STAYS_FRESH =>
             {
                 Ok(prepared)
             }
             _ => platform::prepare(self, engine),
-        }
+        };
+        #[cfg(unix)]
+        let prepared = platform::oci::limits::confirm(prepared?, self);
+        prepared
     }
 }
 

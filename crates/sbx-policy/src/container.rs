@@ -12,6 +12,7 @@ pub enum ContainerSource {
     /// Build this Dockerfile text, with the project as its context.
     Inline(String),
     /// Run in one service of a compose file.
+    #[non_exhaustive]
     Compose {
         /// The compose file.
         file: PathBuf,

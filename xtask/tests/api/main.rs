@@ -17,7 +17,7 @@ const INTERNAL: &[&str] =
 /// Types that have nothing to grow by.
 const CLOSED: &[&str] = &["egress::Host"];
 /// Variants whose fields are all that there is to say.
-const CLOSED_VARIANTS: &[&str] = &["ContainerSource::Compose", "Progress::Downloading"];
+const CLOSED_VARIANTS: &[&str] = &["Progress::Downloading"];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -117,6 +117,18 @@ fn each_readme_has_an_example_that_runs_and_says_what_is_not_stable() {
         assert_eq!(readme.contains("**It is internal.**"), is_internal(&package), "{name}");
         if !is_internal(&package) && source.hides_items() {
             assert!(readme.contains("`#[doc(hidden)]`"), "{name}");
+        }
+    }
+}
+
+#[test]
+fn siblings_require_the_exact_version_of_what_may_change() {
+    let mut unstable = published_libraries();
+    unstable.retain(|it| is_internal(it) || Source::read(&folder(it).join("src")).hides_items());
+    let packages = MetadataCommand::new().current_dir(root()).no_deps().exec().unwrap().packages;
+    for dependency in packages.iter().flat_map(|package| &package.dependencies) {
+        if unstable.iter().any(|package| package.name == dependency.name) {
+            assert!(dependency.req.to_string().starts_with('='), "{}", dependency.name);
         }
     }
 }

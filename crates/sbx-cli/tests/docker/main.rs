@@ -17,6 +17,7 @@ mod files;
 mod inside;
 mod instances;
 mod lifecycle;
+mod limits;
 mod podman;
 mod sources;
 mod volumes;

@@ -44,6 +44,7 @@ impl Sandbox {
 impl Instance {
     /// The instance that another process [`serve`](Self::serve)s at `socket`. `notify` is called
     /// with the warnings and network denials of each command, when it has ended.
+    #[doc(hidden)]
     pub fn connect(
         socket: impl Into<PathBuf>,
         notify: impl Fn(&str) + Send + Sync + 'static,
@@ -74,6 +75,7 @@ impl Instance {
     ///
     /// Whoever can connect can run commands, so the socket belongs in a private folder that the
     /// sandbox cannot see. On Linux, a process of another PID namespace is refused.
+    #[doc(hidden)]
     pub fn serve(
         &self,
         listener: std::os::unix::net::UnixListener,

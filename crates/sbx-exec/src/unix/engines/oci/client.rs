@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use sbx_launch::unix::spec::Cleanup;
 use sbx_policy::{Engine, Error, ErrorKind};
+use serde_json::Value;
 
 use super::digest;
 use crate::host::{Caller, Survey};
@@ -114,16 +115,32 @@ impl Client {
                 Ok(answer)
             }
         });
-        answer.map_err(|said| {
-            let hint = match self.engine {
-                Engine::Podman => "start it with `podman machine start`, or check CONTAINER_HOST",
-                _ if said.contains("permission denied") => {
-                    "ask to join the group that owns the socket, or use rootless Docker or podman"
-                }
-                _ => "start the daemon, or check DOCKER_HOST and `docker context ls`",
-            };
-            unavailable(&format!("its daemon does not answer: {said}"), hint)
-        })
+        answer.map_err(|said| self.away(&said))
+    }
+
+    /// All that the engine says about itself.
+    pub(super) fn info(&self) -> Result<Value, Error> {
+        let answer = self.ask("{{json .}}")?;
+        let info: Value = serde_json::from_str(&answer).map_err(|cause| {
+            let hint = format!("check what `{} info` prints", self.engine);
+            self.failure("say which limits it keeps", &cause.to_string(), &hint)
+        })?;
+        // Some clients succeed although the daemon is away, and put their complaint here.
+        match info["ServerErrors"][0].as_str() {
+            Some(said) => Err(self.away(said)),
+            None => Ok(info),
+        }
+    }
+
+    fn away(&self, said: &str) -> Error {
+        let hint = match self.engine {
+            Engine::Podman => "start it with `podman machine start`, or check CONTAINER_HOST",
+            _ if said.contains("permission denied") => {
+                "ask to join the group that owns the socket, or use rootless Docker or podman"
+            }
+            _ => "start the daemon, or check DOCKER_HOST and `docker context ls`",
+        };
+        unavailable(&format!("its daemon does not answer: {said}"), hint)
     }
 
     /// The Unix socket that the client will use, if that is certain.
@@ -141,8 +158,7 @@ impl Client {
         let in_home = || Some(Path::new(self.variable("HOME")?).join(".docker"));
         let config = self.variable("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home)?;
         let read = |path: PathBuf, pointer| {
-            let json: serde_json::Value =
-                serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+            let json: Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
             Some(json.pointer(pointer)?.as_str()?.to_owned())
         };
         let named = named.map(|name| name.to_string_lossy().into_owned());

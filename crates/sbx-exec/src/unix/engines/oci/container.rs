@@ -50,7 +50,7 @@ impl Drop for Holder {
 impl Recipe {
     pub(super) fn compose(&self) -> Option<(&Path, &str)> {
         match self.plan.policy().container_source() {
-            Some(ContainerSource::Compose { file, service }) => Some((file, service)),
+            Some(ContainerSource::Compose { file, service, .. }) => Some((file, service)),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ mod compose;
 mod container;
 mod files;
 mod image;
+pub(crate) mod limits;
 mod submounts;
 mod volumes;
 
@@ -74,7 +75,7 @@ pub(crate) fn render(plan: &Plan, sandbox: &Sandbox) -> Result<String, Error> {
         format!("{engine} build --tag {image} --file {} {}\n", quote(file), quote(plan.project()))
     };
     let mut text = match plan.policy().container_source() {
-        Some(ContainerSource::Compose { file, service }) => {
+        Some(ContainerSource::Compose { file, service, .. }) => {
             let (file, user) = (quote(plan.project().join(file)), plan.user());
             let compose = format!("{engine} compose --project-name {name}");
             let exec = format!("{engine} exec --user {}:{} {}", user.uid, user.gid, quote(service));
