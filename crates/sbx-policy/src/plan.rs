@@ -62,6 +62,12 @@ impl Plan {
         &self.enforcement
     }
 
+    /// The same for one command, which may have a timeout of its own and may run in an instance.
+    #[doc(hidden)]
+    pub fn command_enforcement(&self, has_timeout: bool, in_instance: bool) -> Enforcement {
+        rating::rate_command(&self.enforcement, self.engine, has_timeout, in_instance)
+    }
+
     /// Decides whether the enforcement is good enough, and returns what the user must be told.
     ///
     /// A restriction that the user wrote is refused if it is not kept at all, and under a strict

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sbx_launch::unix::spec::{Guard, GuardKind, Job};
 use sbx_launch::unix::{Ending, Exit, Link};
-use sbx_policy::{Error, Guarantee, Plan};
+use sbx_policy::{Error, Plan};
 use sbx_proxy::Proxy;
 
 use super::engines::{Blueprint, CommandId, Wrapper};
@@ -183,7 +183,7 @@ impl Live {
             stdout: Vec::new(),
             stderr: Vec::new(),
             truncated: false,
-            enforcement: self.enforcement(ended.had_timeout, id),
+            enforcement: self.plan.command_enforcement(ended.had_timeout, id.is_some()),
             denials,
             changes: None,
             warnings: std::mem::take(&mut self.news().warnings),
@@ -191,31 +191,6 @@ impl Live {
             usage: (!self.plan.engine().is_oci())
                 .then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
         })
-    }
-
-    /// A timeout is kept as well as the tree is ended.
-    fn enforcement(&self, had_timeout: bool, id: CommandId) -> sbx_policy::Enforcement {
-        let rated = self.plan.enforcement();
-        let added = rated
-            .get(Guarantee::Cleanup)
-            .filter(|_| had_timeout && rated.get(Guarantee::Timeout).is_none());
-        rated
-            .iter()
-            .chain(added.map(|rating| (Guarantee::Timeout, rating)))
-            .map(|(name, rating)| match name {
-                Guarantee::Timeout | Guarantee::Cleanup
-                    if id.is_some() && self.plan.engine().is_oci() =>
-                {
-                    (
-                        name,
-                        sbx_policy::Rating::partial(
-                            "a process that hides from its command lives until the instance ends",
-                        ),
-                    )
-                }
-                _ => (name, rating.clone()),
-            })
-            .collect()
     }
 
     /// The denials since the last outcome.

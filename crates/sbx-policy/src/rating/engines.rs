@@ -39,6 +39,7 @@ impl Subject<'_> {
                 self.rate_unconfined();
                 self.none(Processes, "host processes can be seen and signalled");
                 self.rate_unsupervised();
+                self.rate_survivors("on macOS, so does a process that calls setsid");
             }
         }
         if !engine.has_own_mounts() {
@@ -130,8 +131,7 @@ impl Subject<'_> {
             }
         }
         self.partial(Processes, "host processes can be listed");
-        self.partial(Cleanup, "a process that leaves its session and its parent survives");
-        self.partial(Timeout, "a process that leaves its session and its parent survives");
+        self.rate_survivors("a process that calls setsid survives");
         self.none(Syscalls, "macOS has no system call filter for this");
     }
 
@@ -193,8 +193,12 @@ impl Subject<'_> {
     }
 
     fn rate_killable_supervisor(&mut self) {
+        self.rate_survivors("a command that kills its supervisor survives");
+    }
+
+    fn rate_survivors(&mut self, gap: &str) {
         for guarantee in [Cleanup, Timeout] {
-            self.partial(guarantee, "a command that kills its supervisor survives");
+            self.partial(guarantee, gap);
         }
     }
 }

@@ -41,6 +41,30 @@ pub(crate) fn rate(
     subject.enforcement
 }
 
+/// The ratings of one command, given those of its sandbox.
+pub(crate) fn rate_command(
+    sandbox: &Enforcement,
+    engine: Engine,
+    has_timeout: bool,
+    in_instance: bool,
+) -> Enforcement {
+    let mut enforcement = sandbox.clone();
+    // A timeout is kept as well as the tree is ended.
+    if has_timeout
+        && sandbox.get(Guarantee::Timeout).is_none()
+        && let Some(cleanup) = sandbox.get(Guarantee::Cleanup)
+    {
+        enforcement.rate(Guarantee::Timeout, cleanup.clone());
+    }
+    for guarantee in [Guarantee::Cleanup, Guarantee::Timeout] {
+        if in_instance && engine.is_oci() && enforcement.get(guarantee).is_some() {
+            let gap = "a process that hides from its command lives until the instance ends";
+            enforcement.rate(guarantee, Rating::partial(gap));
+        }
+    }
+    enforcement
+}
+
 impl Subject<'_> {
     /// Records a gap. A limit that was not set stays out of the report.
     fn lower(&mut self, guarantee: Guarantee, rating: Rating) {

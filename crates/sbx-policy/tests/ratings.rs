@@ -1,0 +1,36 @@
+//! Gaps that the conformance suite cannot show.
+#![cfg(unix)]
+
+use sbx_policy::{
+    Engine, Entry, Features, Guarantee, Host, Level, MemoryFs, Plan, Policy, Rating, User,
+};
+
+fn plan(engine: Engine) -> Plan {
+    let fs = MemoryFs::default().with("/srv/app", Entry::Dir);
+    let host = Host::new(&fs, User::new(1000, 1000, "dev", "/home/dev"), "/srv/app");
+    let policy = Policy::builder("/srv/app").engine(engine);
+    let policy = if engine.is_oci() { policy.image("alpine") } else { policy };
+    policy.build().unwrap().plan(&host, engine, &Features::default()).unwrap()
+}
+
+#[test]
+fn a_command_is_ended_less_surely_in_a_container_that_stays_up() {
+    let levels = |engine, has_timeout, in_instance| {
+        let rated = plan(engine).command_enforcement(has_timeout, in_instance);
+        [Guarantee::Cleanup, Guarantee::Timeout].map(|it| rated.get(it).map(Rating::level))
+    };
+    assert_eq!(levels(Engine::Docker, true, true), [Some(Level::Partial); 2]);
+    assert_eq!(levels(Engine::Podman, false, true), [Some(Level::Partial), None]);
+    assert_eq!(levels(Engine::Docker, true, false), [Some(Level::Enforced); 2]);
+    assert_eq!(levels(Engine::Native, true, true), [Some(Level::Enforced); 2]);
+}
+
+#[test]
+fn the_engines_of_macos_admit_that_setsid_escapes() {
+    for engine in [Engine::CleanEnv, Engine::Seatbelt] {
+        let rated = plan(engine).command_enforcement(true, false);
+        for guarantee in [Guarantee::Cleanup, Guarantee::Timeout] {
+            assert!(rated.get(guarantee).and_then(Rating::gap).unwrap().contains("setsid"));
+        }
+    }
+}
