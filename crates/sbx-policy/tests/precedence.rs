@@ -160,3 +160,13 @@ fn planning_is_linear_in_rules_and_walks_only_for_globs() {
     assert_eq!((listings, hidden), (201, 410));
     assert_eq!(cost(Policy::builder(PROJECT).hide_glob("dir1/*9")).1, 1);
 }
+
+#[test]
+fn man_finds_its_configuration_under_either_name() {
+    let names = ["/etc/manpath.config", "/etc/man_db.conf", "/etc/shadow"];
+    let fs = MemoryFs::default().with(PROJECT, Entry::Dir);
+    let fs = names.iter().fold(fs, |fs, name| fs.with(name, Entry::File));
+    let plan = plan_on(&fs, Policy::builder(PROJECT));
+    let access = names.map(|name| plan.rule_for(Path::new(name)).map(|rule| rule.access));
+    assert_eq!(access, [Some(Access::Read), Some(Access::Read), None]);
+}

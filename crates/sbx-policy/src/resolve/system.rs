@@ -32,6 +32,9 @@ const ETC: &[&str] = &[
     // Loader
     "alternatives",
     "ld.so.cache",
+    // Manual pages
+    "man_db.conf",
+    "manpath.config",
     // Runtimes
     "debian_version",
     "fonts",
