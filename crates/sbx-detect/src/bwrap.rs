@@ -1,7 +1,7 @@
 //! Which flags an installed bubblewrap has. Distributions backport them, so versions do not tell.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use memchr::memmem;
 
@@ -23,14 +23,12 @@ pub struct Bwrap {
 
 impl Bwrap {
     /// Reads the flags from the usage text inside the program, which is far quicker than starting
-    /// it. Only a wrapper, which has no such text, is asked with `--help`.
+    /// it. Only a wrapper, which has no such text, is asked with `--help`, and is ended if
+    /// it takes more than five seconds.
     pub fn inspect(path: &Path) -> Self {
         let embedded = small_file::read(path)
             .filter(|bytes| bytes.starts_with(b"\x7fELF") && has_flag(bytes, "--unshare-user "));
-        let usage = embedded.unwrap_or_else(|| {
-            let help = Command::new(path).arg("--help").stdin(Stdio::null()).output();
-            help.map(|help| [help.stdout, help.stderr].concat()).unwrap_or_default()
-        });
+        let usage = embedded.unwrap_or_else(|| ask_for_help(path).unwrap_or_default());
         let is_plain = !is_setuid(path);
         Self {
             path: path.to_owned(),
@@ -39,6 +37,47 @@ impl Bwrap {
             bind_fd: has_flag(&usage, "--ro-bind-fd "),
         }
     }
+}
+
+/// Polls, since the caller may go on to fork and so can have no second thread.
+#[cfg(unix)]
+fn ask_for_help(path: &Path) -> io::Result<Vec<u8>> {
+    use std::io::Read;
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+    use std::time::{Duration, Instant};
+
+    use nix::fcntl::{FcntlArg, OFlag, fcntl};
+    use nix::sys::signal::{Signal, killpg};
+    use nix::unistd::Pid;
+
+    const PATIENCE: Duration = Duration::from_secs(5);
+    const MAX_BYTES: u64 = 1 << 20;
+
+    let (reader, writer) = io::pipe()?;
+    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    let mut command = Command::new(path);
+    command.arg("--help").stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let (mut wrapper, began) = (command.process_group(0).spawn()?, Instant::now());
+    let (mut reader, mut usage) = (reader.take(MAX_BYTES), Vec::new());
+    while began.elapsed() < PATIENCE {
+        let has_ended = wrapper.try_wait()?.is_some();
+        // This takes what is there, and then fails because it would block.
+        let _ = reader.read_to_end(&mut usage);
+        if has_ended {
+            return Ok(usage);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    killpg(Pid::from_raw(wrapper.id() as i32), Signal::SIGKILL)?;
+    wrapper.wait()?;
+    let message = format!("it did not answer --help within {} s", PATIENCE.as_secs());
+    Err(io::Error::new(io::ErrorKind::TimedOut, message))
+}
+
+#[cfg(not(unix))]
+fn ask_for_help(_: &Path) -> io::Result<Vec<u8>> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 fn has_flag(usage: &[u8], flag: &str) -> bool {
