@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::document::{Document, Reference};
 use crate::layer::{Entry, standing};
 use crate::node::unknown;
-use crate::widening::Baseline;
+use crate::widening::{Baseline, Request, lines};
 use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps, trust};
 
 /// Everything that was configured. Start with [`Sources`].
@@ -103,7 +103,7 @@ impl Config {
         {
             let mut requests = self.baseline(Some(asked)).widened_by(entries.iter().copied());
             requests.extend(own.and_then(|own| self.replacement(own, asked)));
-            self.refuse(requests)?;
+            self.refuse(lines(requests))?;
         }
         entries.extend(&self.later);
         let place = reference.map(|reference| &reference.place);
@@ -130,10 +130,11 @@ impl Config {
     }
 
     /// Describes `choice` if it leaves out the user's sandbox `theirs`.
-    fn replacement(&self, choice: &Reference, theirs: &str) -> Option<String> {
+    fn replacement(&self, choice: &Reference, theirs: &str) -> Option<Request> {
         let kept = self.users_among(&self.file.lineage(Some(&choice.name))).contains(&theirs);
         let Reference { name, place } = choice;
-        (!kept).then(|| format!("{place}: sandbox {name} in place of your sandbox {theirs}"))
+        (!kept)
+            .then(|| (place.clone(), format!("sandbox {name} in place of your sandbox {theirs}")))
     }
 
     /// False only if there are surely no [`requests`](Self::requests), which spares a file that
@@ -160,16 +161,19 @@ impl Config {
         for Reference { name, place } in self.file.references() {
             if self.user.sandboxes.contains_key(name) && Some(name.as_str()) != default {
                 let theirs = standing(self.user.entries(&self.user.lineage(Some(name))));
-                let wider = baseline.widened_by(theirs.into_iter());
+                let wider = lines(baseline.widened_by(theirs.into_iter()));
                 if !wider.is_empty() {
-                    requests.push(format!("{place}: your sandbox {name} ({})", wider.join(", ")));
+                    requests.push((
+                        place.clone(),
+                        format!("your sandbox {name} ({})", wider.join(", ")),
+                    ));
                 }
             }
         }
         if let Some(default) = default {
             requests.extend(self.file.choices().filter_map(|own| self.replacement(own, default)));
         }
-        requests
+        lines(requests)
     }
 
     pub(crate) fn refuse(&self, requests: Vec<String>) -> Result<()> {

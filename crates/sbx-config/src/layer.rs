@@ -10,7 +10,7 @@ use crate::node::printable;
 use crate::setting::Shape;
 use crate::{Error, Setting, invalid};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
     Default(&'static str),
     File(Arc<str>, usize),
@@ -35,6 +35,14 @@ impl Place {
 
     pub(crate) fn error(&self, message: &str, hint: &str) -> Error {
         invalid(format!("{self}: {}", printable(message)), printable(hint))
+    }
+
+    /// The error for a setting that needs the option `key`, which is named as it is written here.
+    pub(crate) fn lacks(&self, message: &str, key: &str) -> Error {
+        match self {
+            Self::Flag => invalid(message, format!("add --{key}")),
+            _ => self.error(message, &format!("set `{key}`, or add --{key}")),
+        }
     }
 }
 

@@ -182,12 +182,12 @@ impl<'a> Selection<'a> {
             }
             S::Compose(file) => {
                 let (service, _) = find!(self, Service).next().ok_or_else(|| {
-                    entry.place.error("a compose file is given without a service", "set `service`")
+                    entry.place.lacks("a compose file is given without a service", "service")
                 })?;
                 obeyed(builder, file).container_source(ContainerSource::compose(file, service))
             }
             S::Service(_) if !self.entries.iter().any(|entry| entry.setting.is_root()) => {
-                return Err(entry.place.error("a service has no compose file", "set `compose`"));
+                return Err(entry.place.lacks("a service has no compose file", "compose"));
             }
             S::CacheVolumes(volumes) => builder.cache_volumes(volumes.clone()),
             S::Workdir(workdir) => builder.workdir(workdir.clone()),

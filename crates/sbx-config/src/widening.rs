@@ -37,6 +37,15 @@ const STEERING_PREFIXES: &[&str] = &[
     "OTEL_",
 ];
 
+/// Where something wider is asked for, and what it is.
+pub(crate) type Request = (Place, String);
+
+/// One line for each request, in the order of the file.
+pub(crate) fn lines(mut requests: Vec<Request>) -> Vec<String> {
+    requests.sort_by(|(first, _), (second, _)| first.cmp(second));
+    requests.iter().map(|(place, what)| format!("{place}: {what}")).collect()
+}
+
 /// What the user gets without the project's file.
 pub(crate) struct Baseline<'a> {
     entries: Vec<&'a Entry>,
@@ -51,10 +60,10 @@ impl<'a> Baseline<'a> {
         Self { entries, later, sources, guarded: OnceCell::new() }
     }
 
-    /// A line for each of `entries` that widens.
-    pub(crate) fn widened_by<'e>(&self, entries: impl Iterator<Item = &'e Entry>) -> Vec<String> {
+    /// A request for each of `entries` that widens.
+    pub(crate) fn widened_by<'e>(&self, entries: impl Iterator<Item = &'e Entry>) -> Vec<Request> {
         let describe = |Entry { setting, place }: &Entry| {
-            format!("{place}: {} = {}", setting.key(), setting.display())
+            (place.clone(), format!("{} = {}", setting.key(), setting.display()))
         };
         entries.filter(|entry| self.is_widened_by(entry)).map(describe).collect()
     }

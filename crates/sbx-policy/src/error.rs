@@ -40,7 +40,8 @@ impl ErrorKind {
 
 /// A refusal or failure, with its cause and its remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}; {hint}")]
+// After a list, the hint would read as part of the last item.
+#[error("{message}{}{hint}", if message.contains('\n') { "\n" } else { "; " })]
 pub struct Error {
     kind: ErrorKind,
     message: String,

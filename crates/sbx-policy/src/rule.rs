@@ -38,6 +38,16 @@ impl Origin {
     pub fn is_explicit(&self) -> bool {
         !matches!(self, Self::Default(_))
     }
+
+    /// How an error names a rule that as a flag is `flag`: in a file, by its place and key.
+    pub(crate) fn cite(&self, flag: &str) -> String {
+        match self {
+            Self::File(place) => {
+                format!("{place}: {}", flag.trim_start_matches('-').replace('-', "_"))
+            }
+            _ => flag.into(),
+        }
+    }
 }
 
 impl fmt::Display for Origin {

@@ -41,10 +41,23 @@ pub(crate) fn from_rootfs(error: sbx_rootfs::Error) -> Error {
 }
 
 /// The policy's image, unless it is a reference for docker or podman.
-pub(crate) fn golden_name<'p>(context: &Context, policy: &'p Policy) -> Option<&'p str> {
-    let name = policy.image().filter(|_| !policy.names_container())?;
+pub(crate) fn golden_name<'p>(
+    context: &Context,
+    policy: &'p Policy,
+) -> Result<Option<&'p str>, Error> {
+    let Some(name) = policy.image().filter(|_| !policy.names_container()) else { return Ok(None) };
     let is_oci = |choice: &EngineChoice| matches!(choice, EngineChoice::Named(it) if it.is_oci());
-    (!policy.engines().iter().any(is_oci) || images(context).open(name).is_ok()).then_some(name)
+    if policy.engines().iter().any(is_oci) {
+        return Ok(images(context).open(name).is_ok().then_some(name));
+    }
+    if name.contains([':', '/']) {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("{name:?} is not the name of a golden image"),
+            "for a container image add --engine docker or --engine podman; else see `sbx image list`",
+        ));
+    }
+    Ok(Some(name))
 }
 
 #[derive(Default)]
@@ -84,7 +97,7 @@ impl Roots {
             return Ok(builder);
         }
         let policy = builder.clone().build()?;
-        match (&self.workspace, golden_name(context, &policy)) {
+        match (&self.workspace, golden_name(context, &policy)?) {
             (Some(open), _) if selection.cow() => Err(Error::new(
                 ErrorKind::Invalid,
                 format!("--cow does not apply to the workspace {:?}", open.workspace().name()),
@@ -139,7 +152,7 @@ fn in_workspace(
     let (workspace, name) = (open.workspace(), open.workspace().name());
     let builder = builder.workspace(workspace.tmp(), workspace.layers());
     // Its layer is only valid over the generation that it was made on.
-    if let Some(other) = golden_name(context, policy).filter(|it| Some(*it) != workspace.image()) {
+    if let Some(other) = golden_name(context, policy)?.filter(|it| Some(*it) != workspace.image()) {
         return Err(Error::new(
             ErrorKind::Invalid,
             format!("the workspace {name:?} is not on the image {other:?}"),

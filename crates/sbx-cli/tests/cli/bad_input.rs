@@ -9,6 +9,10 @@ fn each_mistake_is_named_with_its_remedy() {
     let mistakes: &[(&[&str], &[&str])] = &[
         (&["--raed", "x"], &["--raed", "--read"]),
         (&["--read", "missing"], &["missing", "does not exist", "create it"]),
+        (&["--image", "node:20-alpine"], &["node:20-alpine", "--engine docker"]),
+        (&["--image", "library/node"], &["library/node", "--engine docker"]),
+        (&["--engine", "docker", "--compose", "file"], &["sbx: a compose file", "add --service"]),
+        (&["--engine", "docker", "--service", "app"], &["sbx: a service", "add --compose"]),
         (&["--read", ""], &["--read"]),
         (&["-C", "file"], &["not a folder", "-C"]),
         (&["--timeout", "soon"], &["soon", "30s"]),

@@ -78,3 +78,19 @@ fn neither_the_file_nor_the_record_changes_from_inside() {
         assert_eq!(state(), before);
     }
 }
+
+#[test]
+fn requests_are_listed_in_the_order_of_the_file_and_the_remedy_has_its_own_line() {
+    let gap = "\n".repeat(8);
+    let scene =
+        project(&format!("[sandbox.b]\nnet = 'host'\n{gap}[sandbox.a]\nssh_agent = true\n"));
+    inside(&scene, "", ":")
+        .refuses(&[":\n  sbx.toml:2: net = host\n  sbx.toml:12: ssh_agent = true\nread the file"]);
+}
+
+#[test]
+fn a_missing_path_is_blamed_on_the_line_that_names_it() {
+    let scene = project("\nread = 'missing'\n");
+    inside(&scene, "", ":").refuses(&["sbx: sbx.toml:2: read \"", "missing\" does not exist"]);
+    inside(&scene, "--no-config --read missing", ":").refuses(&["sbx: --read \""]);
+}

@@ -133,7 +133,7 @@ impl Resolver<'_> {
         guest: Option<&Path>,
         origin: &Origin,
     ) -> Result<Granted, Error> {
-        let what = if guest.is_some() { "the bind source" } else { grant.flag() };
+        let what = &origin.cite(if guest.is_some() { "the bind source" } else { grant.flag() });
         let path = self.candidates(path).swap_remove(0);
         // A forbidden place is refused as such, whether or not it exists yet.
         if let Ok(found) = self.lookup.find(&path)

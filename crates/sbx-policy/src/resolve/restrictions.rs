@@ -69,7 +69,7 @@ impl Resolver<'_> {
             let found = self
                 .lookup
                 .find(&path)
-                .map_err(|cause| unreachable("--hide-glob", &path, &cause))?;
+                .map_err(|cause| unreachable(&origin.cite("--hide-glob"), &path, &cause))?;
             self.restrict(found, Restriction::Hide, origin);
         }
         Ok(())
@@ -87,7 +87,7 @@ impl Resolver<'_> {
         path: &Path,
         origin: &Origin,
     ) -> Result<(), Error> {
-        let what = restriction.flag();
+        let what = &origin.cite(restriction.flag());
         for path in self.candidates(path) {
             let found =
                 self.lookup.find(&path).map_err(|cause| unreachable(what, &path, &cause))?;
