@@ -29,7 +29,8 @@ fn every_mount_inside_is_in_the_plan() {
         .unwrap()
         .iter()
         .filter(|mount| mount["kind"] != "link" && mount["kind"] != "file");
-    let planned: Vec<_> = mounts.map(|mount| mount["path"].as_str().unwrap()).collect();
+    let mut planned: Vec<_> = mounts.map(|mount| mount["path"].as_str().unwrap()).collect();
+    planned.push("/");
 
     let table = scene.sbx(&["run", "--", "cut", "-d", " ", "-f2", "/proc/self/mounts"]).run().ok();
     // Folders such as /usr bring along what the host has mounted in them.
@@ -37,8 +38,9 @@ fn every_mount_inside_is_in_the_plan() {
         ["/dev/", "/usr/", "/opt/", "/nix/"].iter().any(|folder| point.starts_with(folder))
             && *point != "/dev/shm"
     };
-    assert_eq!(
-        table.lines().skip(1).filter(|point| !is_nested(point)).collect::<Vec<_>>(),
-        planned
-    );
+    let mut mounted: Vec<_> = table.lines().filter(|point| !is_nested(point)).collect();
+    // The kernel lists mounts in the order of their making, which need not be the plan's.
+    mounted.sort_unstable();
+    planned.sort_unstable();
+    assert_eq!(mounted, planned);
 }
