@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use sbx_exec::{Error, ErrorKind};
+use sbx_exec::{Error, ErrorKind, Network, Policy};
 use sbx_policy::Enforcement;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// Says one thing on standard error. A path in it may come from a sandbox, so control characters
@@ -73,6 +74,25 @@ pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
     entries.collect()
 }
 
+/// How much of the network a policy gives, in one word.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NetworkMode {
+    Off,
+    AllowList,
+    Host,
+}
+
+impl NetworkMode {
+    pub(crate) fn of(policy: &Policy) -> Self {
+        match policy.network() {
+            Network::Host => Self::Host,
+            _ if policy.egress().allowed().is_empty() => Self::Off,
+            _ => Self::AllowList,
+        }
+    }
+}
+
 /// As [`error_document`], with the keys that the result of `sbx steps` always has.
 pub(crate) fn steps_error_document(error: &Error) -> String {
     let (code, error) = (sbx_exec::error_exit_code(error), error_json(error));
@@ -102,4 +122,23 @@ pub(crate) fn time(time: std::time::SystemTime) -> Option<String> {
     let mut text = String::new();
     std::fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_seconds(time))).ok()?;
     Some(text)
+}
+
+/// A size for people, such as `1.50 MiB`.
+#[cfg(unix)]
+pub(crate) fn human_bytes(bytes: u64) -> String {
+    match bytes.max(1).ilog2() / 10 {
+        0 => format!("{bytes} B"),
+        power => {
+            let prefix = char::from(b"KMGTPE"[power as usize - 1]);
+            format!("{:.2} {prefix}iB", bytes as f64 / (1u64 << (10 * power)) as f64)
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn sizes_take_the_largest_unit_that_fits() {
+    let sizes = [0, 1023, 1024, 3 << 19, u64::MAX].map(human_bytes);
+    assert_eq!(sizes, ["0 B", "1023 B", "1.00 KiB", "1.50 MiB", "16.00 EiB"]);
 }

@@ -45,6 +45,10 @@ struct Versioned {
 pub(crate) struct ChangeEntry {
     path: String,
     kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    guard: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    conflict: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -130,16 +134,19 @@ pub fn error_to_json(error: &Error) -> String {
 }
 
 impl Outcome {
-    /// Lists the paths that are held for review in the JSON document, each with its kind of change.
+    /// Lists the paths that are held for review in the JSON document, each with its kind of change,
+    /// its guard, and whether it conflicts.
     #[must_use]
     #[doc(hidden)]
     pub fn with_changes<'k>(
         self,
-        changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str)>,
+        changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str, Option<&'k str>, bool)>,
     ) -> Self {
-        let entries = changes.into_iter().map(|(path, kind)| ChangeEntry {
+        let entries = changes.into_iter().map(|(path, kind, guard, conflict)| ChangeEntry {
             path: path.to_string_lossy().into_owned(),
             kind: kind.into(),
+            guard: guard.map(Into::into),
+            conflict,
         });
         Self { changes: Some(entries.collect()), ..self }
     }
@@ -315,7 +322,10 @@ mod tests {
             usage: Some(Usage { cpu_time: Duration::from_millis(125), peak_memory: 4096 }),
             changes: None,
         };
-        outcome.with_changes([("new".into(), "added")])
+        outcome.with_changes([
+            ("new".into(), "added", None, false),
+            (".envrc".into(), "modified", Some("protected"), true),
+        ])
     }
 
     #[test]

@@ -7,10 +7,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use sbx_exec::{Command, Error, ErrorKind, Network, Policy};
+use sbx_exec::{Command, Error, ErrorKind, Policy};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use target::Target;
+
+use crate::output::NetworkMode;
 
 const RUNTIMES: &[&str] = &["python3", "pip3", "node", "npm"];
 const TOOLS: &[&str] = &[
@@ -45,20 +47,12 @@ struct Program {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Reach {
-    mode: Mode,
+    mode: NetworkMode,
     allowed_hosts: Vec<String>,
     /// Absent, as are the two results, if the policy does not allow it.
     target: Option<String>,
     dns: Option<bool>,
     http: Option<bool>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Mode {
-    Off,
-    AllowList,
-    Host,
 }
 
 /// The programs that are looked for.
@@ -86,11 +80,6 @@ impl Capabilities {
             let message = format!("the probe was cut short (status {code}): {}", said.trim());
             return Err(Error::new(ErrorKind::Setup, message, "raise the sandbox's limits"));
         }
-        let mode = match policy.network() {
-            Network::Host => Mode::Host,
-            _ if policy.egress().allowed().is_empty() => Mode::Off,
-            _ => Mode::AllowList,
-        };
         let worked = |name| facts.get("network", name).map(|verdict| verdict == "yes");
         let kibibytes = |(name, text): (String, &str)| {
             Some((name, text.parse::<u64>().ok()?.saturating_mul(1024)))
@@ -101,7 +90,7 @@ impl Capabilities {
             runtimes: facts.programs(RUNTIMES),
             tools: facts.programs(TOOLS),
             network: Reach {
-                mode,
+                mode: NetworkMode::of(policy),
                 allowed_hosts: policy.egress().allowed().iter().map(ToString::to_string).collect(),
                 target: target.map(|target| target.url().to_owned()),
                 dns: worked("dns"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Capabilities, Mode, Program};
+use super::{Capabilities, NetworkMode, Program};
 
 impl Capabilities {
     /// One line for each topic.
@@ -29,7 +29,9 @@ impl Capabilities {
     /// The paragraph for an agent's system prompt.
     pub(crate) fn prompt(&self) -> String {
         let advice = match self.network.mode {
-            Mode::Off => "Nothing can be downloaded, so plan with the tools that are listed.",
+            NetworkMode::Off => {
+                "Nothing can be downloaded, so plan with the tools that are listed."
+            }
             _ => "Prefer the tools that are listed; check that anything else exists before use.",
         };
         format!(
@@ -63,9 +65,9 @@ impl Capabilities {
 
     fn network_words(&self) -> String {
         let mut words = match self.network.mode {
-            Mode::Off => "off.".to_owned(),
-            Mode::AllowList => format!("only {}.", self.network.allowed_hosts.join(", ")),
-            Mode::Host => "open.".to_owned(),
+            NetworkMode::Off => "off.".to_owned(),
+            NetworkMode::AllowList => format!("only {}.", self.network.allowed_hosts.join(", ")),
+            NetworkMode::Host => "open.".to_owned(),
         };
         for (name, worked) in [("DNS", self.network.dns), ("HTTP", self.network.http)] {
             words.extend(

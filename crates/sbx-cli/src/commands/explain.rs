@@ -101,8 +101,27 @@ fn describe(mount: &Mount) -> (&'static str, Option<&Path>) {
     }
 }
 
+fn network_json(plan: &Plan) -> Value {
+    fn texts(rules: &[impl ToString]) -> Value {
+        rules.iter().map(ToString::to_string).collect()
+    }
+    let egress = plan.policy().egress();
+    let added = (egress.pins().iter())
+        .map(|pin| json!({"name": pin.name().to_string(), "address": pin.address().to_string()}));
+    let published = (egress.published().iter())
+        .map(|ports| json!({"host_port": ports.host_port().get(), "port": ports.port().get()}));
+    json!({
+        "mode": output::NetworkMode::of(plan.policy()),
+        "allowed_hosts": texts(egress.allowed()),
+        "denied_hosts": texts(egress.denied()),
+        "added_hosts": added.collect::<Value>(),
+        "host_ports": egress.host_ports().iter().map(|port| port.get()).collect::<Value>(),
+        "published_ports": published.collect::<Value>(),
+    })
+}
+
 /// The network as the flags that give it.
-fn network(plan: &Plan) -> Vec<String> {
+fn network_flags(plan: &Plan) -> Vec<String> {
     fn flags<T: std::fmt::Display>(name: &str, values: &[T]) -> Vec<String> {
         values.iter().map(|value| format!("--{name} {value}")).collect()
     }
@@ -139,7 +158,7 @@ fn text(sandbox: &Sandbox, plan: &Plan) -> String {
     plan.root().into_iter().for_each(|root| line(format!("root     {}", quote(root))));
     line(format!(
         "network  {}\n\nFiles (as far as the enforcement below says)",
-        network(plan).join(" ")
+        network_flags(plan).join(" ")
     ));
     for mount in plan.mounts() {
         let place = match describe(mount) {
@@ -184,7 +203,7 @@ fn document(sandbox: &Sandbox, plan: &Plan, warnings: &[String]) -> Value {
         "workdir": path(plan.workdir()),
         "start_dir": path(plan.start_dir()),
         "root": plan.root().map(path),
-        "network": network(plan),
+        "network": network_json(plan),
         "mounts": mounts.collect::<Value>(),
         "watched": plan.watched().iter().map(|watched| path(watched)).collect::<Value>(),
         "variables": variables.collect::<Value>(),

@@ -46,10 +46,10 @@ pub(crate) fn engine<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["engines"].as_array().unwrap().iter().find(|engine| engine["name"] == name).unwrap()
 }
 
-/// Asserts that an engine is unusable, and that `part` of its error holds `words`.
+/// Asserts that an engine is unusable, and that `part` of it or its error holds `words`.
 #[track_caller]
 pub(crate) fn assert_unusable(report: &Value, name: &str, part: &str, words: &str) {
     let found = engine(report, name);
-    let said = found["error"][part].as_str().unwrap_or_default();
+    let said = found.get(part).unwrap_or(&found["error"][part]).as_str().unwrap_or_default();
     assert!(found["usable"] == false && said.contains(words), "no {words:?} in {found:#}");
 }

@@ -22,7 +22,7 @@ fn it_launches_each_engine_and_leaves_nothing() {
         assert!(linux["landlock_abi"].as_u64().unwrap() > 0);
         assert_eq!(linux["cgroups"].as_object().unwrap().len(), 3);
         let has_size = plain(&scene, "bwrap --help").ok().contains("--size ");
-        assert_eq!(linux["bwrap"]["flags"]["--size"], has_size);
+        assert_eq!(linux["bwrap"]["flags"]["size"], has_size);
         assert_eq!(ran.stderr, "");
         assert_eq!(plain(&scene, "find $TMPDIR $HOME -mindepth 1 -printf %f").ok(), "project");
     }

@@ -38,6 +38,7 @@ fn doctor() {
     let mut shape = Shape::new()
         .words(&[".name", ".mechanism"])
         .varies(".container", containers.into_iter().chain([Value::Null]))
+        .varies(".error.kind", ["engine_unavailable", "setup"].map(Value::from))
         .varies(".masked_proc_paths", [json!([""])])
         .varies(".wsl", or_null(json!(2)))
         .varies(".landlock_abi", or_null(json!(1)));

@@ -3,6 +3,7 @@
 //! A line that goes from a snapshot, or a type that changes, is a break for users.
 #![cfg(target_os = "linux")]
 
+mod failures;
 mod host;
 mod instances;
 mod mcp;

@@ -67,9 +67,12 @@ fn held_changes() {
         world.file(format!("home/project/{name}"), "old");
     }
     let script = "echo new >changed; rm deleted; touch added setuid; chmod u+s setuid; mkdir .vscode; touch .vscode/tasks.json";
-    Shape::new().pin("result-changes", &[world.json_of("run --json --cow", script)]);
+    world.json_of("run --json --cow", script);
     world.file("home/project/changed", "meanwhile");
-    Shape::new().words(&[".guard"]).pin("diff", &[world.json("diff --json")]);
+    let (result, diff) = (world.json_of("run --json --cow", ":"), world.json("diff --json"));
+    assert_eq!(result["changes"], diff["changes"]);
+    Shape::new().words(&[".guard"]).pin("result-changes", &[result]);
+    Shape::new().words(&[".guard"]).pin("diff", &[diff]);
 }
 
 #[test]

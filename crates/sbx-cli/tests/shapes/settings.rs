@@ -19,14 +19,26 @@ fn explain() {
     let plans = [
         "--json --hide .env --device /dev/zero --socket ../../outside/socket",
         "--format json --image tiny",
+        "--json --allow-host a.test --deny-host b.test --add-host a.test:127.0.0.1 --host-port 81 -p 82:83",
+        "--json --net host",
+        "--json --strict --allow-nested",
     ]
     .map(|flags| world.json(&format!("explain --engine native {flags}")));
+    let network = json!({
+        "mode": "allow_list",
+        "allowed_hosts": ["a.test"],
+        "denied_hosts": ["b.test"],
+        "added_hosts": [{"name": "a.test", "address": "127.0.0.1"}],
+        "host_ports": [81],
+        "published_ports": [{"host_port": 82, "port": 83}],
+    });
+    assert_eq!(plans[2]["network"], network);
     let with_source =
         "copy device hide layer link overlay pin protect read socket write".split(' ');
     let mounts = (with_source.map(|kind| (kind, json!(""))))
         .chain(["file", "private"].map(|kind| (kind, json!(null))))
         .map(|(kind, source)| json!({"kind": kind, "path": "", "source": source, "origin": ""}));
-    Shape::new().varies(".mounts[]", mounts).pin("explain", &plans);
+    Shape::new().words(&[".mode"]).varies(".mounts[]", mounts).pin("explain", &plans);
 }
 
 #[test]

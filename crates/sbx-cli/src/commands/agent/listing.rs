@@ -3,6 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use sbx_exec::{Error, ErrorKind};
+use serde::Serialize;
 use serde_json::json;
 
 use super::jobs::{self, Listed};
@@ -28,6 +29,18 @@ pub(crate) struct Logs {
     pub(super) json: bool,
 }
 
+/// An instance in `sbx ps --json`. The stored record is another format, free to change alone.
+#[derive(Serialize)]
+struct Described<'a> {
+    name: &'a str,
+    engine: &'a str,
+    pid: u32,
+    project: &'a str,
+    cow: bool,
+    started: Option<String>,
+    detached: &'a [Listed],
+}
+
 impl Ps {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let mut instances = Vec::new();
@@ -37,13 +50,15 @@ impl Ps {
             }
         }
         if self.json {
-            let described = instances.iter().map(|(jobs, name, record)| {
-                let mut instance = json!(record);
-                instance["name"] = name.as_str().into();
-                let started = UNIX_EPOCH.checked_add(Duration::from_secs(record.started));
-                instance["started"] = started.and_then(output::time).into();
-                instance["detached"] = json!(jobs);
-                instance
+            let described = instances.iter().map(|(jobs, name, record)| Described {
+                name: name.as_str(),
+                engine: &record.engine,
+                pid: record.pid,
+                project: &record.project,
+                cow: record.cow,
+                started: (UNIX_EPOCH.checked_add(Duration::from_secs(record.started)))
+                    .and_then(output::time),
+                detached: jobs,
             });
             let document = json!({"version": 1, "instances": described.collect::<Vec<_>>()});
             return output::print(format!("{document}\n")).map(|()| 0);

@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use sbx_changes::{Change, Output, Pending, Review};
+use sbx_changes::{Change, Output, Review};
 use sbx_exec::{Engine, Error, ErrorKind};
-use sbx_policy::{MountKind, Plan};
+use sbx_policy::Plan;
 use serde_json::{Value, json};
 
 use crate::assemble::{self, Purpose};
@@ -83,20 +83,6 @@ impl Project {
     }
 }
 
-/// The changes held for the plan's project, with all that the plan guards or watches protected.
-pub(super) fn pending(context: &Context, plan: &Plan) -> Result<Pending, Error> {
-    // A folder on the way to a guard is only held in place.
-    let guards = plan
-        .mounts()
-        .iter()
-        .filter(|mount| mount.guard && !matches!(mount.kind, MountKind::Pin { is_dir: true, .. }));
-    let guarded = guards.filter_map(|mount| {
-        let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
-        (!inside.as_os_str().is_empty()).then_some(inside)
-    });
-    Ok(held::pending(context, plan.project())?.protect(guarded).protect(plan.watched()))
-}
-
 pub(super) fn describe(change: &Change) -> Value {
     let mut entry =
         json!({"path": change.path().to_string_lossy(), "kind": change.kind().as_str()});
@@ -124,7 +110,7 @@ fn stat(review: &Review) -> String {
 impl Diff {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let context = Context::current()?;
-        let review = pending(&context, &self.project.plan(&context)?)?.review()?;
+        let review = held::guarded(&context, &self.project.plan(&context)?)?.review()?;
         if review.is_half_applied() {
             output::say("an apply stopped half-way; finish it with `sbx apply`");
         }
@@ -163,7 +149,7 @@ impl Apply {
             .allow_protected(self.allow_protected)
             .allow_special(self.allow_special)
             .skip_guarded(self.skip_guarded);
-        let applied = pending(&context, &plan)?.apply(&request)?;
+        let applied = held::guarded(&context, &plan)?.apply(&request)?;
         applied.skipped.iter().for_each(|change| output::say(&format!("still held: {change}")));
         if applied.landed.is_empty() && applied.skipped.is_empty() {
             output::say(&format!("no changes are held for {:?}", plan.project()));

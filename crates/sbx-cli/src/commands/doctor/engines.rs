@@ -27,14 +27,15 @@ pub(super) struct Finding {
     /// How the default sandbox is enforced, where one was launched.
     pub(super) enforcement: Option<Value>,
     pub(super) error: Option<Problem>,
+    /// The error's cause and remedy in full.
+    pub(super) details: Option<String>,
 }
 
 #[derive(Serialize)]
 pub(super) struct Problem {
+    kind: &'static str,
     pub(super) message: String,
     pub(super) hint: String,
-    /// The cause and remedy in full.
-    pub(super) details: Option<String>,
 }
 
 enum Proof {
@@ -123,7 +124,14 @@ fn launch(project: &Path, choice: EngineChoice) -> Result<Outcome, Error> {
 
 fn finding(engine: Engine, result: Result<Proof, Error>) -> Finding {
     let (name, usable) = (engine.as_str(), result.is_ok());
-    let mut found = Finding { name, usable, server_version: None, enforcement: None, error: None };
+    let mut found = Finding {
+        name,
+        usable,
+        server_version: None,
+        enforcement: None,
+        error: None,
+        details: None,
+    };
     match result {
         Ok(Proof::Launched(outcome)) => {
             found.enforcement = Some(output::enforcement_json(outcome.enforcement()));
@@ -132,10 +140,11 @@ fn finding(engine: Engine, result: Result<Proof, Error>) -> Finding {
         Err(error) => {
             let preamble = format!("the {engine} engine cannot start here: ");
             found.error = Some(Problem {
+                kind: error.kind().as_str(),
                 message: error.message().trim_start_matches(&preamble).into(),
                 hint: error.hint().into(),
-                details: error.details().map(Into::into),
             });
+            found.details = error.details().map(Into::into);
         }
     }
     found

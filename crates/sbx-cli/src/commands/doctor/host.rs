@@ -94,8 +94,7 @@ fn linux(root: &Path, project: &Path, bwrap: Option<PathBuf>) -> Linux {
         cgroups: cgroups(),
         bwrap: bwrap.map(|path| {
             let Bwrap { overlays, sized_tmpfs, bind_fd, .. } = Bwrap::inspect(&path);
-            let flags =
-                [("--tmp-overlay", overlays), ("--size", sized_tmpfs), ("--bind-fd", bind_fd)];
+            let flags = [("tmp_overlay", overlays), ("size", sized_tmpfs), ("bind_fd", bind_fd)];
             BwrapFlags { path: path.display().to_string(), flags: flags.into() }
         }),
     }

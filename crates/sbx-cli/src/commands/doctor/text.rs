@@ -12,7 +12,7 @@ pub(super) fn render(findings: &Findings) -> String {
     text += &section("Engines", findings.engines.iter().flat_map(engine).collect());
     for found in &findings.engines {
         // Not indented, so that its commands can be pasted.
-        if let Some(details) = found.error.as_ref().and_then(|error| error.details.as_ref()) {
+        if let Some(details) = &found.details {
             text += &format!("About {}\n{details}\n\n", found.name);
         }
     }
@@ -71,8 +71,9 @@ fn kernel(linux: &Linux) -> Rows {
         rows.push((name, format!("{}{gap}", controller.mechanism.unwrap_or("no cgroup"))));
     }
     if let Some(bwrap) = &linux.bwrap {
-        let flags = bwrap.flags.iter();
-        let flags = flags.map(|(flag, has)| format!("{} {flag}", if *has { "has" } else { "no" }));
+        let flags = bwrap.flags.iter().map(|(name, has)| {
+            format!("{} --{}", if *has { "has" } else { "no" }, name.replace('_', "-"))
+        });
         rows.push(("bwrap", format!("{}: {}", bwrap.path, flags.collect::<Vec<_>>().join(", "))));
     }
     rows

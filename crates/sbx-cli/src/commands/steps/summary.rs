@@ -125,7 +125,7 @@ pub(super) fn listing(steps: &[Planned<'_>], as_json: bool) -> String {
     if as_json {
         let entries = steps.iter().map(|planned| {
             let mut entry = described(planned);
-            entry["skipped"] = skipped(planned).into();
+            entry["reason"] = skipped(planned).into();
             entry["run"] = match planned.step.action() {
                 Action::Run(script) => script.as_str().into(),
                 _ => Value::Null,

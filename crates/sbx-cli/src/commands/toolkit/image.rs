@@ -71,7 +71,7 @@ impl ImageCommand {
                 table::print(
                     "images",
                     &entries,
-                    &["name", "tier", "size", "created", "source"],
+                    &["name", "tier", "size_bytes", "created", "source"],
                     json,
                 )
             }
@@ -90,7 +90,7 @@ impl Build {
         recipe = self.package.into_iter().fold(recipe, Recipe::package);
         recipe = self.max_size.into_iter().fold(recipe, Recipe::max_size);
         let image = building::build(context, &self.name, &recipe, &engines(context, self.engine)?)?;
-        let (name, size) = (image.name(), indicatif::HumanBytes(image.size()));
+        let (name, size) = (image.name(), output::human_bytes(image.size()));
         output::say(&format!("built the image {name:?} ({size}); try `sbx shell --image {name}`"));
         Ok(())
     }
@@ -118,8 +118,8 @@ fn describe(context: &Context, name: &str) -> Value {
             "alpine_version": image.alpine_version(),
             "tier": image.tier(),
             "packages": image.packages(),
-            "size": image.size(),
+            "size_bytes": image.size(),
         }),
-        Err(error) => json!({"name": name, "error": error.to_string()}),
+        Err(error) => table::damaged(name, &from_rootfs(error)),
     }
 }

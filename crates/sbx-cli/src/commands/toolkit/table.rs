@@ -19,18 +19,25 @@ pub(super) fn print(
         output::say(&format!("there are no {key}"));
         return Ok(());
     }
-    let mut rows: Vec<Vec<String>> = vec![columns.iter().map(|name| name.to_uppercase()).collect()];
+    let titles = columns.iter().map(|name| name.trim_end_matches("_bytes").to_uppercase());
+    let mut rows: Vec<Vec<String>> = vec![titles.collect()];
     rows.extend(entries.iter().map(|entry| columns.iter().map(|name| cell(name, entry)).collect()));
-    let damaged = entries.iter().filter_map(|entry| entry["error"].as_str());
-    damaged.for_each(output::say);
+    for error in entries.iter().filter_map(|entry| entry.get("error")) {
+        output::say(&format!("{}; {}", cell("message", error), cell("hint", error)));
+    }
     output::print(output::columns(&rows).concat())
+}
+
+/// The entry for something that cannot be opened.
+pub(super) fn damaged(name: &str, error: &Error) -> Value {
+    json!({"name": name, "error": output::error_json(error)})
 }
 
 pub(super) fn cell(column: &str, entry: &Value) -> String {
     match &entry[column] {
         Value::Null => "-".into(),
         Value::String(text) => text.replace(char::is_control, "?"),
-        size if column == "size" => indicatif::HumanBytes(size.as_u64().unwrap_or(0)).to_string(),
+        size if column.ends_with("_bytes") => output::human_bytes(size.as_u64().unwrap_or(0)),
         other => other.to_string(),
     }
 }

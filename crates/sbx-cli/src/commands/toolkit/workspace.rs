@@ -75,7 +75,7 @@ impl WorkspaceCommand {
             Self::List { json } => {
                 let entry = |name: &String| match store.get(name) {
                     Ok(workspace) => describe(&workspace),
-                    Err(error) => json!({"name": name, "error": error.to_string()}),
+                    Err(error) => table::damaged(name, &error),
                 };
                 let entries: Vec<_> = store.list()?.iter().map(entry).collect();
                 table::print("workspaces", &entries, &["name", "image", "created", "path"], json)
@@ -148,7 +148,7 @@ fn effective(context: &Context, name: &str, stored: &str) -> Result<Policy, Erro
 }
 
 fn image_of(context: &Context, policy: &Policy) -> Result<Option<Image>, Error> {
-    golden_name(context, policy)
+    golden_name(context, policy)?
         .map(|name| building::open(context, name, policy.engines()))
         .transpose()
 }

@@ -42,7 +42,7 @@ impl Tools {
         Ok(Self {
             #[cfg(target_os = "linux")]
             held: (instance.plan().filter(|plan| plan.policy().cow_layer().is_some()))
-                .map(|plan| super::super::review::pending(context, plan))
+                .map(|plan| crate::storage::held::guarded(context, plan))
                 .transpose()?,
             sandbox: sandbox.clone(),
             instance,
