@@ -49,11 +49,11 @@ fn only_a_run_with_a_limit_asks_and_a_waived_gap_is_reported() {
     let info = json!({"MemoryLimit": true, "SwapLimit": false, "CpuCfsQuota": false});
     stand_in(&dock, "docker", &info, find_program("docker").unwrap().to_str().unwrap());
     let host = dock.docker.host();
-    sbx(&dock, &host, "run --engine docker --timeout 1m true").ok();
+    sbx(&dock, host, "run --engine docker --timeout 1m true").ok();
     assert!(!dock.read("bin/docker.log").contains("{{json .}}"));
 
     let line = "run --json --engine docker --memory 64m --cpus 1 --waive cpus true";
-    let result = sbx(&dock, &host, line).exits(0).json();
+    let result = sbx(&dock, host, line).exits(0).json();
     assert_eq!(result["enforcement"]["cpus"]["level"], "none");
     assert_eq!(result["enforcement"]["memory"]["level"], "partial");
     assert!(result["warnings"].to_string().contains("swap"), "{result}");
