@@ -163,10 +163,10 @@ fn planning_is_linear_in_rules_and_walks_only_for_globs() {
 
 #[test]
 fn man_finds_its_configuration_under_either_name() {
-    let names = ["/etc/manpath.config", "/etc/man_db.conf", "/etc/shadow"];
+    let names = ["/etc/manpath.config", "/etc/man_db.conf", "/etc/groff", "/etc/shadow"];
     let fs = MemoryFs::default().with(PROJECT, Entry::Dir);
     let fs = names.iter().fold(fs, |fs, name| fs.with(name, Entry::File));
     let plan = plan_on(&fs, Policy::builder(PROJECT));
     let access = names.map(|name| plan.rule_for(Path::new(name)).map(|rule| rule.access));
-    assert_eq!(access, [Some(Access::Read), Some(Access::Read), None]);
+    assert_eq!(access, [Some(Access::Read), Some(Access::Read), Some(Access::Read), None]);
 }

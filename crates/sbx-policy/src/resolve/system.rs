@@ -33,6 +33,7 @@ const ETC: &[&str] = &[
     "alternatives",
     "ld.so.cache",
     // Manual pages
+    "groff",
     "man_db.conf",
     "manpath.config",
     // Runtimes
