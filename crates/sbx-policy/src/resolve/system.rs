@@ -32,6 +32,10 @@ const ETC: &[&str] = &[
     // Loader
     "alternatives",
     "ld.so.cache",
+    // Manual pages
+    "groff",
+    "man_db.conf",
+    "manpath.config",
     // Runtimes
     "debian_version",
     "fonts",
