@@ -23,19 +23,20 @@ pub struct Bwrap {
 
 impl Bwrap {
     /// Reads the flags from the usage text inside the program, which is far quicker than starting
-    /// it. Only a wrapper, which has no such text, is asked with `--help`, and is ended if
-    /// it takes more than five seconds.
-    pub fn inspect(path: &Path) -> Self {
+    /// it. Only a wrapper, which has no such text, is asked with `--help`.
+    ///
+    /// Fails if the wrapper cannot be started, or takes more than five seconds and is ended.
+    pub fn inspect(path: &Path) -> io::Result<Self> {
         let embedded = small_file::read(path)
             .filter(|bytes| bytes.starts_with(b"\x7fELF") && has_flag(bytes, "--unshare-user "));
-        let usage = embedded.unwrap_or_else(|| ask_for_help(path).unwrap_or_default());
+        let usage = embedded.map_or_else(|| ask_for_help(path), Ok)?;
         let is_plain = !is_setuid(path);
-        Self {
+        Ok(Self {
             path: path.to_owned(),
             overlays: is_plain && has_flag(&usage, "--tmp-overlay "),
             sized_tmpfs: is_plain && has_flag(&usage, "--size "),
             bind_fd: has_flag(&usage, "--ro-bind-fd "),
-        }
+        })
     }
 }
 

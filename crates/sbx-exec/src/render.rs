@@ -14,7 +14,8 @@ pub(crate) fn render(sandbox: &Sandbox, plan: &Plan) -> Result<Option<String>, E
                 .env
                 .find_program("bwrap")
                 .filter(|path| !path.starts_with(plan.project()));
-            let bind_fd = installed.is_none_or(|path| sbx_detect::Bwrap::inspect(&path).bind_fd);
+            let working = installed.and_then(|path| sbx_detect::Bwrap::inspect(&path).ok());
+            let bind_fd = working.is_none_or(|bwrap| bwrap.bind_fd);
             Ok(Some(bwrap::render(plan, &bwrap_options(bind_fd))?.to_string()))
         }
         Engine::Seatbelt => {

@@ -152,3 +152,13 @@ fn engines_without_overlays_refuse() {
     }
     assert!(!rig.has("made"));
 }
+
+#[test]
+fn a_command_in_an_instance_lists_the_guards_that_diff_does() {
+    let rig = Rig::new();
+    rig.start(&["--cow"]);
+    let script = "mkdir .vscode; touch .vscode/tasks.json";
+    let result = rig.call(&["exec", "--json", NAME, "-c", script]).exits(0).json();
+    assert_eq!(result["changes"][0]["guard"], "protected");
+    assert_eq!(result["changes"], rig.changes());
+}

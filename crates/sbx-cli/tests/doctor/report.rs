@@ -1,6 +1,6 @@
 //! The report on a host where everything works.
 
-use sbx_testkit::{Who, marker, processes_with};
+use sbx_testkit::{Who, marker, processes_with, wait_until};
 
 use crate::hosts::{assert_unusable, engine, host, plain};
 
@@ -64,4 +64,13 @@ fn a_bwrap_that_hangs_is_reported_and_ended() {
     assert_unusable(&report, "bwrap", "message", "did not answer");
     assert_eq!(report["auto"], "native");
     assert_eq!(processes_with(&marker), [0; 0]);
+}
+
+#[test]
+fn a_run_gives_up_on_a_bwrap_that_hangs() {
+    let Some(scene) = host(Who::User) else { return };
+    let marker = marker();
+    scene.script("outside/bin/bwrap", &format!("#!/bin/sh\nsleep {marker}; exit"));
+    plain(&scene, "$BIN run --engine bwrap true").refuses(&["did not answer", "real bwrap"]);
+    wait_until("the wrapper's child has gone", || processes_with(&marker).is_empty());
 }

@@ -112,9 +112,8 @@ impl Exec {
 
 #[cfg(target_os = "linux")]
 fn with_changes(context: &Context, entry: &Entry, outcome: Outcome) -> Result<Outcome, Error> {
-    use crate::storage::held;
     let Some(project) = entry.held_project() else { return Ok(outcome) };
-    Ok(held::listed(outcome, &held::pending(context, &project)?.review()?))
+    Ok(crate::storage::held::listed(outcome, &super::review::of(context, &project)?))
 }
 
 #[cfg(not(target_os = "linux"))]

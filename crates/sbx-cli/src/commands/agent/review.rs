@@ -1,7 +1,7 @@
 //! `sbx diff`, `sbx apply` and `sbx discard`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sbx_changes::{Change, Output, Review};
 use sbx_exec::{Engine, Error, ErrorKind};
@@ -81,6 +81,14 @@ impl Project {
             .sandbox
             .plan(Engine::Native)
     }
+}
+
+/// What a plain `sbx diff` shows in `project`. A configuration that is refused leaves the defaults.
+pub(super) fn of(context: &Context, project: &Path) -> Result<Review, Error> {
+    let plan = |no_config| {
+        Project { dir: Some(project.into()), sandbox: None, config: None, no_config }.plan(context)
+    };
+    held::guarded(context, &plan(false).or_else(|_| plan(true))?)?.review()
 }
 
 pub(super) fn describe(change: &Change) -> Value {

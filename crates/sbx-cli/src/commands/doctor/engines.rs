@@ -1,18 +1,15 @@
 //! Launching each engine.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use sbx_detect::Environment;
 use sbx_exec::{Engine, Error, ErrorKind, Outcome, Policy, Sandbox};
 use sbx_policy::EngineChoice;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::daemon;
-use super::patience::{self, Reply};
 use crate::output;
 
 /// Long enough for WSL to boot.
@@ -43,34 +40,15 @@ enum Proof {
     Answered(String),
 }
 
-/// The `bwrap` on `PATH`. A run asks a wrapper for its flags, and would wait for it for ever.
-pub(super) fn find_bwrap(scratch: &Path) -> Result<Option<PathBuf>, Error> {
-    let Some(path) = Environment::current().find_program("bwrap") else { return Ok(None) };
-    if let Ok(Reply::Silence) = patience::run(Command::new(&path).arg("--help"), scratch) {
-        let seconds = patience::PATIENCE.as_secs();
-        let message = format!("{path:?} did not answer --help within {seconds} s");
-        let hint = "repair that wrapper, or put the real bwrap first on PATH";
-        return Err(Error::new(ErrorKind::EngineUnavailable, message, hint));
-    }
-    Ok(Some(path))
-}
-
 /// Each engine of this operating system, and the one that `auto` picks.
-pub(super) fn try_all(
-    project: &Path,
-    hung_bwrap: Option<&Error>,
-) -> (Vec<Finding>, Option<&'static str>) {
+pub(super) fn try_all(project: &Path) -> (Vec<Finding>, Option<&'static str>) {
     let deadline = Instant::now() + PATIENCE;
     let engines = Engine::ALL.iter().copied().filter(|engine| is_for_this_system(*engine));
-    let trial = |engine: Engine| match hung_bwrap.filter(|_| engine == Engine::Bwrap) {
-        Some(error) => Err(error.clone()),
-        None => Ok(start(project, engine.into())),
-    };
-    let started: Vec<_> = engines.map(|engine| (engine, trial(engine))).collect();
+    let started: Vec<_> = engines.map(|engine| (engine, start(project, engine.into()))).collect();
     let auto = start(project, EngineChoice::Auto);
     let findings = started
         .into_iter()
-        .map(|(engine, trial)| finding(engine, trial.and_then(|trial| wait(&trial, deadline))))
+        .map(|(engine, trial)| finding(engine, wait(&trial, deadline)))
         .collect();
     match wait(&auto, deadline) {
         Ok(Proof::Launched(outcome)) => (findings, Some(outcome.engine().as_str())),
@@ -113,7 +91,7 @@ fn wait(trial: &Receiver<Result<Proof, Error>>, deadline: Instant) -> Result<Pro
 
 fn launch(project: &Path, choice: EngineChoice) -> Result<Outcome, Error> {
     let policy = Policy::builder(project).engines([choice]).build()?;
-    let outcome = Sandbox::new(policy)?.script("exit 0").output()?;
+    let outcome = Sandbox::unchecked(policy)?.script("exit 0").output()?;
     if outcome.success() {
         return Ok(outcome);
     }

@@ -1,7 +1,7 @@
 //! What the host says about itself.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sbx_detect::host::{self, Kernel, Namespace, Wsl};
 use sbx_detect::{Bwrap, Environment};
@@ -59,7 +59,7 @@ pub(super) struct BwrapFlags {
     pub(super) flags: BTreeMap<&'static str, bool>,
 }
 
-pub(super) fn survey(project: &Path, bwrap: Option<PathBuf>) -> Host {
+pub(super) fn survey(project: &Path) -> Host {
     let (root, env) = (Path::new("/"), Environment::current());
     Host {
         sbx: env!("CARGO_PKG_VERSION"),
@@ -68,11 +68,11 @@ pub(super) fn survey(project: &Path, bwrap: Option<PathBuf>) -> Host {
         container: host::container(root, &env)
             .map(|found| Container { kind: found.kind().as_str(), signal: found.signal().into() }),
         wsl: host::wsl(root, &env).map(|version| if version == Wsl::V1 { 1 } else { 2 }),
-        linux: cfg!(target_os = "linux").then(|| linux(root, project, bwrap)),
+        linux: cfg!(target_os = "linux").then(|| linux(root, project, &env)),
     }
 }
 
-fn linux(root: &Path, project: &Path, bwrap: Option<PathBuf>) -> Linux {
+fn linux(root: &Path, project: &Path, env: &Environment) -> Linux {
     let kernel = Kernel::read(root);
     let state = |kind| match kernel.max_namespaces(kind) {
         _ if !kernel.namespaces().contains(&kind) => NamespaceState::Missing,
@@ -81,6 +81,7 @@ fn linux(root: &Path, project: &Path, bwrap: Option<PathBuf>) -> Linux {
     };
     let policy = Policy::builder(project).engine(Engine::Landlock).build();
     let plan = policy.and_then(Sandbox::new).and_then(|sandbox| sandbox.plan(Engine::Landlock));
+    let bwrap = env.find_program("bwrap").and_then(|path| Bwrap::inspect(&path).ok());
     let masks = kernel.masked_proc_paths().iter();
     Linux {
         release: host::kernel_release(root),
@@ -92,8 +93,7 @@ fn linux(root: &Path, project: &Path, bwrap: Option<PathBuf>) -> Linux {
         overlayfs: kernel.has_overlay(),
         landlock_abi: plan.ok().map(|plan| plan.features().landlock_abi),
         cgroups: cgroups(),
-        bwrap: bwrap.map(|path| {
-            let Bwrap { overlays, sized_tmpfs, bind_fd, .. } = Bwrap::inspect(&path);
+        bwrap: bwrap.map(|Bwrap { path, overlays, sized_tmpfs, bind_fd, .. }| {
             let flags = [("tmp_overlay", overlays), ("size", sized_tmpfs), ("bind_fd", bind_fd)];
             BwrapFlags { path: path.display().to_string(), flags: flags.into() }
         }),

@@ -50,9 +50,8 @@ impl Commands {
             let message = format!("cannot make a scratch project: {cause}");
             Error::new(ErrorKind::Setup, message, "set TMPDIR to a folder that you can write")
         })?;
-        let bwrap = engines::find_bwrap(scratch.path());
-        let (engines, auto) = engines::try_all(scratch.path(), bwrap.as_ref().err());
-        let host = host::survey(scratch.path(), bwrap.ok().flatten());
+        let (engines, auto) = engines::try_all(scratch.path());
+        let host = host::survey(scratch.path());
         let findings = Findings { version: 1, host, engines, auto };
         output::print(match json {
             true => format!("{}\n", serde_json::json!(findings)),

@@ -84,7 +84,10 @@ fn find_tool(sandbox: &Sandbox, survey: &Survey<'_>, engine: Engine) -> Result<T
     match engine {
         Engine::Native | Engine::Userns if is_linux => Ok(Tool::None),
         Engine::Bwrap if is_linux => match survey.trusted_program(&sandbox.caller, "bwrap") {
-            Some(path) => Ok(Tool::Bwrap(Bwrap::inspect(&path))),
+            Some(path) => Bwrap::inspect(&path).map(Tool::Bwrap).map_err(|cause| {
+                let hint = "repair it, or put the real bwrap first on PATH";
+                unavailable(&format!("{path:?} does not work: {cause}"), hint)
+            }),
             None => Err(unavailable("bwrap is not on PATH", "install the bubblewrap package")),
         },
         Engine::Landlock if is_linux => match sbx_launch::landlock_abi() {
