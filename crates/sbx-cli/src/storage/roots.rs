@@ -2,6 +2,7 @@
 
 pub(crate) mod building;
 mod overlays;
+mod progress;
 mod scratch;
 
 use std::path::PathBuf;

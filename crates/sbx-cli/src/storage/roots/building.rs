@@ -1,14 +1,13 @@
-//! Building an image: the recipe's defaults, the sandbox for apk, and the progress shown.
+//! Building an image: the recipe's defaults, and the sandbox for apk.
 
-use std::io::IsTerminal;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use sbx_exec::{Error, ErrorKind, Network, Policy, Sandbox};
 use sbx_policy::EngineChoice;
-use sbx_rootfs::{Image, Install, Progress, Recipe};
+use sbx_rootfs::{Image, Install, Recipe};
 
 use super::overlays::{self, Upper};
+use super::progress::ProgressLine;
 use super::{from_rootfs, images};
 use crate::context::Context;
 use crate::output;
@@ -46,9 +45,13 @@ pub(crate) fn open(
     match images(context).open(name) {
         Err(error) if is_due(name, &error) => {
             output::say("building the image \"alpine\", which happens only once");
-            let (recipe, bar) = (alpine_recipe(context), Bar::new());
-            let built =
-                images(context).ensure(name, &recipe, |it| install(it, engines), |it| bar.show(it));
+            let (recipe, line) = (alpine_recipe(context), ProgressLine::default());
+            let built = images(context).ensure(
+                name,
+                &recipe,
+                |it| install(it, engines),
+                |it| line.show(it),
+            );
             settle(context, built, engines)
         }
         opened => opened.map_err(from_rootfs),
@@ -61,8 +64,8 @@ pub(crate) fn build(
     recipe: &Recipe,
     engines: &[EngineChoice],
 ) -> Result<Image, Error> {
-    let bar = Bar::new();
-    let built = images(context).build(name, recipe, |it| install(it, engines), |it| bar.show(it));
+    let line = ProgressLine::default();
+    let built = images(context).build(name, recipe, |it| install(it, engines), |it| line.show(it));
     settle(context, built, engines)
 }
 
@@ -104,40 +107,4 @@ fn install(install: &Install<'_>, engines: &[EngineChoice]) -> Result<(), String
     let lines: Vec<_> = said.iter().flat_map(|text| text.lines()).collect();
     let last = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
     Err(format!("apk ended with status {}: {last}", outcome.exit_code()))
-}
-
-/// Drawn only on a terminal, and by no thread of its own.
-struct Bar(ProgressBar);
-
-impl Bar {
-    fn new() -> Self {
-        let is_seen = std::io::stderr().is_terminal();
-        Self(if is_seen { ProgressBar::no_length() } else { ProgressBar::hidden() })
-    }
-
-    fn show(&self, progress: Progress) {
-        let mut template = "sbx: {msg}";
-        if let Progress::Downloading { received, total } = progress {
-            template = "sbx: {msg} {bytes}";
-            if let Some(total) = total {
-                template = "sbx: {msg} [{bar:30}] {bytes} of {total_bytes}";
-                self.0.set_length(total);
-            }
-            self.0.set_position(received);
-        }
-        let label = progress.to_string();
-        if self.0.message() != label
-            && let Ok(style) = ProgressStyle::with_template(template)
-        {
-            self.0.set_style(style.progress_chars("=> "));
-            self.0.set_message(label);
-            self.0.force_draw();
-        }
-    }
-}
-
-impl Drop for Bar {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-    }
 }
