@@ -178,6 +178,14 @@ fn value_inside(context: &Context, policy: &Policy, name: &str) -> Option<OsStri
 impl Assembled {
     /// Settles the stored state once the last command has ended.
     pub(crate) fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
-        self.stored.finish(outcome)
+        self.stored.finish(outcome, Some(&self.sandbox))
+    }
+
+    /// As [`finish`](Self::finish), for an outcome of which only the status is wanted.
+    pub(crate) fn finish_unreported(
+        self,
+        outcome: Result<Outcome, Error>,
+    ) -> Result<Outcome, Error> {
+        self.stored.finish(outcome, None)
     }
 }

@@ -72,11 +72,19 @@ fn run(
     reporting.deliver(|| {
         let assembled = assemble::for_one_command(&Context::current()?, options)?;
         let outcome = reporting.run(&mut command(&assembled.sandbox));
-        assembled.finish(outcome)
+        if reporting.is_wanted() {
+            assembled.finish(outcome)
+        } else {
+            assembled.finish_unreported(outcome)
+        }
     })
 }
 
 impl Reporting {
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.json || self.report.is_some()
+    }
+
     /// Runs `command` as this process's one job, with its streams as these flags say.
     pub(crate) fn run(&self, command: &mut Command) -> Result<Outcome, Error> {
         if self.json {

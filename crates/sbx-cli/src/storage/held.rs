@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use sbx_changes::{Change, Guard, Pending, Review, Run};
-use sbx_exec::{Engine, Error, Outcome, Sandbox};
+use sbx_exec::{Error, Outcome, Sandbox};
 use sbx_policy::{MountKind, Plan, PolicyBuilder};
 
 use crate::assemble::Purpose;
 use crate::context::Context;
 
 #[derive(Default)]
-pub(super) struct Held(Option<Run>);
+pub(super) struct Held(Option<(Pending, Run)>);
 
 impl Held {
     pub(super) fn apply(
@@ -22,16 +22,28 @@ impl Held {
         if purpose != Purpose::Run {
             return Ok(builder.cow(store(context)));
         }
-        // Only the guards are wanted of this plan, and toolchains have none in the project.
-        let policy = builder.clone().cow(store(context)).toolchains(false).build()?;
-        let plan = Sandbox::unchecked(policy)?.plan(Engine::Native)?;
-        let run = guarded(context, &plan)?.begin()?;
-        Ok(builder.cow(self.0.insert(run).layer()))
+        let pending = pending(context, builder.clone().build()?.project())?;
+        let run = pending.begin()?;
+        Ok(builder.cow(self.0.insert((pending, run)).1.layer()))
     }
 
-    pub(super) fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
-        let review = self.0.map(Run::finish).transpose()?;
-        Ok(review.iter().fold(outcome?, listed))
+    /// Given the `sandbox`, it also lists the changes in the outcome, which takes another plan.
+    pub(super) fn finish(
+        self,
+        outcome: Result<Outcome, Error>,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Outcome, Error> {
+        let Some((pending, run)) = self.0 else { return outcome };
+        let mut review = run.finish()?;
+        let Some(sandbox) = sandbox else { return outcome };
+        let outcome = outcome?;
+        // A command that has run keeps its result, even if it has made its policy unplannable.
+        if !review.changes().is_empty()
+            && let Ok(plan) = sandbox.plan(outcome.engine())
+        {
+            review = with_guards(pending, &plan).review()?;
+        }
+        Ok(listed(outcome, &review))
     }
 }
 
@@ -46,6 +58,10 @@ pub(crate) fn pending(context: &Context, project: &Path) -> Result<Pending, Erro
 
 /// The changes held for the plan's project, with all that the plan guards or watches protected.
 pub(crate) fn guarded(context: &Context, plan: &Plan) -> Result<Pending, Error> {
+    Ok(with_guards(pending(context, plan.project())?, plan))
+}
+
+fn with_guards(pending: Pending, plan: &Plan) -> Pending {
     // A folder on the way to a guard is only held in place.
     let guards = plan
         .mounts()
@@ -55,7 +71,7 @@ pub(crate) fn guarded(context: &Context, plan: &Plan) -> Result<Pending, Error> 
         let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
         (!inside.as_os_str().is_empty()).then_some(inside)
     });
-    Ok(pending(context, plan.project())?.protect(guarded).protect(plan.watched()))
+    pending.protect(guarded).protect(plan.watched())
 }
 
 /// `outcome`, with the paths that are now held.

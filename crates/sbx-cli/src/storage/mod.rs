@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use sbx_config::{Selection, Sources};
-use sbx_exec::{Error, Outcome};
+use sbx_exec::{Error, Outcome, Sandbox};
 use sbx_policy::PolicyBuilder;
 
 use crate::assemble::Purpose;
@@ -58,9 +58,15 @@ impl Stored {
         return Ok(builder.cow(&context.dirs.data));
     }
 
-    pub(crate) fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+    /// Given the `sandbox`, it also lists the held changes in the outcome.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(crate) fn finish(
+        self,
+        outcome: Result<Outcome, Error>,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Outcome, Error> {
         #[cfg(target_os = "linux")]
-        return self.held.finish(outcome);
+        return self.held.finish(outcome, sandbox);
         #[cfg(not(target_os = "linux"))]
         return outcome;
     }

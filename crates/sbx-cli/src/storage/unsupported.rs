@@ -48,7 +48,11 @@ impl Stored {
         }
     }
 
-    pub(crate) fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+    pub(crate) fn finish(
+        self,
+        outcome: Result<Outcome, Error>,
+        _: Option<&sbx_exec::Sandbox>,
+    ) -> Result<Outcome, Error> {
         outcome
     }
 }

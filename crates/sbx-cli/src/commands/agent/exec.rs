@@ -58,7 +58,7 @@ impl Exec {
             let entry = Entry::new(&context, self.name.clone());
             let outcome = self.reporting.run(&mut self.command(&context, &entry)?);
             let outcome = outcome.or_else(|error| entry.require_alive().and(Err(error)))?;
-            if self.reporting.json || self.reporting.report.is_some() {
+            if self.reporting.is_wanted() {
                 return with_changes(&context, &entry, outcome);
             }
             Ok(outcome)
