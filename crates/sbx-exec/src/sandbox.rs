@@ -44,12 +44,7 @@ impl Sandbox {
             }
             // Another engine may do, which the first command will show.
             Err(error) if error.kind() == ErrorKind::Unenforceable => {}
-            Err(error) if error.kind() == ErrorKind::EngineUnavailable => {
-                let refusal = sandbox.plan(sandbox.first_engine()).err();
-                refusal
-                    .filter(|error| error.kind() != ErrorKind::Unenforceable)
-                    .map_or(Ok(()), Err)?;
-            }
+            Err(error) if error.kind() == ErrorKind::EngineUnavailable => sandbox.check_policy()?,
             Err(error) => return Err(error),
         }
         Ok(sandbox)
@@ -124,6 +119,12 @@ impl Sandbox {
             empty.script(":").output()
         };
         probe().map_or_else(|_| self.first_engine(), |outcome| outcome.engine())
+    }
+
+    /// Refuses what no engine would accept, whether or not the first one is installed.
+    pub(crate) fn check_policy(&self) -> Result<(), Error> {
+        let refusal = self.plan(self.first_engine()).err();
+        refusal.filter(|error| error.kind() != ErrorKind::Unenforceable).map_or(Ok(()), Err)
     }
 
     fn first_engine(&self) -> Engine {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use sbx_policy::{Engine, EngineChoice, Error, ErrorKind, Policy};
+use sbx_policy::{Engine, EngineChoice, Error, ErrorKind};
 
-use crate::host::Caller;
+use crate::Sandbox;
 
 /// What `auto` tries on this host. `container` only counts inside one.
 pub(crate) const AUTO: &[Engine] = if cfg!(target_os = "linux") {
@@ -20,10 +20,10 @@ pub(crate) const AUTO: &[Engine] = if cfg!(target_os = "linux") {
 /// Gives the first engine's result that is not "this host lacks the feature", and a line for the
 /// user if `auto` had to settle for a weaker one.
 pub(crate) fn first_that_starts<T>(
-    policy: &Policy,
-    caller: &Caller,
+    sandbox: &Sandbox,
     mut start: impl FnMut(Engine) -> Result<T, Error>,
 ) -> Result<(T, Option<String>), Error> {
+    let (policy, caller) = (&sandbox.policy, &sandbox.caller);
     let mut reasons: Vec<(Engine, Error)> = Vec::new();
     for choice in policy.engines() {
         let (engines, is_auto) = match choice {
@@ -55,6 +55,8 @@ pub(crate) fn first_that_starts<T>(
             }
         }
     }
+    // Mending the host would not help a policy that is wrong.
+    sandbox.check_policy()?;
     Err(refusal(reasons))
 }
 

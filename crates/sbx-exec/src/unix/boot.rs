@@ -67,7 +67,7 @@ pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
             }
         }
     };
-    let (live, fallback) = selection::first_that_starts(&sandbox.policy, &sandbox.caller, start)?;
+    let (live, fallback) = selection::first_that_starts(sandbox, start)?;
     let (live, notices) = live;
     fallback.into_iter().chain(notices).for_each(|notice| live.warn(notice));
     Ok(live)

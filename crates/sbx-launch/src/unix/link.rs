@@ -94,6 +94,12 @@ impl Link {
             let diagnostics = open_diagnostics()?;
             return super::linux::bwrap::spawn(bwrap, &spawner.helper, &far, &diagnostics, None);
         }
+        #[cfg(target_os = "linux")]
+        if let Isolation::Processes = setup.isolation
+            && let Some(single) = spawner.forkable()
+        {
+            return super::linux::namespaces::spawn_over_host_files(setup, &far, single);
+        }
         let diagnostics = open_diagnostics()?;
         if let Some(single) = spawner.forkable() {
             let launch = |single| {

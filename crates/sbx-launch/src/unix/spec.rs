@@ -228,8 +228,6 @@ pub struct Cleanup {
     pub program: OsString,
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
-    /// Whether to skip it when the command ended by itself.
-    pub only_if_killed: bool,
 }
 
 /// One command. It has no `Debug`, because its variables may be secrets.

@@ -48,10 +48,7 @@ pub(super) fn run_on_host(setup: &Setup, channel: &Channel, single: SingleThread
     let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
     let exit = serve(setup, channel, Chores::default(), Tree::descendants()?, single);
 
-    let ended_by_itself = matches!(exit, Ok(Some(exit)) if !exit.timed_out && matches!(exit.ending, super::Ending::Code(_)));
-    for cleanup in
-        setup.cleanup.iter().filter(|cleanup| !(cleanup.only_if_killed && ended_by_itself))
-    {
+    for cleanup in &setup.cleanup {
         let mut command = host_command(cleanup);
         if let Ok(Some(super::Exit {
             ending: super::Ending::Code(code), timed_out: false, ..

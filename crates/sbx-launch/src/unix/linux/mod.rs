@@ -11,7 +11,7 @@ mod loader;
 pub(super) mod mend;
 mod mount_points;
 mod mounts;
-mod namespaces;
+pub(super) mod namespaces;
 mod privileges;
 mod seccomp;
 

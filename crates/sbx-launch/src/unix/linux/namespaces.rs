@@ -77,7 +77,7 @@ impl Init<'_> {
 }
 
 /// Starts the init of a sandbox that keeps the host's files.
-pub(super) fn spawn_over_host_files(
+pub(in crate::unix) fn spawn_over_host_files(
     setup: &Setup,
     channel: &Channel,
     single: SingleThreaded,

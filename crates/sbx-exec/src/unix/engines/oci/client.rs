@@ -86,7 +86,6 @@ impl Client {
             program: "/bin/sh".into(),
             args: first.chain(args.iter().copied()).map(OsString::from).collect(),
             env: self.env.clone(),
-            only_if_killed: false,
         }
     }
 
