@@ -47,6 +47,10 @@ pub(crate) fn build() -> Result<PathBuf> {
     for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
         fs::copy(workspace::root().join(file), put(&format!("share/doc/sbx/{file}"))?)?;
     }
+    for page in fs::read_dir(workspace::root().join("docs"))? {
+        let page = page?;
+        fs::copy(page.path(), put(&format!("share/doc/sbx/docs/{}", page.file_name().display()))?)?;
+    }
     for (shell, path) in COMPLETIONS {
         workspace::run(
             Command::new(&binary)
@@ -54,7 +58,7 @@ pub(crate) fn build() -> Result<PathBuf> {
                 .stdout(fs::File::create(put(&format!("share/{path}"))?)?),
         )?;
     }
-    workspace::run(Command::new(&binary).arg("man-pages").arg(put("share/man/man1")?))?;
+    workspace::run(Command::new(&binary).arg("__man-pages").arg(put("share/man/man1")?))?;
 
     let archive = format!("{name}.tar.gz");
     workspace::run(

@@ -1,4 +1,4 @@
-//! `sbx man-pages`, which only the release archive's build has.
+//! Writing the man pages, for `cargo xtask dist`.
 
 use std::path::PathBuf;
 

@@ -42,7 +42,7 @@ pub(crate) enum Command {
     /// Print a script that completes sbx's flags in a shell
     Completions(completions::Completions),
     #[cfg(feature = "man")]
-    #[command(hide = true)]
+    #[command(skip)]
     ManPages(man_pages::ManPages),
 }
 
@@ -57,6 +57,9 @@ pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
             .or_else(|| alone(args))
             .map(agent::Agent::Exec)
             .map(Command::Agent),
+        // Unknown to clap, whose completions would offer it even if it were hidden.
+        #[cfg(feature = "man")]
+        Some("__man-pages") => alone(args).map(Command::ManPages),
         _ => None,
     };
     quick.map_or_else(|| Command::try_parse_from(args), Ok)
