@@ -125,6 +125,8 @@ impl Request {
             Some((asked, login)) => (format!("http://{}", authority(asked)), login),
             None => (String::new(), ""),
         };
+        // The answer to TRACE repeats the request, and the proxy itself may be the one to answer.
+        let login = if method.eq_ignore_ascii_case("TRACE") { "" } else { login };
         let line = format!("{method} {origin}{path} HTTP/1.{minor_version}");
         let host = authority(target);
         let mut head =

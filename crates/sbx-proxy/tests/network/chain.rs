@@ -65,6 +65,21 @@ print(client.recv(99)[-8:].decode())";
 }
 
 #[test]
+fn a_request_for_an_echo_carries_no_password() {
+    on_host(&["curl"], || {
+        serve(bind("127.0.0.1:3128"), |mut client| {
+            let head = read_head(&client);
+            write!(client, "HTTP/1.0 200 OK\r\n\r\n{head}").unwrap();
+        });
+        let upstream = Upstream::default().http_proxy("u:p%40ss@localhost:3128").unwrap();
+        let sandbox = Sandbox::new();
+        let _proxy = sandbox.start(proxy("--allow-host a.test").upstream(upstream)).unwrap();
+        let echo = sandbox.run("curl -s -X TRACE -H 'Max-Forwards: 0' a.test");
+        assert!(echo.starts_with("TRACE http://a.test/") && !echo.contains(LOGIN), "{echo}");
+    });
+}
+
+#[test]
 fn a_refusal_upstream_is_explained_without_the_password() {
     on_host(&["curl"], || {
         let (proxy, endpoint) =
