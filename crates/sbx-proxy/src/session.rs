@@ -10,7 +10,7 @@ use crate::parse::http::Request;
 use crate::parse::tls;
 use crate::relay::Relay;
 use crate::server::{Held, Shared, setup_error};
-use crate::wire::Wire;
+use crate::wire::{Wire, reset_on_close};
 
 pub(crate) struct Session<'a> {
     pub(crate) shared: &'a Shared,
@@ -48,15 +48,19 @@ impl<'a> Session<'a> {
         // A port of the host's loopback serves one thing, whatever it is called.
         if target.port() == Port::HTTPS && !target.host().is_localhost() {
             relay.until_inside_speaks()?;
-            self.check_hello(target, server)?;
+            self.check_hello(target, server).inspect_err(|_| reset_on_close(server))?;
         }
         relay.run(self.undelivered.take())
     }
 
     /// Many sites share an address, and the TLS hello chooses between them.
     fn check_hello(&self, target: &Target, server: &TcpStream) -> io::Result<()> {
-        if !self.wire().next_byte().is_ok_and(tls::starts_record) {
-            return Ok(());
+        match self.wire().next_byte() {
+            Ok(first) if tls::starts_record(first) => {}
+            Ok(_) => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+            // What follows would go out unchecked.
+            Err(error) => return Err(error),
         }
         let (name, hello) = self.wire().read(tls::server_name).inspect_err(|error| {
             if error.kind() == ErrorKind::InvalidData {

@@ -1,5 +1,8 @@
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::mpsc;
+use std::time::Duration;
+
+use socket2::SockRef;
 
 use crate::host::{denials, on_host, proxy};
 use crate::sandbox::Sandbox;
@@ -105,6 +108,19 @@ fn a_hello_for_another_name_is_denied() {
         };
         assert_eq!((curl("a.test"), curl("b.test")), ("secure".into(), "".into()));
         assert_eq!(denials(&proxy.finish()), ["connect b.test:443 --allow-host b.test"]);
+    });
+}
+
+#[test]
+fn a_failure_to_read_the_hello_ends_the_connection() {
+    on_host(&[], || {
+        let (listener, sandbox) = (bind("203.0.113.9:443"), Sandbox::new());
+        let _proxy = sandbox.start(proxy("--allow-host 203.0.113.9")).unwrap();
+        let client = sandbox.connect("203.0.113.9:443").unwrap();
+        let (server, _) = listener.accept().unwrap();
+        SockRef::from(&client).set_linger(Some(Duration::ZERO)).unwrap();
+        drop(client);
+        assert_eq!(io::read_to_string(server).unwrap_err().kind(), ErrorKind::ConnectionReset);
     });
 }
 
