@@ -23,6 +23,9 @@ const GIT_CONTROL: &[&str] = &[
     "http-alternates",
     "git-rebase-todo",
 ];
+/// Those of them that git obeys directly beside a `HEAD`.
+const TOP_CONTROL: &[&str] = &["config", "hooks", "commondir"];
+const GIT_DATA: &[&str] = &["objects", "refs", "logs", "reftable", "packed-refs", "index"];
 
 /// Why a change does not land unless the user says so.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +35,7 @@ pub enum Guard {
     Protected,
     /// A device, or a file with the setuid or setgid bit.
     Special,
-    /// A folder 256 levels down. It is not looked into and never lands.
+    /// A folder 256 levels down, or with a path of over 4,096 bytes. It is not looked into and never lands.
     TooDeep,
 }
 
@@ -86,30 +89,52 @@ fn is_protected(row: &Row, rows: &[Row], pending: &Pending) -> bool {
     };
     pending.protected.iter().any(by_policy)
         || row.path.file_name().is_some_and(|name| is_one_of(name, OBEYED))
-        || (!only_folders && controls_git(row))
-        || controls_bare_repository(&row.path, rows, &pending.trees.project)
+        || match in_dot_git(&row.path) {
+            Some(inside) => !only_folders && controls_git(row, inside),
+            None => controls_bare_repository(row, rows, &pending.trees.project),
+        }
 }
 
-fn controls_git(row: &Row) -> bool {
-    let names: Vec<_> = row.path.iter().collect();
-    let Some(git) = names.iter().rposition(|name| is_one_of(name, &[".git"])) else { return false };
-    let inside = &names[git + 1..];
+/// What follows the last `.git` in `path`.
+fn in_dot_git(path: &Path) -> Option<&Path> {
+    let is_dot_git = |dir: &&Path| dir.file_name().is_some_and(|name| is_one_of(name, &[".git"]));
+    path.strip_prefix(path.ancestors().find(is_dot_git)?).ok()
+}
+
+/// Whether `row`, which is at `inside` in a git directory, can make git run something.
+fn controls_git(row: &Row, inside: &Path) -> bool {
+    let Some(first) = inside.iter().next() else { return true };
     // A branch may be called `config`.
-    let is_ref = inside.first().is_some_and(|first| is_one_of(first, &["refs", "logs"]));
-    inside.is_empty()
-        || row.new.is_some_and(Stamp::is_link)
+    let is_ref = is_one_of(first, &["refs", "logs"]);
+    row.new.is_some_and(Stamp::is_link)
         || (!is_ref && inside.iter().any(|name| is_one_of(name, GIT_CONTROL)))
 }
 
 /// Git takes any folder with a `HEAD` for a repository, whatever its name.
-fn controls_bare_repository(path: &Path, rows: &[Row], project: &Path) -> bool {
-    let has_head = |path: &Path| {
-        let head = path.with_file_name("HEAD");
-        scan::find(rows, &head).is_some() || project.join(head).symlink_metadata().is_ok()
+fn controls_bare_repository(row: &Row, rows: &[Row], project: &Path) -> bool {
+    let has = |dir: &Path, name| {
+        let path = dir.join(name);
+        scan::find(rows, &path).is_some() || project.join(path).symlink_metadata().is_ok()
     };
-    let is_control = |name| is_one_of(name, &["config", "hooks", "commondir"]);
-    !path.iter().any(|name| is_one_of(name, &[".git"]))
-        && path
-            .ancestors()
-            .any(|above| above.file_name().is_some_and(is_control) && has_head(above))
+    let is_leaf = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| !stamp.is_dir());
+    row.path.ancestors().skip(1).any(|dir| {
+        let Ok(inside) = row.path.strip_prefix(dir) else { return false };
+        // A new `HEAD` makes a repository of what landed earlier as ordinary files.
+        if is_one_of(inside.as_os_str(), &["HEAD"]) && is_leaf(row.new) && !is_leaf(row.old) {
+            return TOP_CONTROL.iter().any(|name| has(dir, *name));
+        }
+        let at_top = inside.iter().next().is_some_and(|first| is_one_of(first, TOP_CONTROL));
+        // Names further down are common, so a stray `HEAD` is not enough to guard them.
+        let is_control = at_top || (controls_git(row, inside) && has(dir, "objects"));
+        is_control && has(dir, "HEAD")
+    })
+}
+
+/// Whether `path` is among what git writes as it works: objects, refs, the index, `ORIG_HEAD`.
+pub(crate) fn is_git_data(path: &Path) -> bool {
+    let is_data = |name: &OsStr| {
+        is_one_of(name, GIT_DATA)
+            || name.as_encoded_bytes().iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'))
+    };
+    in_dot_git(path).is_some_and(|inside| inside.iter().any(is_data))
 }

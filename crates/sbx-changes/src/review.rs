@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::baseline::Baseline;
-use crate::guard::{Guard, guards};
+use crate::guard::{Guard, guards, is_git_data};
 use crate::pending::{JOURNAL, Pending};
 use crate::scan::{Row, Trees};
 use crate::stamp::Stamp;
@@ -82,7 +82,7 @@ impl Change {
 
     /// Whether it is git's own bookkeeping, which a list for people may sum up in one line.
     pub fn is_git_data(&self) -> bool {
-        self.guard.is_none() && self.path.iter().any(|name| name == ".git")
+        self.guard.is_none() && is_git_data(&self.path)
     }
 }
 

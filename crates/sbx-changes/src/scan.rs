@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{fgetxattr, fstat};
@@ -14,7 +15,9 @@ use crate::stamp::{Stamp, Time};
 use crate::text::Context;
 
 /// Bounds the stack, and the descriptors at two a level.
-pub(crate) const MOST_DEPTH: usize = 256;
+const MOST_DEPTH: usize = 256;
+/// Bounds the memory for each name, since every row holds its whole path.
+const MOST_PATH_BYTES: usize = 4096;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Trees {
@@ -83,10 +86,10 @@ pub(crate) fn scan(
     Ok(scan.rows)
 }
 
-/// A live run or the user may remove a name at any moment.
+/// A live run or the user may remove or replace a name at any moment.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -172,7 +175,8 @@ impl Scan<'_> {
                 None => self.was_removed(level, name, upper.as_ref()),
             };
         let has_entries = upper.is_some() || lower.is_some();
-        let too_deep = has_entries && level.depth >= MOST_DEPTH;
+        let too_deep =
+            has_entries && (level.depth >= MOST_DEPTH || path.as_os_str().len() > MOST_PATH_BYTES);
         let (path, covered, depth) = (path.to_owned(), level.hidden, level.depth + 1);
         let below = (has_entries && !too_deep).then(|| Level {
             path: path.clone(),

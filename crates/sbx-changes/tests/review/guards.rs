@@ -1,5 +1,6 @@
 //! An untrusted layer.
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use sbx_changes::{Apply, Guard, Output};
 
 use crate::world::world;
@@ -21,6 +22,8 @@ fn what_the_host_would_run_needs_an_option() {
         "mkdir sub; echo x >sub/.envrc",
         "echo x >SBX.toml",
         "echo x >>bare/config",
+        "echo x >bare/objects/info/alternates",
+        "ln -s ../elsewhere bare/modules",
         "rm -r .git",
         "echo 2 >ci/run",
         "rm -r ci; ln -s elsewhere ci",
@@ -32,6 +35,15 @@ fn what_the_host_would_run_needs_an_option() {
         assert_eq!(world.snapshot(), before, "{script}");
         pending.discard().unwrap();
     }
+}
+
+#[test]
+fn a_repository_cannot_be_landed_in_two_halves() {
+    let world = world!("echo stray >HEAD");
+    world.cow("git init -q --bare d; rm d/HEAD");
+    world.pending.apply(&Apply::all()).unwrap();
+    world.cow("echo 'ref: refs/heads/main' >d/HEAD; mkdir e; echo 1 >e/HEAD");
+    assert_eq!(world.listed(), ["added d/HEAD (protected)", "added e/HEAD"]);
 }
 
 #[test]
@@ -88,6 +100,30 @@ fn a_very_deep_tree_is_named_and_can_be_discarded() {
     world.pending.apply(&Apply::paths(["f"])).unwrap();
     world.pending.discard().unwrap();
     assert_eq!(world.host("ls; find ../store -name dd"), "f\n");
+}
+
+#[test]
+fn long_names_cannot_make_every_path_huge() {
+    let world = world!("");
+    let review = world.cow("mkdir -p $(printf '%0250d/' $(seq 100))");
+    let [change] = review.changes() else { panic!("one folder is named") };
+    assert_eq!((change.guard(), change.path().iter().count()), (Some(Guard::TooDeep), 17));
+}
+
+#[test]
+fn a_live_run_cannot_make_a_review_fail() {
+    let world = world!("");
+    let run = world.pending.begin().unwrap();
+    let [folder, file] = ["upper/a", "upper/b"].map(|name| run.layer().join(name));
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(&file, "").unwrap();
+    std::thread::scope(|scope| {
+        let reviews = scope.spawn(|| (0..500).try_for_each(|_| world.pending.review().map(drop)));
+        while !reviews.is_finished() {
+            renameat_with(CWD, &folder, CWD, &file, RenameFlags::EXCHANGE).unwrap();
+        }
+        reviews.join().unwrap().unwrap();
+    });
 }
 
 #[test]
