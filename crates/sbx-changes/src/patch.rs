@@ -80,6 +80,23 @@ fn git_refuses(change: &Change) -> bool {
     })
 }
 
+fn modes(change: &Change) -> String {
+    let [old, new] = [change.old, change.new]
+        .map(|stamp| stamp.map_or("none".into(), |stamp| format!("{:o}", stamp.permissions())));
+    format!("mode {old} to {new}")
+}
+
+/// Whether a file's mode changes by more than the executable bit, which is all that a patch shows.
+/// A new file's follows the umask, so it counts only if everyone can write it.
+fn has_hidden_mode(change: &Change) -> bool {
+    let mode = |stamp: Option<Stamp>| stamp.filter(|stamp| stamp.is_file()).map(Stamp::permissions);
+    match (mode(change.old), mode(change.new)) {
+        (Some(old), Some(new)) => (old ^ new) & !0o111 != 0,
+        (None, Some(new)) => new & 0o002 != 0,
+        (_, None) => false,
+    }
+}
+
 fn write_file(
     out: &mut Vec<u8>,
     path: &Path,
@@ -178,19 +195,21 @@ impl Review {
 
     fn render(&self, change: &Change) -> io::Result<Vec<u8>> {
         let mut text = Vec::new();
+        let hidden_mode = has_hidden_mode(change).then(|| modes(change));
         let (old, new) = match self.sides(change) {
             Ok(sides) => sides,
-            Err(why) => return Ok(format!("# {change}: {why}\n").into()),
+            Err(why) => {
+                let modes = hidden_mode.map(|modes| format!(", {modes}")).unwrap_or_default();
+                return Ok(format!("# {change}: {why}{modes}\n").into());
+            }
         };
         if old == new {
-            let mode = |stamp: Option<Stamp>| {
-                stamp.map_or("none".into(), |s| format!("{:o}", s.permissions()))
-            };
-            writeln!(text, "# {change}: mode {} to {}", mode(change.old), mode(change.new))?;
-            return Ok(text);
+            return Ok(format!("# {change}: {}\n", modes(change)).into());
         }
         let refused = git_refuses(change);
-        if refused || change.guard().is_some() || change.conflicts() {
+        if let Some(modes) = hidden_mode {
+            writeln!(text, "# {change}: {modes}")?;
+        } else if refused || change.guard().is_some() || change.conflicts() {
             writeln!(text, "# {change}")?;
         }
         let mut patch = Vec::new();

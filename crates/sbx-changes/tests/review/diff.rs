@@ -49,6 +49,32 @@ new file mode 100755
 }
 
 #[test]
+fn an_edit_does_not_hide_a_change_of_mode() {
+    let world = world!("echo 1 >bin; echo 1 >key; echo 1 >tool; chmod 600 bin key");
+    world.cow(
+        r"printf '\0' >bin; for f in key new open tool; do echo 2 >$f; done
+        chmod 666 bin key open; chmod +x tool",
+    );
+    let diff = String::from_utf8(world.diff(Output::Exact)).unwrap();
+    let expected = [
+        "# modified bin: binary, mode 600 to 666",
+        "# modified key: mode 600 to 666",
+        "# added open: mode none to 666",
+    ];
+    assert_eq!(diff.lines().filter(|line| line.starts_with('#')).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn only_gits_own_data_is_left_out() {
+    let world = world!("git init -q; echo 1 >f");
+    world.cow("git add f; git commit -qm first; echo 2 >.git/run.sh; echo x >.git/info/exclude");
+    let review = world.pending.review().unwrap();
+    let shown = review.changes().iter().filter(|change| !change.is_git_data());
+    let shown: Vec<_> = shown.map(ToString::to_string).collect();
+    assert_eq!(shown, ["modified .git/info/exclude", "added .git/run.sh"]);
+}
+
+#[test]
 fn a_commit_stays_out_of_the_patch_but_lands() {
     let world = world!("git init -q; echo 1 >f; git add f; git commit -qm first");
     world.cow("echo 2 >f; git commit -qam second; git branch config; echo 'echo hi' >.git/hooks/h");
