@@ -7,6 +7,7 @@ mod content;
 mod dir;
 mod git_index;
 mod guard;
+mod journal;
 mod land;
 mod patch;
 mod pending;
