@@ -12,8 +12,10 @@ use sbx_policy::egress::{Egress, Host, HostName, Target};
 use crate::parse::http;
 use crate::report::Denial;
 use crate::server::setup_error;
+use crate::signal::Signal;
+use crate::sockets;
 use crate::upstream::{Server, Upstream};
-use crate::wire::{self, Signal, Wire};
+use crate::wire::Wire;
 
 /// The host's resolver and sockets; a stub in tests.
 pub(crate) trait Network: Send + Sync {
@@ -29,7 +31,7 @@ impl Network for HostNetwork {
     }
 
     fn connect(&self, addresses: &[SocketAddr], stop: &Signal) -> io::Result<TcpStream> {
-        wire::connect(&wire::host_socket, addresses, stop)
+        sockets::connect(&sockets::host_socket, addresses, stop)
     }
 }
 
@@ -77,7 +79,7 @@ impl Dialler {
         let (addresses, given) = match target.host() {
             // A server on the host's `localhost` may listen in either family.
             host if host.is_localhost() && self.egress.host_ports().contains(&port) => {
-                return Ok(Route::Direct(wire::localhost(port.get()).into()));
+                return Ok(Route::Direct(sockets::localhost(port.get()).into()));
             }
             Host::Ip(ip) => (vec![*ip], true),
             Host::Name(name) if self.egress.pinned(name).next().is_some() => {

@@ -12,7 +12,7 @@ use crate::parse::http::{self, Request};
 use crate::parse::socks::{self, Reply};
 use crate::server::{Listener, setup_error};
 use crate::session::Session;
-use crate::{publish, wire};
+use crate::{publish, sockets};
 
 const USER: &str = "sbx";
 
@@ -57,7 +57,7 @@ pub(crate) fn open(egress: &Egress) -> Result<(Vec<Listener>, Endpoint), Error> 
     let mut listeners = Vec::new();
     // The sandbox shares the host's loopback, so a port published as itself only has to be free.
     for &mapping in egress.published().iter().filter(|m| m.host_port() == m.port()) {
-        publish::open(mapping, wire::host_socket, &mut Vec::new())?;
+        publish::open(mapping, sockets::host_socket, &mut Vec::new())?;
     }
     let moved = || egress.published().iter().filter(|m| m.host_port() != m.port());
     for &mapping in moved() {
@@ -68,7 +68,7 @@ pub(crate) fn open(egress: &Egress) -> Result<(Vec<Listener>, Endpoint), Error> 
                 "choose another host port: this engine shares the host's loopback",
             ));
         }
-        publish::open(mapping, wire::host_socket, &mut listeners)?;
+        publish::open(mapping, sockets::host_socket, &mut listeners)?;
     }
     let endpoint = listen(egress, &mut listeners).map_err(|error| {
         setup_error(format!("cannot listen on 127.0.0.1: {error}"), "check that loopback is up")
@@ -81,7 +81,7 @@ fn listen(egress: &Egress, listeners: &mut Vec<Listener>) -> io::Result<Endpoint
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
     let password = format!("{:032x}", u128::from_ne_bytes(random));
     let login = Login(format!("{USER}:{password}").into_bytes());
-    let socket = wire::listen(&wire::host_socket, wire::localhost(0)[0])?;
+    let socket = sockets::listen(&sockets::host_socket, sockets::localhost(0)[0])?;
     let port = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::AddrNotAvailable)?.port();
     listeners.push(Listener { socket, handler: Arc::new(move |session| serve(session, &login)) });
     // Clients reach the sandbox's own servers directly, unless a rule asks for that address.

@@ -1,7 +1,6 @@
 #![cfg_attr(unix, doc = include_str!("../README.md"))]
 #![cfg_attr(not(unix), doc = "Empty on this platform: the proxy needs Unix.")]
 #![cfg(unix)]
-#![allow(unexpected_cfgs, reason = "cargo-fuzz sets cfg(fuzzing)")]
 
 mod dial;
 mod explicit;
@@ -16,6 +15,8 @@ mod relay;
 mod report;
 mod server;
 mod session;
+mod signal;
+mod sockets;
 #[cfg(target_os = "linux")]
 mod transparent;
 mod upstream;

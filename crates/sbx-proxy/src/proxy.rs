@@ -13,7 +13,7 @@ use sbx_policy::egress::Egress;
 use crate::dial::Dialler;
 use crate::report::{Denial, Reporter, Summary};
 use crate::server::{self, Listener, Service, Shared, setup_error};
-use crate::wire::Signal;
+use crate::signal::Signal;
 use crate::{Endpoint, Upstream, explicit};
 
 const GRACE: Duration = Duration::from_secs(1);

@@ -8,7 +8,7 @@ use sbx_policy::egress::{Port, Publish};
 use socket2::{Domain, Socket};
 
 use crate::server::{Handler, Listener, make_room, setup_error};
-use crate::wire::{self, TcpSockets};
+use crate::sockets::{self, TcpSockets};
 
 /// Listens on both addresses of `localhost`, or on the first where there is no IPv6.
 pub(crate) fn listen_on_localhost(
@@ -18,8 +18,8 @@ pub(crate) fn listen_on_localhost(
     listeners: &mut Vec<Listener>,
 ) -> io::Result<()> {
     make_room(listeners.len());
-    for address in wire::localhost(port.get()) {
-        match wire::listen(sockets, address) {
+    for address in sockets::localhost(port.get()) {
+        match sockets::listen(sockets, address) {
             Ok(socket) => listeners.push(Listener { socket, handler: Arc::clone(&handler) }),
             Err(error) if address.is_ipv6() && error.kind() != ErrorKind::AddrInUse => {}
             Err(error) => return Err(error),
@@ -36,10 +36,11 @@ pub(crate) fn open(
 ) -> Result<(), Error> {
     let (host_port, port) = (mapping.host_port(), mapping.port());
     let handler: Handler = Arc::new(move |session| {
-        let server = wire::connect(&inside, &wire::localhost(port.get()), &session.shared.stop)?;
+        let server =
+            sockets::connect(&inside, &sockets::localhost(port.get()), &session.shared.stop)?;
         session.admit(&server)
     });
-    listen_on_localhost(&wire::host_socket, host_port, handler, listeners).map_err(|error| {
+    listen_on_localhost(&sockets::host_socket, host_port, handler, listeners).map_err(|error| {
         let why = match error.kind() {
             ErrorKind::AddrInUse => "it is in use".to_owned(),
             _ => error.to_string(),

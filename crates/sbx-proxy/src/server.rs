@@ -15,7 +15,8 @@ use crate::dial::Dialler;
 use crate::relay::Pipes;
 use crate::report::Reporter;
 use crate::session::Session;
-use crate::wire::{Signal, reset_on_close};
+use crate::signal::Signal;
+use crate::sockets::reset_on_close;
 
 const MAX_CONNECTIONS: usize = 4096;
 /// Up to this many sockets fit within the lowest usual descriptor limit, the 256 of macOS.

@@ -10,7 +10,8 @@ use crate::parse::http::Request;
 use crate::parse::tls;
 use crate::relay::Relay;
 use crate::server::{Held, Shared, setup_error};
-use crate::wire::{Wire, reset_on_close};
+use crate::sockets::reset_on_close;
+use crate::wire::Wire;
 
 pub(crate) struct Session<'a> {
     pub(crate) shared: &'a Shared,

@@ -13,7 +13,8 @@ use self::pipes::Pipe;
 pub(crate) use self::pipes::Pipes;
 use crate::parse::body::Body;
 use crate::server::{Held, Shared};
-use crate::wire::{Interest, reset_on_close};
+use crate::signal::Interest;
+use crate::sockets::reset_on_close;
 
 /// Every connection's stack holds this much. Linux moves bulk data through pipes instead.
 const CHUNK: usize = if cfg!(target_os = "linux") { 8 * 1024 } else { 16 * 1024 };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use socket2::{Domain, Socket, Type};
 
-use crate::wire;
+use crate::sockets;
 
 /// The arguments for one call of `socket(2)` inside the sandbox. None needs a capability.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl Inside {
             }
             Ok(socket)
         };
-        wire::listen(&sockets, address)
+        sockets::listen(&sockets, address)
     }
 
     pub(super) fn udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {

@@ -11,7 +11,7 @@ use super::nftables::{Nftables, OPEN_PORT};
 use super::routes::Routes;
 use super::{Inside, NAME_SERVER};
 use crate::server::{Handler, Listener, lock, make_room};
-use crate::wire::localhost;
+use crate::sockets::localhost;
 
 pub(super) enum Trap {
     Redirect(Nftables),
