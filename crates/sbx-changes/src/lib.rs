@@ -22,3 +22,10 @@ pub use guard::Guard;
 pub use patch::{LineCounts, Output};
 pub use pending::{Pending, Run};
 pub use review::{Change, ChangeKind, Review};
+
+/// The entry point for the fuzzer.
+#[cfg(fuzzing)]
+pub fn fuzz_git_index(bytes: &[u8]) {
+    let staged = git_index::staged(".git/index".as_ref(), bytes);
+    assert!(staged.is_none_or(|staged| staged.len() < bytes.len()));
+}

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::net::Ipv4Addr;
 
 use crate::parse::body::Body;
-use crate::parse::{Fault, Parsed, dns, http, socks, tls};
+use crate::parse::{Fault, Parsed, dns, http, packet_log, socks, tls};
 
 /// A message must not depend on the bytes after it, nor be complete without its last byte.
 fn streams<T: PartialEq + Debug>(parse: impl Fn(&[u8]) -> Parsed<T>, bytes: &[u8]) -> Option<T> {
@@ -20,6 +20,13 @@ pub fn dns_query(bytes: &[u8]) {
         let reply = query.reply(dns::Answer::Address(Ipv4Addr::LOCALHOST));
         assert!(reply.len() <= 512 && reply[..2] == bytes[..2]);
         assert!(dns::Query::parse(&reply).is_err(), "a reply must not be answered");
+    }
+}
+
+/// The kernel's report of a refused packet, which must not depend on later attributes.
+pub fn logged_packet(bytes: &[u8]) {
+    if let Some(destination) = packet_log::destination(bytes) {
+        assert_eq!(packet_log::destination(&bytes.repeat(2)), Some(destination));
     }
 }
 
@@ -45,6 +52,11 @@ pub fn http_request(bytes: &[u8]) {
         assert_eq!((length, passed_on.login(), passed_on.body), (head.len(), None, request.body));
         assert_eq!(passed_on.target, Some(checked));
     }
+}
+
+/// The answer of the host's proxy.
+pub fn http_response(bytes: &[u8]) {
+    streams(http::response_status, bytes);
 }
 
 /// A chunked HTTP body, which must end at the same place however it arrives.

@@ -5,6 +5,8 @@ pub(crate) mod body;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod dns;
 pub(crate) mod http;
+#[cfg(any(target_os = "linux", fuzzing, test))]
+pub(crate) mod packet_log;
 pub(crate) mod socks;
 #[cfg(test)]
 pub(crate) mod tests;

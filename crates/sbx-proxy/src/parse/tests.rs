@@ -119,6 +119,8 @@ proptest! {
             fuzzing::tls_hello(bytes);
             fuzzing::socks_message(bytes);
             fuzzing::http_request(bytes);
+            fuzzing::http_response(bytes);
+            fuzzing::logged_packet(bytes);
             fuzzing::chunked_body(bytes);
         }
     }

@@ -24,18 +24,6 @@ pub(super) fn nested(kind: u16, attributes: &[Vec<u8>]) -> Vec<u8> {
     attribute(kind | NESTED, &attributes.concat())
 }
 
-pub(super) fn find_attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
-    loop {
-        let &[l0, l1, k0, k1] = attributes.first_chunk()?;
-        let length = usize::from(u16::from_ne_bytes([l0, l1]));
-        let value = attributes.get(4..length)?;
-        if u16::from_ne_bytes([k0, k1]) == wanted {
-            return Some(value);
-        }
-        attributes = attributes.get(length.next_multiple_of(4)..)?;
-    }
-}
-
 pub(super) fn message(kind: u16, flags: u16, fixed: &[u8], attributes: &[Vec<u8>]) -> Vec<u8> {
     let body = [fixed, &attributes.concat()].concat();
     let length = ((HEADER + body.len()) as u32).to_ne_bytes();

@@ -19,8 +19,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::libc;
 
-use super::netlink::{CREATE, Netlink, attribute, family, find_attribute, message, nested, octets};
+use super::netlink::{CREATE, Netlink, attribute, family, message, nested, octets};
 use super::{Inside, NAME_SERVER, names};
+use crate::parse::packet_log;
 
 /// Where redirected connections and DNS queries arrive, on `localhost`.
 pub(super) const OPEN_PORT: u16 = 1;
@@ -76,11 +77,9 @@ impl Nftables {
 
     /// Where refused TCP connections were going.
     pub(super) fn refused(&self) -> Vec<SocketAddr> {
-        const PAYLOAD: u16 = 9;
         // An error only says that a flood overran the socket; what it holds is still to be read.
         let messages = (0..1024).map_while(|_| self.log.receive().transpose()).flatten();
-        let packet = |body: &[u8]| tcp_destination(find_attribute(body.get(4..)?, PAYLOAD)?);
-        messages.filter_map(|(_, body)| packet(&body)).collect()
+        messages.filter_map(|(_, body)| packet_log::destination(&body)).collect()
     }
 
     fn commit(&self, changes: &[u8]) -> io::Result<()> {
@@ -89,13 +88,6 @@ impl Nftables {
         let (begin, end) = (mark(libc::NFNL_MSG_BATCH_BEGIN), mark(libc::NFNL_MSG_BATCH_END));
         self.rules.request(&[&begin, changes, &end].concat())
     }
-}
-
-fn tcp_destination(ipv4_packet: &[u8]) -> Option<SocketAddr> {
-    let header: &[u8; 20] = ipv4_packet.first_chunk()?;
-    let &[_, _, high, low] = ipv4_packet.get(usize::from(header[0] & 0xf) * 4..)?.first_chunk()?;
-    let ip = [header[16], header[17], header[18], header[19]];
-    (header[9] == TCP).then(|| (ip, u16::from_be_bytes([high, low])).into())
 }
 
 fn subscribe_to_log() -> Vec<u8> {

@@ -1,0 +1,6 @@
+//! Git's index.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    sbx_changes::fuzz_git_index(bytes);
+});
