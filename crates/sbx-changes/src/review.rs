@@ -81,8 +81,14 @@ impl Change {
     }
 
     /// Whether it is git's own bookkeeping, which a list for people may sum up in one line.
+    /// A deletion or a rewritten object never is, since it may lose history.
     pub fn is_git_data(&self) -> bool {
-        self.guard.is_none() && is_git_data(&self.path)
+        let may_lose_history = match self.kind() {
+            ChangeKind::Added => false,
+            ChangeKind::Modified => self.path.iter().any(|name| name == "objects"),
+            ChangeKind::Deleted => true,
+        };
+        self.guard.is_none() && !may_lose_history && is_git_data(&self.path)
     }
 }
 

@@ -75,6 +75,18 @@ fn only_gits_own_data_is_left_out() {
 }
 
 #[test]
+fn lost_history_does_not_pass_for_a_commit() {
+    let world = world!("git init -q; git commit -q --allow-empty -m first; git branch work");
+    let review = world
+        .cow("git branch -qD work; cd .git/objects; set -- ??/*; rm $1; chmod +w $2; echo 1 >$2");
+    let shown = review.changes().iter().filter(|change| !change.is_git_data());
+    let shown: Vec<_> = shown.map(ToString::to_string).collect();
+    for start in ["deleted .git/refs/heads/work", "deleted .git/objects", "modified .git/objects"] {
+        assert!(shown.iter().any(|line| line.starts_with(start)), "{start}: {shown:?}");
+    }
+}
+
+#[test]
 fn a_commit_stays_out_of_the_patch_but_lands() {
     let world = world!("git init -q; echo 1 >f; git add f; git commit -qm first");
     world.cow("echo 2 >f; git commit -qam second; git branch config; echo 'echo hi' >.git/hooks/h");
