@@ -44,7 +44,11 @@ pub fn socks_message(bytes: &[u8]) {
 
 /// The head of an HTTP request.
 pub fn http_request(bytes: &[u8]) {
-    let Some(request) = streams(http::request, bytes).filter(|r| !r.is_connect()) else { return };
+    let Some(request) = streams(http::request, bytes) else { return };
+    assert!(request.login().is_none_or(|login| login.len() < bytes.len()));
+    if request.is_connect() {
+        return;
+    }
     let checked = "checked.test:80".parse().expect("a valid target");
     let head = request.rewrite(&checked, Some((&checked, "")));
     // Only the added headers can make it unreadable, by exceeding their number.
