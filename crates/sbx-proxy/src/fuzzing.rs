@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::net::Ipv4Addr;
 
 use crate::parse::body::Body;
-use crate::parse::{Fault, Parsed, dns, http, socks, tls};
+use crate::parse::{Fault, Parsed, dns, http, packet_log, socks, tls};
 
 /// A message must not depend on the bytes after it, nor be complete without its last byte.
 fn streams<T: PartialEq + Debug>(parse: impl Fn(&[u8]) -> Parsed<T>, bytes: &[u8]) -> Option<T> {
@@ -23,6 +23,13 @@ pub fn dns_query(bytes: &[u8]) {
     }
 }
 
+/// The kernel's report of a refused packet, which must not depend on later attributes.
+pub fn logged_packet(bytes: &[u8]) {
+    if let Some(destination) = packet_log::destination(bytes) {
+        assert_eq!(packet_log::destination(&bytes.repeat(2)), Some(destination));
+    }
+}
+
 /// A TLS hello.
 pub fn tls_hello(bytes: &[u8]) {
     streams(tls::server_name, bytes);
@@ -37,7 +44,11 @@ pub fn socks_message(bytes: &[u8]) {
 
 /// The head of an HTTP request.
 pub fn http_request(bytes: &[u8]) {
-    let Some(request) = streams(http::request, bytes).filter(|r| !r.is_connect()) else { return };
+    let Some(request) = streams(http::request, bytes) else { return };
+    assert!(request.login().is_none_or(|login| login.len() < bytes.len()));
+    if request.is_connect() {
+        return;
+    }
     let checked = "checked.test:80".parse().expect("a valid target");
     let head = request.rewrite(&checked, Some((&checked, "")));
     // Only the added headers can make it unreadable, by exceeding their number.
@@ -45,6 +56,11 @@ pub fn http_request(bytes: &[u8]) {
         assert_eq!((length, passed_on.login(), passed_on.body), (head.len(), None, request.body));
         assert_eq!(passed_on.target, Some(checked));
     }
+}
+
+/// The answer of the host's proxy.
+pub fn http_response(bytes: &[u8]) {
+    streams(http::response_status, bytes);
 }
 
 /// A chunked HTTP body, which must end at the same place however it arrives.
