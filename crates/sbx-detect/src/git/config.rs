@@ -5,6 +5,11 @@ use std::path::{Path, PathBuf};
 use super::path_from_bytes;
 use crate::small_file;
 
+/// Each key repeats its section's name, so a hostile file could make them take gigabytes. Once they
+/// have taken this much, only those in sections as short as `core` or `include` are kept.
+const KEY_BUDGET: usize = 16 << 20;
+const SHORT_SECTION: usize = 16;
+
 /// One `name = value` line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Setting {
@@ -46,6 +51,7 @@ pub(super) fn last<'s>(settings: &'s [Setting], key: &str) -> Option<&'s Setting
 pub(super) fn parse(text: &[u8]) -> Vec<Setting> {
     let mut rest = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let (mut section, mut settings) = (String::new(), Vec::new());
+    let mut spent = 0;
     while let [first, tail @ ..] = rest.trim_ascii_start() {
         if *first == b'[' {
             rest = tail;
@@ -53,7 +59,6 @@ pub(super) fn parse(text: &[u8]) -> Vec<Setting> {
         } else if first.is_ascii_alphabetic() {
             rest = rest.trim_ascii_start();
             let name = take_while(&mut rest, |byte| byte.is_ascii_alphanumeric() || byte == b'-');
-            let key = format!("{section}.{}", String::from_utf8_lossy(name).to_ascii_lowercase());
             take_while(&mut rest, |byte| byte == b' ' || byte == b'\t');
             let value = match rest.strip_prefix(b"=") {
                 Some(tail) => {
@@ -62,7 +67,11 @@ pub(super) fn parse(text: &[u8]) -> Vec<Setting> {
                 }
                 None => b"true".to_vec(),
             };
-            settings.push(Setting { key, value });
+            if spent < KEY_BUDGET || section.len() <= SHORT_SECTION {
+                spent += section.len();
+                let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+                settings.push(Setting { key: format!("{section}.{name}"), value });
+            }
         } else {
             rest = tail;
             take_while(&mut rest, |byte| byte != b'\n');
@@ -161,6 +170,15 @@ mod tests {
             .map(|s| format!("{}={}", s.key, s.value.escape_ascii()))
             .collect();
         assert_eq!(read, ["user.name=Ada L", "includeif.gitdir:~/W\"/.path=x", "core.bare=true"]);
+    }
+
+    #[test]
+    fn a_long_section_with_many_keys_neither_fills_memory_nor_hides_what_follows() {
+        let text =
+            format!("[{}]\n{}[core]\nhooksPath = x\n", "s".repeat(32_000), "a\n".repeat(16_000));
+        let settings = parse(text.as_bytes());
+        assert!(settings.iter().map(|setting| setting.key.len()).sum::<usize>() < 2 * KEY_BUDGET);
+        assert_eq!(last(&settings, "core.hookspath").unwrap().value, b"x");
     }
 
     proptest! {
