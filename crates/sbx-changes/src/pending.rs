@@ -102,9 +102,6 @@ impl Pending {
                 self.settle()?;
             }
             fs::create_dir_all(&work).at("make", &work)?;
-            // A volatile mount leaves a marker in here that would stop the next one.
-            let dir = Dir::open(&work, WRITE).at("open", &work)?;
-            dir.remove_tree("work".as_ref()).at("empty", &work)?;
         }
         let Trees { project, upper } = &self.trees;
         if !upper.exists() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sbx_changes::{Output, Pending, Review, Run};
 
-const MOUNT: &str = r#"mount -t overlay overlay \
+const MOUNT: &str = r#"rm -rf "$2/work/work/incompat"; mount -t overlay overlay \
     -o "userxattr,volatile,lowerdir=$1,upperdir=$2/upper,workdir=$2/work" "$1" || exit 99"#;
 
 pub(crate) struct World {
