@@ -232,7 +232,7 @@ impl Case {
         self.line(flags).args(["--json", "-c", script]).run().json()
     }
 
-    /// Starts a script that runs `touch started` at some point, and waits for that.
+    /// Starts a script that creates the file `started` at some point, and waits for that.
     pub(crate) fn start(&self, mut line: Command, script: &str) -> Background {
         let started = self.project().join("started");
         let _ = std::fs::remove_file(&started);

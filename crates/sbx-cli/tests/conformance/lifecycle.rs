@@ -20,9 +20,9 @@ fn daemon(marker: &str) -> String {
 fn a_signal_to_sbx_reaches_the_commands_trap() {
     conform(&[], |case| {
         for name in ["TERM", "INT", "HUP"] {
-            let script = format!(
-                "trap 'echo caught; exit 7' {name}; touch started; while :; do sleep 0.05; done"
-            );
+            // Builtins only: a SIGINT just as bash begins to wait for a child can hang it for good.
+            let script =
+                format!("trap 'echo caught; exit 7' {name}; : > started; while :; do :; done");
             let mut running = case.start(case.line(&[]), &script);
             running.signal(&format!("SIG{name}"));
             assert_eq!(running.finish().exits(7).stdout, "caught\n");
