@@ -141,7 +141,7 @@ impl<'a> Keeper<'a> {
         fds: Vec<OwnedFd>,
         survivors: Survivors,
     ) -> Result<Option<Exit>> {
-        let pid = spawn::spawn(job, fds, self.terminal.as_ref(), &mut self.confinement)?;
+        let pid = spawn::spawn(job, fds, self.terminal.as_ref(), &self.confinement)?;
         let timeout = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let relay = self.confinement.signal_relay.clone();
         let mut running = Running { pid, timeout, kill_at: None, timed_out: false, relay };

@@ -34,7 +34,7 @@ pub(super) fn spawn(
     job: &Job,
     fds: Vec<OwnedFd>,
     terminal: Option<&OwnedFd>,
-    confinement: &mut Confinement,
+    confinement: &Confinement,
 ) -> Result<Pid> {
     unistd::chdir(job.dir.as_os_str()).during_on(Step::StartDir, "start in", &job.dir)?;
     let (name, path) = find_program(job)?;
@@ -55,7 +55,7 @@ pub(super) fn spawn(
     };
     let streams = [stdin, stdout, stderr];
     #[cfg(target_os = "linux")]
-    if let Some(rules) = &mut confinement.ruleset {
+    if let Some(rules) = &confinement.ruleset {
         rules.allow_streams(streams, terminal.map(AsFd::as_fd));
     }
 

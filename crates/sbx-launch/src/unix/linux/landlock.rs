@@ -65,7 +65,7 @@ impl Rules {
 
     /// Lets `/dev/stdout` and its kin be opened again, with no more access than was passed.
     pub(in crate::unix) fn allow_streams(
-        &mut self,
+        &self,
         streams: [BorrowedFd<'_>; 3],
         terminal: Option<BorrowedFd<'_>>,
     ) {
