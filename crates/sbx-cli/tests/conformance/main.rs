@@ -7,6 +7,8 @@ mod case;
 mod files;
 mod git;
 mod guards;
+#[cfg(target_os = "linux")]
+mod head_start;
 mod isolation;
 mod lifecycle;
 mod paths;

@@ -1,8 +1,8 @@
 //! Which cores a process runs on.
 
 use std::os::unix::thread::JoinHandleExt;
-use std::ptr;
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{io, ptr, thread};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
@@ -31,19 +31,30 @@ pub(super) fn run_elsewhere(child: Pid) -> nix::Result<()> {
     others_and_all()?.iter().try_for_each(|cores| sched_setaffinity(child, cores))
 }
 
-/// Does `work`, and keeps `thread` off this core meanwhile, for the same reason.
-pub(super) fn apart_from<T, R>(thread: &JoinHandle<T>, work: impl FnOnce() -> R) -> R {
-    let Ok([others, all]) = others_and_all() else { return work() };
-    // SAFETY: a thread that has a handle has not been joined, and CpuSet is a bare cpu_set_t.
-    let allow = |cores: &CpuSet| unsafe {
-        libc::pthread_setaffinity_np(
-            thread.as_pthread_t() as _,
-            size_of::<CpuSet>(),
-            ptr::from_ref(cores).cast(),
-        )
+/// Does `work` while a new thread does `other`, kept off this core for the same reason.
+pub(super) fn side_by_side<A, B: Send + 'static>(
+    work: impl FnOnce() -> A,
+    other: impl FnOnce() -> B + Send + 'static,
+) -> io::Result<(A, thread::Result<B>)> {
+    let has_ended = Arc::new(Mutex::new(false));
+    let ending = Arc::clone(&has_ended);
+    let thread = thread::Builder::new().spawn(move || {
+        let done = other();
+        *ending.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        done
+    })?;
+    let Ok([others, all]) = others_and_all() else { return Ok((work(), thread.join())) };
+    let allow = |cores: &CpuSet| {
+        // libc takes a thread that has ended for the calling one, whose cores the command gets.
+        let has_ended = has_ended.lock().unwrap_or_else(PoisonError::into_inner);
+        if !*has_ended {
+            let (id, cores) = (thread.as_pthread_t() as _, ptr::from_ref(cores).cast());
+            // SAFETY: the thread has not been joined, and CpuSet is a bare cpu_set_t.
+            unsafe { libc::pthread_setaffinity_np(id, size_of::<CpuSet>(), cores) };
+        }
     };
     allow(&others);
-    let result = work();
+    let done = work();
     allow(&all);
-    result
+    Ok((done, thread.join()))
 }

@@ -25,9 +25,9 @@ use crate::unix::sys::mount::{
 
 /// Where a scratch file system is mounted while the root is built. Every Linux has this folder,
 /// and no policy may grant it, so covering it hides no source.
-pub(super) const STAGING: &str = "/proc/sys";
+const STAGING: &str = "/proc/sys";
 
-pub(super) const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 const NONE: Option<&str> = None;
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -113,13 +113,12 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    /// Does the part that is the same for every sandbox.
+    /// Does the part that is the same for every sandbox. The mount namespace must have been made
+    /// in a new user namespace, from which no mount spreads to the host.
     pub(super) fn begin() -> Result<Self> {
         let callers_umask = umask(Mode::empty());
         let mut builder = Self { callers_umask, staged: 0, dev: None, sealed: Vec::new() };
-        make_private()
-            .and_then(|()| mount_tmpfs(STAGING, "mode=0755"))
-            .during(Step::Root, "mount the sandbox's root")?;
+        mount_tmpfs(STAGING, "mode=0755").during(Step::Root, "mount the sandbox's root")?;
         builder.dev = Some(builder.stage_dev().during_on(Step::Mount, "mount", "/dev")?);
         Ok(builder)
     }
@@ -151,6 +150,8 @@ impl Builder {
     }
 
     fn enter_new_root(&mut self, files: &FileSystem) -> io::Result<()> {
+        // No sooner: planning can make an automounter mount what the plan then names.
+        make_private()?;
         let root = self.stage(|path| create_dir(path, 0o755))?;
         let tree = clone_tree(AT_FDCWD, files.root.as_deref().unwrap_or(OsStr::new(&root)))?;
         restrict(&tree, ITSELF, NO_SUID | NO_DEVICES, true)?;

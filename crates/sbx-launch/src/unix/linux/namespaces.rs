@@ -54,10 +54,8 @@ impl Init<'_> {
             }
         };
         process::share_one_heap();
-        let building =
-            std::thread::Builder::new().spawn(build).during(Step::Supervise, "start a thread")?;
-        let confined = cores::apart_from(&building, || self.confine_thread());
-        let built = building.join();
+        let (confined, built) = cores::side_by_side(|| self.confine_thread(), build)
+            .during(Step::Supervise, "start a thread")?;
         confined?;
         built.unwrap_or_else(|_| Err(Failure::new(Step::Root, "build the mounts", "a panic")))
     }
