@@ -80,3 +80,16 @@ fn the_command_gets_all_of_the_callers_cores() {
         }
     }
 }
+
+#[test]
+fn a_kernel_without_the_new_mount_calls_falls_to_bubblewrap() {
+    if has_programs(&["strace", "bwrap"]) {
+        let scene = scene!(Who::User);
+        for call in ["open_tree", "move_mount", "mount_setattr"] {
+            let missing = format!("--inject={call}:error=ENOSYS");
+            let ran = traced(&scene, &["-f", &missing]).args(["--json", "true"]).run();
+            assert_eq!(ran.json()["engine"], "bwrap", "{ran:#?}");
+            ran.ok();
+        }
+    }
+}

@@ -119,7 +119,11 @@ impl Builder {
         let callers_umask = umask(Mode::empty());
         let mut builder = Self { callers_umask, staged: 0, dev: None, sealed: Vec::new() };
         mount_tmpfs(STAGING, "mode=0755").during(Step::Root, "mount the sandbox's root")?;
-        builder.dev = Some(builder.stage_dev().during_on(Step::Mount, "mount", "/dev")?);
+        let dev = builder.stage_dev();
+        // These are the first calls that a kernel before 5.12 lacks, and another engine may do.
+        let lacks_node = dev.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        let step = if lacks_node { Step::Mount } else { Step::Root };
+        builder.dev = Some(dev.during_on(step, "mount", "/dev")?);
         Ok(builder)
     }
 
