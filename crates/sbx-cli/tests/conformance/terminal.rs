@@ -80,7 +80,8 @@ fn a_resize_and_ctrl_z_reach_through_sbx() {
     conform(&[HostTools], |case| {
         let mut terminal = Terminal::open(case);
         let resize = "(until [ -e started ]; do sleep 0.02; done; stty -F /dev/tty cols 111) &";
-        let command = "trap \"stty size\" WINCH; trap \"echo $((1))again\" CONT; trap exit INT; touch started; while :; do sleep 0.05; done";
+        // No `sleep`: a SIGINT just as bash begins to wait for a child can hang it for good.
+        let command = "trap \"stty size\" WINCH; trap \"echo $((1))again\" CONT; trap exit INT; touch started; while :; do :; done";
         terminal.enter(
             &format!("trap '' TTOU; {resize} trap - TTOU; \"${{words[@]}}\" -c '{command}'\n"),
             "0 111",
