@@ -110,6 +110,16 @@ fn nothing_survives_an_sbx_that_is_killed_while_it_starts() {
 }
 
 #[test]
+fn a_run_that_is_short_of_descriptors_leaves_no_folder() {
+    conform(&[Kept("cleanup"), OneShot, HostTools], |case| {
+        for limit in 7..16 {
+            case.host_shell(&[], &format!("ulimit -n {limit}; sandbox true")).run();
+            assert_eq!(case.host("ls -A $TMPDIR").ok(), "", "{limit}");
+        }
+    });
+}
+
+#[test]
 fn five_ways_to_end_give_five_results() {
     conform(&[OneShot, HostTools], |case| {
         case.file("home/project/data", "not a program");

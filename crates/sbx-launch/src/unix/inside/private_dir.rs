@@ -14,7 +14,7 @@ use crate::unix::Step;
 use crate::unix::failure::{During, Result};
 use crate::unix::spec::{Content, PrivateDir};
 
-/// Enough for what init itself makes, and few enough to leave descriptors for the removal.
+/// Enough for what init itself makes.
 const MAX_HANDLES: usize = 4;
 
 /// Removes the folder when dropped.
@@ -27,7 +27,13 @@ impl Created {
         let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let inner = fs::read_dir(&self.0).into_iter().flatten().flatten().take(MAX_HANDLES);
         let paths = inner.map(|entry| entry.path()).chain([self.0.clone()]);
-        paths.filter_map(|path| open(&path, flags, Mode::empty()).ok()).collect()
+        let handles = paths.filter_map(|path| open(&path, flags, Mode::empty()).ok()).collect();
+        if fs::remove_dir_all(&self.0).is_err() {
+            // Dropping `self` tries harder, and may need these descriptors.
+            return Vec::new();
+        }
+        std::mem::forget(self);
+        handles
     }
 }
 
