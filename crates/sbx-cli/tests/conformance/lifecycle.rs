@@ -20,9 +20,9 @@ fn daemon(marker: &str) -> String {
 fn a_signal_to_sbx_reaches_the_commands_trap() {
     conform(&[], |case| {
         for name in ["TERM", "INT", "HUP"] {
-            let script = format!(
-                "trap 'echo caught; exit 7' {name}; touch started; while :; do sleep 0.05; done"
-            );
+            // Builtins only: a SIGINT just as bash begins to wait for a child can hang it for good.
+            let script =
+                format!("trap 'echo caught; exit 7' {name}; : > started; while :; do :; done");
             let mut running = case.start(case.line(&[]), &script);
             running.signal(&format!("SIG{name}"));
             assert_eq!(running.finish().exits(7).stdout, "caught\n");
@@ -106,6 +106,16 @@ fn nothing_survives_an_sbx_that_is_killed_while_it_starts() {
             processes_with(&marker).is_empty()
                 && !std::fs::read_dir("/proc").into_iter().flatten().flatten().any(stands_there)
         });
+    });
+}
+
+#[test]
+fn a_run_that_is_short_of_descriptors_leaves_no_folder() {
+    conform(&[Kept("cleanup"), OneShot, HostTools], |case| {
+        for limit in 7..16 {
+            case.host_shell(&[], &format!("ulimit -n {limit}; sandbox true")).run();
+            assert_eq!(case.host("ls -A $TMPDIR").ok(), "", "{limit}");
+        }
     });
 }
 
