@@ -66,7 +66,7 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
         };
         start_on(prepared?, &sandbox, command, &wanted, began)
     };
-    let (running, _) = selection::first_that_starts(sandbox, start)?;
+    let (running, _) = selection::first_that_starts(&sandbox, start)?;
     running.warnings.iter().for_each(|warning| (running.notify)(warning));
     Ok(running)
 }
