@@ -7,6 +7,8 @@ use sbx_rootfs::Progress;
 
 use crate::output::human_bytes;
 
+const BAR_WIDTH: usize = 30;
+
 /// One line that is redrawn, only on a terminal, and that is gone once this is dropped.
 #[derive(Default)]
 pub(super) struct ProgressLine(RefCell<String>);
@@ -15,8 +17,9 @@ impl ProgressLine {
     pub(super) fn show(&self, progress: Progress) {
         self.draw(match progress {
             Progress::Downloading { received, total: Some(total @ 1..) } => {
-                let percent = received.saturating_mul(100) / total;
-                format!("sbx: {progress} {percent}% of {}", human_bytes(total))
+                let done = received.min(total).saturating_mul(BAR_WIDTH as u64) / total;
+                let bar = "=".repeat(done as usize);
+                format!("sbx: {progress} [{bar:BAR_WIDTH$}] {}", human_bytes(total))
             }
             Progress::Downloading { received, .. } => {
                 format!("sbx: {progress} {}", human_bytes(received))
