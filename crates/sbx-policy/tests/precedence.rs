@@ -170,3 +170,15 @@ fn man_finds_its_configuration_under_either_name() {
     let access = names.map(|name| plan.rule_for(Path::new(name)).map(|rule| rule.access));
     assert_eq!(access, [Some(Access::Read), Some(Access::Read), Some(Access::Read), None]);
 }
+
+#[test]
+fn each_installed_java_finds_its_configuration() {
+    let jvms = ["java-17-openjdk-amd64", "java-21-openjdk", "shadow-1"];
+    let names = ["/etc/java-17-openjdk", "/etc/java-21-openjdk", "/etc/shadow"];
+    let fs = MemoryFs::default().with(PROJECT, Entry::Dir);
+    let fs = jvms.iter().fold(fs, |fs, name| fs.with(format!("/usr/lib/jvm/{name}"), Entry::Dir));
+    let fs = names.iter().fold(fs, |fs, name| fs.with(name, Entry::Dir));
+    let plan = plan_on(&fs, Policy::builder(PROJECT));
+    let access = names.map(|name| plan.rule_for(Path::new(name)).map(|rule| rule.access));
+    assert_eq!(access, [Some(Access::Read), Some(Access::Read), None]);
+}

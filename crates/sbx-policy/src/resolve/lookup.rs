@@ -1,9 +1,10 @@
 //! Following a path through the host's symbolic links, remembering each one.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::{Entry, HostFs};
 

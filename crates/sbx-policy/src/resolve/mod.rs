@@ -14,10 +14,10 @@ mod restrictions;
 mod system;
 mod tree;
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 pub(crate) use globs::check_glob;
 use lookup::{Found, Link, Lookup, normalize, rebase};
 use restrictions::Restricted;
@@ -131,8 +131,8 @@ impl<'a> Resolver<'a> {
             home,
             state_dirs,
             engine_sockets,
-            writable: HashSet::new(),
-            restricted: HashMap::new(),
+            writable: HashSet::default(),
+            restricted: HashMap::default(),
             links: Vec::new(),
             out,
         })

@@ -1,8 +1,9 @@
 //! Hidden and protected paths, and the guards that keep them so.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use super::lookup::{Found, rebase};
 use super::{Resolver, globs, missing, unreachable};
@@ -154,7 +155,7 @@ impl Resolver<'_> {
 
     /// Guards each restricted path at every place where it shows.
     pub(super) fn place_guards(&mut self) -> Result<(), Error> {
-        let mut places = HashMap::<OsString, Vec<PathBuf>>::new();
+        let mut places = HashMap::<OsString, Vec<PathBuf>>::default();
         for mount in self.tree.iter() {
             if let Some(source) = mount.kind.shown() {
                 places.entry(source.as_os_str().to_owned()).or_default().push(mount.guest.clone());

@@ -31,6 +31,8 @@ const ETC: &[&str] = &[
     "timezone",
     // Loader
     "alternatives",
+    "ld-musl-aarch64.path",
+    "ld-musl-x86_64.path",
     "ld.so.cache",
     // Manual pages
     "groff",
@@ -40,14 +42,17 @@ const ETC: &[&str] = &[
     "debian_version",
     "fonts",
     "java",
+    "java-config-2",
+    "java-openjdk",
     "maven/logging",
     "maven/m2.conf",
     "mime.types",
     "os-release",
 ];
 
-/// Entries of `/etc` whose names carry a version.
-const ETC_PREFIXES: &[&str] = &["java-", "ld-musl-"];
+/// Debian keeps the settings of `java-17-openjdk-amd64` in here at `/etc/java-17-openjdk`. Listing
+/// `/etc` itself would take a fortieth of a run.
+const JVMS: &str = "/usr/lib/jvm";
 
 /// The resolver that the allow-list runs inside the sandbox.
 const FILTERED_RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
@@ -70,10 +75,11 @@ impl Resolver<'_> {
             self.share_system_folder(Path::new(folder));
         }
         let etc = Path::new("/etc");
-        let names = self.lookup.fs.list(etc).unwrap_or_default();
-        let versioned = names.iter().filter_map(|(name, _)| name.to_str());
-        let versioned =
-            versioned.filter(|name| ETC_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+        let jvms = self.lookup.fs.list(Path::new(JVMS)).unwrap_or_default();
+        let jvms = jvms.iter().filter(|(_, is_dir)| *is_dir).filter_map(|(name, _)| name.to_str());
+        let versioned = jvms
+            .flat_map(|name| [name, name.rsplit_once('-').map_or(name, |(stem, _)| stem)])
+            .filter(|name| name.starts_with("java-"));
         for name in ETC.iter().copied().chain(versioned) {
             self.share(&etc.join(name), Origin::Default("/etc allow-list"));
         }

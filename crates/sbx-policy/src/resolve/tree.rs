@@ -1,8 +1,9 @@
 //! The sandbox's file system while it is being laid out.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use super::lookup::rebase;
 use crate::{Mount, MountKind, Origin};
@@ -44,7 +45,12 @@ impl Tree {
 
     /// The mount that already shows the host's `path` at `guest`.
     pub(super) fn showing(&self, path: &Path, guest: &Path) -> Option<&Mount> {
-        self.shown_at(guest).filter(|(shown, _)| shown == path).map(|(_, mount)| mount)
+        let mount = self.covering(guest)?;
+        let shown = mount.kind.shown()?;
+        // The usual case, a path in its own place, needs no parsing.
+        let is_in_place =
+            shown.as_os_str() == mount.guest.as_os_str() && path.as_os_str() == guest.as_os_str();
+        (is_in_place || rebase(guest, &mount.guest, shown)? == path).then_some(mount)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Mount> {
