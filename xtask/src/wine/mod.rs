@@ -16,6 +16,10 @@ const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 const UNSHARE: [&str; 6] =
     ["--user", "--map-current-user", "--net", "--pid", "--kill-child", "--mount-proc"];
 
+/// Without its preloader, Wine cannot start a process whose randomly placed heap covers the fixed
+/// address of Windows' shared data. That is one start in a few thousand, which fails with error 1359.
+const FIXED_LAYOUT: [&str; 2] = ["setarch", "--addr-no-randomize"];
+
 const SCRIPT: &str = r#"
 wine wineboot --init >/dev/null 2>"$WINEPREFIX.log" || { cat "$WINEPREFIX.log" >&2; exit 1; }
 library=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
@@ -65,7 +69,8 @@ fn build_tests() -> Result<PathBuf> {
 
 fn wine(scratch: &Path) -> Command {
     let mut wine = Command::new("unshare");
-    wine.args(UNSHARE).args(["sh", "-ec", SCRIPT, "sh"]).current_dir(scratch).stdin(Stdio::null());
+    wine.args(UNSHARE).args(FIXED_LAYOUT).args(["sh", "-ec", SCRIPT, "sh"]);
+    wine.current_dir(scratch).stdin(Stdio::null());
     // SBX_TEST_NO_SKIP stays out too: a job's limits can only be tested on Windows itself.
     wine.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     wine.env("HOME", scratch).env("TMPDIR", scratch).env("WINEPREFIX", scratch.join("prefix"));
