@@ -235,6 +235,17 @@ impl Run {
         &self.layer
     }
 
+    /// Whether the layer holds nothing at all.
+    pub fn is_untouched(&self) -> bool {
+        fs::read_dir(&self.pending.trees.upper).is_ok_and(|mut names| names.next().is_none())
+    }
+
+    /// As [`Pending::protect`], for the review that [`finish`](Self::finish) gives.
+    #[must_use]
+    pub fn protect(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        Self { pending: self.pending.protect(paths), ..self }
+    }
+
     /// Ends the run, records what the project held at the names that it changed, and returns all
     /// that is now held. Call it once nothing can write to the layer on this run's behalf.
     pub fn finish(self) -> Result<Review, Error> {

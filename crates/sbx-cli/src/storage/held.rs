@@ -10,7 +10,7 @@ use crate::assemble::Purpose;
 use crate::context::Context;
 
 #[derive(Default)]
-pub(super) struct Held(Option<(Pending, Run)>);
+pub(super) struct Held(Option<Run>);
 
 impl Held {
     pub(super) fn apply(
@@ -23,8 +23,7 @@ impl Held {
             return Ok(builder.cow(store(context)));
         }
         let pending = pending(context, builder.clone().build()?.project())?;
-        let run = pending.begin()?;
-        Ok(builder.cow(self.0.insert((pending, run)).1.layer()))
+        Ok(builder.cow(self.0.insert(pending.begin()?).layer()))
     }
 
     /// Given the `sandbox`, it also lists the changes in the outcome, which takes another plan.
@@ -33,17 +32,16 @@ impl Held {
         outcome: Result<Outcome, Error>,
         sandbox: Option<&Sandbox>,
     ) -> Result<Outcome, Error> {
-        let Some((pending, run)) = self.0 else { return outcome };
-        let mut review = run.finish()?;
-        let Some(sandbox) = sandbox else { return outcome };
-        let outcome = outcome?;
+        let Some(mut run) = self.0 else { return outcome };
         // A command that has run keeps its result, even if it has made its policy unplannable.
-        if !review.changes().is_empty()
+        if let (Some(sandbox), Ok(outcome)) = (sandbox, &outcome)
+            && !run.is_untouched()
             && let Ok(plan) = sandbox.plan(outcome.engine())
         {
-            review = with_guards(pending, &plan).review()?;
+            run = run.protect(protected(&plan));
         }
-        Ok(listed(outcome, &review))
+        let review = run.finish()?;
+        if sandbox.is_some() { Ok(listed(outcome?, &review)) } else { outcome }
     }
 }
 
@@ -58,10 +56,10 @@ pub(crate) fn pending(context: &Context, project: &Path) -> Result<Pending, Erro
 
 /// The changes held for the plan's project, with all that the plan guards or watches protected.
 pub(crate) fn guarded(context: &Context, plan: &Plan) -> Result<Pending, Error> {
-    Ok(with_guards(pending(context, plan.project())?, plan))
+    Ok(pending(context, plan.project())?.protect(protected(plan)))
 }
 
-fn with_guards(pending: Pending, plan: &Plan) -> Pending {
+fn protected(plan: &Plan) -> impl Iterator<Item = &Path> {
     // A folder on the way to a guard is only held in place.
     let guards = plan
         .mounts()
@@ -71,7 +69,7 @@ fn with_guards(pending: Pending, plan: &Plan) -> Pending {
         let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
         (!inside.as_os_str().is_empty()).then_some(inside)
     });
-    pending.protect(guarded).protect(plan.watched())
+    guarded.chain(plan.watched().iter().map(PathBuf::as_path))
 }
 
 /// `outcome`, with the paths that are now held.
