@@ -1,5 +1,6 @@
 //! The sandbox's file system while it is being laid out.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -38,19 +39,19 @@ impl Tree {
     }
 
     /// The host path that appears at `guest`, and the mount that shows it.
-    pub(super) fn shown_at(&self, guest: &Path) -> Option<(PathBuf, &Mount)> {
+    pub(super) fn shown_at<'p>(&self, guest: &'p Path) -> Option<(Cow<'p, Path>, &Mount)> {
         let mount = self.covering(guest)?;
-        Some((rebase(guest, &mount.guest, mount.kind.shown()?)?, mount))
+        let path = match mount.kind.shown()? {
+            // The usual case, a mount in its own place, needs no parsing.
+            shown if shown.as_os_str() == mount.guest.as_os_str() => guest.into(),
+            shown => rebase(guest, &mount.guest, shown)?.into(),
+        };
+        Some((path, mount))
     }
 
     /// The mount that already shows the host's `path` at `guest`.
     pub(super) fn showing(&self, path: &Path, guest: &Path) -> Option<&Mount> {
-        let mount = self.covering(guest)?;
-        let shown = mount.kind.shown()?;
-        // The usual case, a path in its own place, needs no parsing.
-        let is_in_place =
-            shown.as_os_str() == mount.guest.as_os_str() && path.as_os_str() == guest.as_os_str();
-        (is_in_place || rebase(guest, &mount.guest, shown)? == path).then_some(mount)
+        self.shown_at(guest).filter(|(shown, _)| shown == path).map(|(_, mount)| mount)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Mount> {
