@@ -30,13 +30,24 @@ impl Bwrap {
         let embedded = small_file::read(path)
             .filter(|bytes| bytes.starts_with(b"\x7fELF") && has_flag(bytes, "--unshare-user "));
         let usage = embedded.map_or_else(|| ask_for_help(path), Ok)?;
-        let is_plain = !is_setuid(path);
+        // A setuid build refuses some of the flags that it lists.
+        let is_plain = !Self::is_setuid(path);
         Ok(Self {
             path: path.to_owned(),
             overlays: is_plain && has_flag(&usage, "--tmp-overlay "),
             sized_tmpfs: is_plain && has_flag(&usage, "--size "),
             bind_fd: has_flag(&usage, "--ro-bind-fd "),
         })
+    }
+
+    /// Whether the program at `path` runs as its owner, and so may need no user namespace.
+    #[doc(hidden)]
+    pub fn is_setuid(path: &Path) -> bool {
+        #[cfg(unix)]
+        let mode = |metadata| std::os::unix::fs::MetadataExt::mode(&metadata);
+        #[cfg(not(unix))]
+        let mode = |_| 0;
+        path.metadata().map_or(0, mode) & 0o4000 != 0
     }
 }
 
@@ -83,16 +94,4 @@ fn ask_for_help(_: &Path) -> io::Result<Vec<u8>> {
 
 fn has_flag(usage: &[u8], flag: &str) -> bool {
     memmem::find(usage, flag.as_bytes()).is_some()
-}
-
-/// A setuid build refuses some of the flags that it lists.
-#[cfg(unix)]
-fn is_setuid(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().is_ok_and(|metadata| metadata.mode() & 0o4000 != 0)
-}
-
-#[cfg(not(unix))]
-fn is_setuid(_: &Path) -> bool {
-    false
 }

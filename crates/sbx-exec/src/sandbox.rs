@@ -136,10 +136,7 @@ impl Sandbox {
 
     /// What `engine` would do. No command is run, and the engine need not exist on this host.
     pub fn plan(&self, engine: Engine) -> Result<Plan, Error> {
-        let plan = platform::plan(self, engine);
-        #[cfg(unix)]
-        let plan = platform::oci::limits::forecast(plan?, self);
-        plan
+        platform::plan(self, engine)
     }
 
     /// The plan's engine in its own terms: bubblewrap's or Docker's command line, or Seatbelt's
@@ -164,17 +161,14 @@ impl Sandbox {
     /// Plans a run on `engine`.
     pub(crate) fn prepare(&self, engine: Engine) -> Result<Prepared, Error> {
         let first = self.first.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let prepared = match first {
+        match first {
             Some((made, prepared))
                 if engine == self.first_engine() && made.elapsed() < PLAN_STAYS_FRESH =>
             {
                 Ok(prepared)
             }
             _ => platform::prepare(self, engine),
-        };
-        #[cfg(unix)]
-        let prepared = platform::oci::limits::confirm(prepared?, self);
-        prepared
+        }
     }
 }
 

@@ -17,14 +17,28 @@ pub(crate) const AUTO: &[Engine] = if cfg!(target_os = "linux") {
     &[]
 };
 
+/// Why an engine did not start.
+pub(crate) struct Setback {
+    pub(crate) error: Error,
+    /// Another engine that is sure to fail alike, and so need not be tried.
+    pub(crate) shared_by: Option<Engine>,
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self { error, shared_by: None }
+    }
+}
+
 /// Gives the first engine's result that is not "this host lacks the feature", and a line for the
 /// user if `auto` had to settle for a weaker one.
 pub(crate) fn first_that_starts<T>(
     sandbox: &Sandbox,
-    mut start: impl FnMut(Engine) -> Result<T, Error>,
+    mut start: impl FnMut(Engine) -> Result<T, Setback>,
 ) -> Result<(T, Option<String>), Error> {
     let (policy, caller) = (&sandbox.policy, &sandbox.caller);
     let mut reasons: Vec<(Engine, Error)> = Vec::new();
+    let mut foreseen: Option<(Engine, Error)> = None;
     for choice in policy.engines() {
         let (engines, is_auto) = match choice {
             EngineChoice::Named(engine) => (std::slice::from_ref(engine), false),
@@ -38,12 +52,17 @@ pub(crate) fn first_that_starts<T>(
             if is_tried || is_moot {
                 continue;
             }
-            let error = match start(engine) {
+            let attempt = match foreseen.take_if(|(doomed, _)| *doomed == engine) {
+                Some((_, error)) => Err(error.into()),
+                None => start(engine),
+            };
+            let Setback { error, shared_by } = match attempt {
                 Ok(started) => {
                     return Ok((started, fallback_notice(engine, &reasons).filter(|_| is_auto)));
                 }
-                Err(error) => error,
+                Err(setback) => setback,
             };
+            foreseen = shared_by.map(|doomed| (doomed, error.clone())).or(foreseen);
             let kind = error.kind();
             if !matches!(kind, ErrorKind::EngineUnavailable | ErrorKind::Unenforceable) {
                 return Err(error);

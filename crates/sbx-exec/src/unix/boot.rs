@@ -46,11 +46,8 @@ pub(super) fn spawner(sandbox: &Sandbox, may_fork: bool) -> Result<Spawner, Erro
 
 pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
     let spawner = spawner(sandbox, purpose == Purpose::Run { may_fork: true })?;
-    let mut for_bwrap_too = None;
+
     let start = |engine: Engine| {
-        if let Some(error) = for_bwrap_too.take_if(|_| engine == Engine::Bwrap) {
-            return Err(error);
-        }
         let _span = tracing::info_span!(
             "sbx.start",
             sandbox = sandbox.policy.name(),
@@ -58,14 +55,10 @@ pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
         )
         .entered();
         let begin = |groundwork| HeadStart::begin(groundwork, &spawner).transpose();
-        match engines::groundwork(sandbox, engine).and_then(begin).transpose() {
-            Ok(head_start) => boot_engine(sandbox, engine, &spawner, purpose, head_start),
-            Err(failure) => {
-                let (error, is_general) = failures::of_head_start(&failure, &sandbox.caller);
-                for_bwrap_too = is_general.then(|| error.clone());
-                Err(error)
-            }
-        }
+        let head_start = engines::groundwork(sandbox, engine).and_then(begin).transpose();
+        let head_start =
+            head_start.map_err(|failure| failures::of_head_start(&failure, &sandbox.caller))?;
+        Ok(boot_engine(sandbox, engine, &spawner, purpose, head_start)?)
     };
     let (live, fallback) = selection::first_that_starts(sandbox, start)?;
     let (live, notices) = live;
@@ -91,10 +84,7 @@ fn boot_engine(
         ));
     }
     let limits = Limits::create(&sandbox.policy, engine, &sandbox.caller);
-    if !limits.weak.is_empty() {
-        prepared =
-            prepared.revise(sandbox, |features| features.weak_limits.clone_from(&limits.weak))?;
-    }
+    prepared = prepared.with_limits(sandbox, &limits)?;
     let has_egress = !sandbox.policy.egress().is_empty();
     let explicit = (sandbox.policy.egress().opens_a_way() && !engine.has_own_mounts())
         .then(|| network::start_explicit(sandbox))

@@ -1,22 +1,25 @@
 //! Turning a failed step into an error with a cause and a remedy.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::errno::Errno;
 use sbx_argv::quote;
+use sbx_detect::Bwrap;
 use sbx_detect::host::{self, Cause, Diagnosis};
 use sbx_launch::unix::{Failure, Step};
-use sbx_policy::{Error, ErrorKind, Plan};
+use sbx_policy::{Engine, Error, ErrorKind, Plan};
 
 use crate::host::Caller;
-
-const EXHAUSTED: [Errno; 5] =
-    [Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM, Errno::EAGAIN, Errno::EDQUOT];
+use crate::selection::Setback;
 
 fn errno(failure: &Failure) -> Option<Errno> {
     failure.errno.map(Errno::from_raw)
+}
+
+fn is_exhaustion(failure: &Failure) -> bool {
+    use Errno::{EAGAIN, EDQUOT, EMFILE, ENFILE, ENOMEM};
+    matches!(errno(failure), Some(EMFILE | ENFILE | ENOMEM | EAGAIN | EDQUOT))
 }
 
 /// Whether it failed on an overlay, for which a cache has a stand-in.
@@ -44,66 +47,64 @@ pub(super) fn is_race(failure: &Failure, plan: &Plan) -> bool {
 /// The error for a sandbox that did not come up. Only a host that lacks the feature gives
 /// [`ErrorKind::EngineUnavailable`], which lets the next engine be tried.
 pub(super) fn of_setup(failure: &Failure, plan: Option<&Plan>, caller: &Caller) -> Error {
-    let error = |kind, hint: &str| Error::new(kind, failure.to_string(), hint);
-    if errno(failure).is_some_and(|errno| EXHAUSTED.contains(&errno)) {
-        return error(
-            ErrorKind::Setup,
-            "raise this host's limits on open files, processes or memory",
-        );
-    }
-    let step = match failure.step {
-        Step::Namespaces => host::Step::CreateNamespaces,
-        Step::IdMaps => host::Step::WriteIdMaps,
-        Step::Proc => host::Step::MountProc,
-        Step::Root => host::Step::Mount,
-        Step::Loopback => host::Step::Loopback,
-        Step::Bwrap if !plan.is_some_and(|plan| is_about_policy(failure, plan)) => {
-            return unavailable(&diagnose(host::Failure::Bwrap(&failure.cause), caller));
-        }
-        Step::Seccomp | Step::Landlock => {
-            return error(
-                ErrorKind::EngineUnavailable,
-                "use a kernel that has it, or another engine",
-            );
-        }
-        Step::Layer => {
-            return error(
-                ErrorKind::Unenforceable,
-                "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)",
-            );
-        }
-        Step::Helper => {
-            return error(
-                ErrorKind::Setup,
-                "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper",
-            );
-        }
-        Step::Mount | Step::Overlay | Step::Bwrap => {
-            return error(
-                ErrorKind::Setup,
-                "check that the path exists and that you may enter every folder above it",
-            );
-        }
-        _ => return error(ErrorKind::Setup, "try again; `sbx doctor` checks this host"),
-    };
-    unavailable(&diagnose(host::Failure::Step { step, errno: failure.errno.unwrap_or(0) }, caller))
+    diagnose(failure, plan, caller).map_or_else(|| undiagnosed(failure), |it| unavailable(&it))
 }
 
-/// As [`of_setup`], and whether bubblewrap is sure to fail alike, so that it need not be tried.
-pub(super) fn of_head_start(failure: &Failure, caller: &Caller) -> (Error, bool) {
-    let refusal = errno(failure).filter(|errno| !EXHAUSTED.contains(errno));
-    let Some(errno) = refusal.filter(|_| failure.step == Step::Namespaces) else {
-        return (of_setup(failure, None, caller), false);
+/// As [`of_setup`], for an init that could not even be started.
+pub(super) fn of_head_start(failure: &Failure, caller: &Caller) -> Setback {
+    let Some(diagnosis) = diagnose(failure, None, caller) else {
+        return undiagnosed(failure).into();
     };
-    let step = host::Step::CreateNamespaces;
-    let diagnosis = diagnose(host::Failure::Step { step, errno: errno as i32 }, caller);
     // AppArmor may exempt bubblewrap, and a setuid one needs no user namespace.
-    let is_setuid = |path: PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o4000 != 0);
     let is_general = matches!(
         diagnosis.cause(),
         Cause::NamespaceDisabled(_) | Cause::UnprivilegedUsernsDisabled | Cause::Seccomp
-    ) && !caller.env.programs("bwrap").any(is_setuid);
-    (unavailable(&diagnosis), is_general)
+    ) && !caller.env.programs("bwrap").any(|path| Bwrap::is_setuid(&path));
+    Setback { error: unavailable(&diagnosis), shared_by: is_general.then_some(Engine::Bwrap) }
+}
+
+/// What this host lacks, if the step is one that depends on that.
+fn diagnose(failure: &Failure, plan: Option<&Plan>, caller: &Caller) -> Option<Diagnosis> {
+    let at = |step| host::Failure::Step { step, errno: failure.errno.unwrap_or(0) };
+    let failure = match failure.step {
+        _ if is_exhaustion(failure) => return None,
+        Step::Namespaces => at(host::Step::CreateNamespaces),
+        Step::IdMaps => at(host::Step::WriteIdMaps),
+        Step::Proc => at(host::Step::MountProc),
+        Step::Root => at(host::Step::Mount),
+        Step::Loopback => at(host::Step::Loopback),
+        Step::Bwrap if !plan.is_some_and(|plan| is_about_policy(failure, plan)) => {
+            host::Failure::Bwrap(&failure.cause)
+        }
+        _ => return None,
+    };
+    let sbx = std::env::current_exe().unwrap_or_default();
+    Some(host::diagnose(Path::new("/"), &caller.env, failure, &sbx))
+}
+
+fn undiagnosed(failure: &Failure) -> Error {
+    let (kind, hint) = match failure.step {
+        _ if is_exhaustion(failure) => {
+            (ErrorKind::Setup, "raise this host's limits on open files, processes or memory")
+        }
+        Step::Seccomp | Step::Landlock => {
+            (ErrorKind::EngineUnavailable, "use a kernel that has it, or another engine")
+        }
+        Step::Layer => (
+            ErrorKind::Unenforceable,
+            "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)",
+        ),
+        Step::Helper => (
+            ErrorKind::Setup,
+            "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper",
+        ),
+        Step::Mount | Step::Overlay | Step::Bwrap => (
+            ErrorKind::Setup,
+            "check that the path exists and that you may enter every folder above it",
+        ),
+        _ => (ErrorKind::Setup, "try again; `sbx doctor` checks this host"),
+    };
+    Error::new(kind, failure.to_string(), hint)
 }
 
 /// Whether bubblewrap stumbled over one of the user's paths, as any other engine would.
@@ -113,11 +114,6 @@ fn is_about_policy(failure: &Failure, plan: &Plan) -> bool {
         .iter()
         .filter(|mount| mount.origin.is_explicit() || mount.guard || mount.guest == plan.workdir());
     own.map(|mount| mount.guest.to_string_lossy()).any(|guest| failure.cause.contains(&*guest))
-}
-
-fn diagnose(failure: host::Failure<'_>, caller: &Caller) -> Diagnosis {
-    let sbx = std::env::current_exe().unwrap_or_default();
-    host::diagnose(Path::new("/"), &caller.env, failure, &sbx)
 }
 
 fn unavailable(diagnosis: &Diagnosis) -> Error {
@@ -145,6 +141,9 @@ pub(super) fn of_command(failure: &Failure, programs: &[OsString]) -> Error {
             ErrorKind::Setup,
             "start in a folder that the command may enter; root has no special rights inside",
         ),
+        (Step::Landlock, _) if !is_exhaustion(failure) => {
+            error(ErrorKind::Setup, "leave that path out, or use another engine")
+        }
         (Step::Guards, _) => error(
             ErrorKind::Setup,
             "the run was ended so that the path stays guarded; run it again",

@@ -19,17 +19,19 @@ pub(super) struct Limits {
 }
 
 /// The limits that a cgroup would keep, and that were set.
-fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
+pub(super) fn cgroup_limits(policy: &Policy) -> impl Iterator<Item = Guarantee> {
     let limits = policy.limits();
     let all = [
         (Guarantee::Memory, limits.memory.is_some()),
         (Guarantee::Cpus, limits.cpus.is_some()),
         (Guarantee::Pids, limits.pids.is_some()),
     ];
-    // A container engine keeps its own.
-    all.into_iter()
-        .filter(move |(_, is_set)| *is_set && !engine.is_oci())
-        .map(|(guarantee, _)| guarantee)
+    all.into_iter().filter_map(|(guarantee, is_set)| is_set.then_some(guarantee))
+}
+
+/// A container engine keeps its own.
+fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
+    cgroup_limits(policy).filter(move |_| !engine.is_oci())
 }
 
 /// The cgroup's files belong to the user, so only the engine keeps the command from them.

@@ -64,7 +64,7 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
             Some(_) => super::prepare(&sandbox, engine),
             None => sandbox.prepare(engine),
         };
-        start_on(prepared?, &sandbox, command, &wanted, began)
+        Ok(start_on(prepared?, &sandbox, command, &wanted, began)?)
     };
     let (running, _) = selection::first_that_starts(&sandbox, start)?;
     running.warnings.iter().for_each(|warning| (running.notify)(warning));

@@ -149,7 +149,10 @@ pub(crate) fn plan(sandbox: &Sandbox, engine: Engine) -> Result<Plan, Error> {
     let survey = sandbox.caller.survey(&sandbox.policy);
     let tool = find_tool(sandbox, &survey, engine).unwrap_or(Tool::None);
     let mut features = features(engine, &tool);
-    features.weak_limits = Limits::forecast(&sandbox.policy, engine, &sandbox.caller);
+    features.weak_limits = match &tool {
+        Tool::Oci(client) => client.weak_limits(&sandbox.policy).unwrap_or_default(),
+        _ => Limits::forecast(&sandbox.policy, engine, &sandbox.caller),
+    };
     caches::plan(&survey, engine, features)
 }
 
@@ -165,6 +168,18 @@ impl Prepared {
         let mut notices = plan.accept()?;
         notices.extend(survey.notices());
         Ok(Self { plan, notices, tool, is_contested: false })
+    }
+
+    /// Plans again if a limit is kept less than fully, which may refuse the run.
+    pub(super) fn with_limits(self, sandbox: &Sandbox, limits: &Limits) -> Result<Self, Error> {
+        let weak = match &self.tool {
+            Tool::Oci(client) => client.weak_limits(&sandbox.policy)?,
+            _ => limits.weak.clone(),
+        };
+        if weak.is_empty() {
+            return Ok(self);
+        }
+        self.revise(sandbox, |features| features.weak_limits = weak)
     }
 
     /// Plans again, knowing more of the host.

@@ -7,7 +7,7 @@ mod compose;
 mod container;
 mod files;
 mod image;
-pub(crate) mod limits;
+mod limits;
 mod submounts;
 mod volumes;
 
