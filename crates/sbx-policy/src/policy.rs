@@ -212,6 +212,18 @@ impl Policy {
         self.workspace.is_some()
     }
 
+    /// Whether the root is an image under a layer, and not a folder that is written in place.
+    #[doc(hidden)]
+    pub fn has_root_layer(&self) -> bool {
+        self.root.as_ref().is_some_and(|root| !root.in_place)
+    }
+
+    /// The folder in or below which any layers that outlive the run are kept.
+    #[doc(hidden)]
+    pub fn layer_store(&self) -> Option<&Path> {
+        self.workspace.as_ref().map(|dirs| dirs.layers.as_path()).or(self.cow_layer())
+    }
+
     /// Which network the command is on.
     pub fn network(&self) -> Network {
         self.network.unwrap_or(Network::Off)

@@ -25,7 +25,8 @@ fn the_init_that_began_before_the_plan_is_the_only_one() {
         let scene = scene!(who);
         scene.init_git();
         scene.file("home/.npm/entry", "");
-        for (engine, flags) in ["native", "landlock"].map(|it| FLAGS.map(|fl| (it, fl))).concat() {
+        let plain = ["native", "landlock"].map(|it| FLAGS.map(|flags| (it, flags))).concat();
+        for (engine, flags) in plain.into_iter().chain([("native", &["--cow"][..])]) {
             let mut sbx = traced(&scene, &["-e", "trace=%process,landlock_create_ruleset"]);
             sbx.args(["--engine", engine]).args(flags).arg("true").run().ok();
             let trace = scene.read("home/project/trace");
@@ -36,6 +37,18 @@ fn the_init_that_began_before_the_plan_is_the_only_one() {
             let (before, after) = trace.split_once("landlock_create_ruleset").unwrap();
             assert_eq!([before, after].map(count_forks), [1, 0], "{engine} {flags:?}: {trace}");
         }
+    }
+}
+
+/// The stage is slow to mount the layer, so init has long had a mount namespace of its own.
+#[test]
+fn a_layer_reaches_an_init_that_began_before_it() {
+    if has_programs(&["strace"]) {
+        let scene = scene!(Who::User);
+        let slowed = ["-f", "--inject=landlock_create_ruleset:delay_exit=300ms:when=1"];
+        traced(&scene, &slowed).args(["--cow", "--engine", "native", "touch", "held"]).run().ok();
+        assert!(!scene.path("home/project/held").exists());
+        assert_eq!(scene.sbx(&["diff", "--json"]).run().json()["changes"][0]["path"], "held");
     }
 }
 
@@ -74,9 +87,9 @@ fn the_command_gets_all_of_the_callers_cores() {
     ];
     if has_programs(&["strace"]) {
         let scene = scene!(Who::User);
-        for engine in ["native", "landlock"] {
-            let ran = traced(&scene, &SLOWED).args(["--engine", engine, "-c", PROBE]).run();
-            assert_eq!(ran.ok(), scene.host(PROBE).ok(), "{engine}");
+        for flag in ["--engine=native", "--engine=landlock", "--cow"] {
+            let ran = traced(&scene, &SLOWED).args([flag, "-c", PROBE]).run();
+            assert_eq!(ran.ok(), scene.host(PROBE).ok(), "{flag}");
         }
     }
 }

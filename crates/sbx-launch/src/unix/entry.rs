@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use nix::unistd::Pid;
 
 use super::failure::{During, Result};
-use super::spec::{Isolation, Setup};
+use super::spec::{Isolation, Setup, Syscalls};
 use super::sys::process::{SingleThreaded, exit};
 use super::sys::{fds, signals};
 use super::{Channel, Event, Failure, Step, inside};
@@ -122,6 +122,21 @@ pub(super) fn detach(kept: &[BorrowedFd<'_>]) -> Result<()> {
     unsafe { fds::keep_only(kept) }.during(Step::Supervise, "close inherited descriptors")
 }
 
+/// Makes a new process the init of a sandbox without namespaces. Without `known`, it is sent its
+/// set-up once it is locked down.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(super) fn serve_on_host(
+    syscalls: Option<Syscalls>,
+    known: Option<&Setup>,
+    channel: &Channel,
+    single: SingleThreaded,
+) -> Result<()> {
+    detach(&[channel.as_fd()])?;
+    #[cfg(target_os = "linux")]
+    super::linux::lock_down_on_host(syscalls)?;
+    inside::run_on_host(&known.cloned().map_or_else(|| await_setup(channel), Ok)?, channel, single)
+}
+
 /// Sets the sandbox up from a new process, and returns when it is over.
 pub(super) fn launch(
     setup: &Setup,
@@ -132,10 +147,7 @@ pub(super) fn launch(
     if let Isolation::None = setup.isolation {
         // Now, since `detach` would close it under its owner.
         drop(diagnostics);
-        detach(&[channel.as_fd()])?;
-        #[cfg(target_os = "linux")]
-        super::linux::lock_down_on_host(setup.syscalls)?;
-        return inside::run_on_host(setup, channel, single);
+        return serve_on_host(setup.syscalls, Some(setup), channel, single);
     }
     #[cfg(target_os = "linux")]
     return super::linux::launch(setup, channel, diagnostics, single);

@@ -37,7 +37,7 @@ impl HeadStart {
         if let Some(single) = spawner.forkable() {
             let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
             let mut link = Link::from(channel);
-            link.child = Some(super::linux::begin(groundwork, &far, single)?);
+            link.child = Some(super::linux::begin(&groundwork, &far, single)?);
             return Ok(Some(Self { link, groundwork }));
         }
         let _ = (groundwork, spawner);
@@ -50,11 +50,11 @@ impl Link {
     /// A head start that does not fit `setup` is ended.
     pub fn start(setup: &Setup, spawner: &Spawner, head_start: Option<HeadStart>) -> Result<Self> {
         let groundwork = setup.groundwork();
-        let fitting =
-            match (head_start.filter(|begun| groundwork == Some(begun.groundwork)), groundwork) {
-                (None, Some(groundwork)) => HeadStart::begin(groundwork, spawner)?,
-                (fitting, _) => fitting,
-            };
+        let fits = |begun: &HeadStart| groundwork.as_ref() == Some(&begun.groundwork);
+        let fitting = match (head_start.filter(fits), groundwork) {
+            (None, Some(groundwork)) => HeadStart::begin(groundwork, spawner)?,
+            (fitting, _) => fitting,
+        };
         let awaits_setup = fitting.is_some() || matches!(setup.isolation, Isolation::Bwrap(_));
         let mut link = match fitting {
             Some(begun) => begun.link,

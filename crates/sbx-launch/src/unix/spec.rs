@@ -11,6 +11,8 @@ pub struct Setup {
     pub isolation: Isolation,
     /// Overlays that take the place of host folders first.
     pub layers: Vec<Layer>,
+    /// If a layer is stored: the folder whose lock files the runs that share it meet at.
+    pub meeting_point: Option<OsString>,
     /// Mount points to make in folders that an earlier sandbox could write.
     pub mount_points: Vec<MountPoint>,
     pub guards: Vec<Guard>,
@@ -28,23 +30,27 @@ pub struct Setup {
 
 /// The slow part of a [`Setup`] that needs no look at the host's files, and so can be begun while
 /// the rest is being planned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Groundwork {
     /// `None` for an init that is an ordinary process on the host.
     pub namespaces: Option<Namespaces>,
     pub syscalls: Syscalls,
+    pub meeting_point: Option<OsString>,
 }
 
 impl Setup {
     /// `None` if this set-up cannot be finished by a process that began without it.
     pub(super) fn groundwork(&self) -> Option<Groundwork> {
         let namespaces = match &self.isolation {
-            _ if !self.layers.is_empty() || !self.mount_points.is_empty() => return None,
             Isolation::None => None,
             Isolation::Namespaces(namespaces, _) => Some(*namespaces),
             Isolation::Processes | Isolation::Bwrap(_) => return None,
         };
-        Some(Groundwork { namespaces, syscalls: self.syscalls? })
+        Some(Groundwork {
+            namespaces,
+            syscalls: self.syscalls?,
+            meeting_point: self.meeting_point.clone(),
+        })
     }
 }
 
@@ -116,16 +122,8 @@ pub enum BwrapArg {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Layer {
     pub lower: OsString,
-    /// Where the writes are kept; `None` keeps them in memory.
-    pub store: Option<Store>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Store {
-    /// The folder that holds `upper`.
-    pub dir: OsString,
-    /// The folder whose lock files the runs that share this layer meet at.
-    pub meeting_point: OsString,
+    /// The folder that holds `upper`; `None` keeps the writes in memory.
+    pub store: Option<OsString>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -129,17 +129,22 @@ fn features(engine: Engine, tool: &Tool) -> Features {
 /// What init can do for `engine` before there is a plan.
 pub(super) fn groundwork(sandbox: &Sandbox, engine: Engine) -> Option<Groundwork> {
     let (policy, user) = (&sandbox.policy, &sandbox.caller.user);
-    let has_layers = policy.has_root() || policy.is_workspace() || policy.cow_layer().is_some();
+
     match engine {
         // To make a cgroup this process may have to move, and a child would stay behind.
         _ if Limits::need_cgroup(policy, engine) => None,
-        Engine::Native if !has_layers => Some(Groundwork {
+        // Only planning tells whether it has caches, and so needs a stage.
+        Engine::Native if policy.is_workspace() && !policy.has_root_layer() => None,
+        Engine::Native => Some(Groundwork {
             namespaces: Some(namespaces::namespaces(policy, user.uid, user.gid)),
             syscalls: namespaces::syscalls(policy),
+            meeting_point: policy.layer_store().map(Into::into),
         }),
-        Engine::Landlock => {
-            Some(Groundwork { namespaces: None, syscalls: on_host::landlock_syscalls(policy) })
-        }
+        Engine::Landlock => Some(Groundwork {
+            namespaces: None,
+            syscalls: on_host::landlock_syscalls(policy),
+            meeting_point: None,
+        }),
         _ => None,
     }
 }

@@ -91,9 +91,11 @@ pub(super) fn bwrap(
 fn blueprint(plan: &Plan, sandbox: &Sandbox, isolation: Isolation) -> Blueprint {
     let allow_nested = plan.policy().allows_nested();
     let abi = plan.features().landlock_abi;
+    let has_stored_layer = plan.layers().iter().any(|layer| layer.store.is_some());
     let setup = Setup {
         isolation,
-        layers: plan.layers().iter().map(|layer| layer_spec(plan, layer)).collect(),
+        layers: plan.layers().iter().map(layer_spec).collect(),
+        meeting_point: plan.policy().layer_store().filter(|_| has_stored_layer).map(Into::into),
         mount_points: plan.mounts().iter().filter_map(|mount| mount_point(plan, mount)).collect(),
         guards: plan.mounts().iter().filter_map(guard).collect(),
         syscalls: Some(syscalls(plan.policy())),
@@ -155,13 +157,8 @@ fn guard(mount: &Mount) -> Option<Guard> {
     Some(Guard { guest: mount.guest.clone().into(), kind })
 }
 
-fn layer_spec(plan: &Plan, layer: &sbx_policy::Layer) -> spec::Layer {
-    let store = layer.store.as_deref().map(|dir| {
-        // All layers of a workspace are in one folder.
-        let meeting_point = dir.parent().filter(|_| plan.policy().is_workspace()).unwrap_or(dir);
-        spec::Store { dir: dir.into(), meeting_point: meeting_point.into() }
-    });
-    spec::Layer { lower: layer.lower.clone().into(), store }
+fn layer_spec(layer: &sbx_policy::Layer) -> spec::Layer {
+    spec::Layer { lower: layer.lower.clone().into(), store: layer.store.clone().map(Into::into) }
 }
 
 /// If the mount point is in an image or in a workspace's `/tmp`: that host folder, and its place.

@@ -15,13 +15,14 @@ use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
 use super::guards::Watch;
-use super::{loader, privileges, seccomp};
+use super::stage::Stage;
+use super::{layers, loader, namespaces, privileges, seccomp};
 use crate::unix::entry::{MARKER, Role, detach};
 use crate::unix::failure::{During, Result};
 use crate::unix::inside::{self, Chores};
 use crate::unix::spec::{Bwrap, BwrapArg, Setup};
 use crate::unix::sys::mount::open_real;
-use crate::unix::sys::process::SingleThreaded;
+use crate::unix::sys::process::{self, SingleThreaded};
 use crate::unix::{Channel, Step};
 
 /// Descriptors that bubblewrap inherits under their own numbers.
@@ -46,6 +47,32 @@ impl Inherited {
         let fd = self.add(open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?);
         Ok(format!("/proc/self/fd/{fd}").into())
     }
+}
+
+/// Puts the layers in place for this new process, and runs bubblewrap to its end.
+pub(super) fn run_over_layers(
+    bwrap: &Bwrap,
+    setup: &Setup,
+    channel: &Channel,
+    diagnostics: OwnedFd,
+) -> Result<()> {
+    let start = move |held| {
+        // The owner reads it to its end, so it closes once bubblewrap has it.
+        let diagnostics = diagnostics;
+        layers::put_in_place(setup)?;
+        spawn(bwrap, "/proc/self/exe".as_ref(), channel, &diagnostics, held)
+    };
+    let wait = |init| _ = process::wait(Some(init), 0);
+    let Some(dir) = &setup.meeting_point else {
+        if !setup.layers.is_empty() {
+            namespaces::enter_own()?;
+        }
+        return start(None).map(wait);
+    };
+    let stage = Stage::enter(dir.as_ref())?;
+    let ran = stage.mount_aside(&setup.layers, || start(Some(stage.in_use()))).map(wait);
+    stage.leave();
+    ran
 }
 
 /// Starts bubblewrap with an empty environment. Init keeps `held` open for as long as it lives.

@@ -31,6 +31,11 @@ pub(super) fn run_elsewhere(child: Pid) -> nix::Result<()> {
     others_and_all()?.iter().try_for_each(|cores| sched_setaffinity(child, cores))
 }
 
+/// Gives `child` this process's cores. It has fewer if it began while this one was being moved.
+pub(super) fn pass_on(child: Pid) -> nix::Result<()> {
+    sched_setaffinity(child, &sched_getaffinity(THIS)?)
+}
+
 /// Does `work` while a new thread does `other`, kept off this core for the same reason.
 pub(super) fn side_by_side<A, B: Send + 'static>(
     work: impl FnOnce() -> A,

@@ -14,19 +14,20 @@ mod mounts;
 pub(super) mod namespaces;
 mod privileges;
 mod seccomp;
+mod stage;
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use namespaces::Init;
+use namespaces::{Briefing, Init};
 use nix::unistd::Pid;
 
-use super::entry::{await_setup, detach, report};
+use super::entry::{detach, report, serve_on_host};
 use super::failure::{During, Result};
 use super::spec::{Groundwork, Isolation, Setup, Syscalls};
 use super::sys::process::{self, SingleThreaded};
-use super::{Channel, Step, inside};
+use super::{Channel, Step};
 
-/// Prepares layers and mount points, starts init, and holds the layers until init has gone.
+/// Starts init, and stays until it has gone.
 pub(super) fn launch(
     setup: &Setup,
     channel: &Channel,
@@ -37,48 +38,47 @@ pub(super) fn launch(
         diagnostics.map_or_else(|| std::io::stderr().as_fd().try_clone_to_owned(), Ok);
     let diagnostics = diagnostics.during(Step::Supervise, "keep standard error")?;
     detach(&[channel.as_fd(), diagnostics.as_fd()])?;
-
-    let mut stage = layers::Stage::enter(&setup.layers)?;
-    setup.mount_points.iter().try_for_each(mount_points::prepare)?;
-    let init = match &setup.isolation {
-        Isolation::Processes => namespaces::spawn_over_host_files(setup, channel, single)?,
-        Isolation::Namespaces(namespaces, _) => {
-            let init = Init { namespaces: *namespaces, syscalls: setup.syscalls, channel };
-            init.spawn(Some(setup), stage.in_use(), single)?
-        }
-        Isolation::Bwrap(bwrap) => {
-            bwrap::spawn(bwrap, "/proc/self/exe".as_ref(), channel, &diagnostics, stage.in_use())?
-        }
-        Isolation::None => return Ok(()),
-    };
+    if let Isolation::Bwrap(bwrap) = &setup.isolation {
+        return bwrap::run_over_layers(bwrap, setup, channel, diagnostics);
+    }
     drop(diagnostics);
-    let opened = stage.open_to_others();
+    let init = match setup.isolation {
+        Isolation::Namespaces(namespaces, _) => {
+            let init = Init { namespaces, syscalls: setup.syscalls, channel };
+            match &setup.meeting_point {
+                Some(dir) => return stage::run_init(init, dir.as_ref(), Some(setup), single),
+                None => init.spawn(Briefing::Known(setup), single)?,
+            }
+        }
+        _ => namespaces::spawn_over_host_files(setup, channel, single)?,
+    };
     process::wait(Some(init), 0);
-    stage.leave();
-    opened
+    Ok(())
 }
 
-/// Starts an init that lays the groundwork, and is then sent its set-up.
+/// Starts an init that lays the groundwork, and is then sent its set-up. On a stage, the process
+/// that this gives is init's parent.
 pub(super) fn begin(
-    Groundwork { namespaces, syscalls }: Groundwork,
+    groundwork: &Groundwork,
     channel: &Channel,
     single: SingleThreaded,
 ) -> Result<Pid> {
-    let on_host = |single| {
-        report(channel, || {
+    let syscalls = Some(groundwork.syscalls);
+    let init = groundwork.namespaces.map(|namespaces| Init { namespaces, syscalls, channel });
+    let fork = |work: &dyn Fn(SingleThreaded) -> Result<()>| {
+        let child = |single| report(channel, || work(single));
+        single.fork(0, child).during(Step::Supervise, "start a process")
+    };
+    let first = match (init, &groundwork.meeting_point) {
+        (None, _) => fork(&|single| serve_on_host(syscalls, None, channel, single)),
+        (Some(init), None) => init.spawn(Briefing::FromOwner, single),
+        (Some(init), Some(dir)) => fork(&|single| {
             detach(&[channel.as_fd()])?;
-            lock_down_on_host(Some(syscalls))?;
-            inside::run_on_host(&await_setup(channel)?, channel, single)
-        });
-    };
-    let init = match namespaces {
-        Some(namespaces) => {
-            Init { namespaces, syscalls: Some(syscalls), channel }.spawn(None, None, single)?
-        }
-        None => single.fork(0, on_host).during(Step::Supervise, "start a process")?,
-    };
-    let _ = cores::run_elsewhere(init);
-    Ok(init)
+            stage::run_init(init, dir.as_ref(), None, single)
+        }),
+    }?;
+    let _ = cores::run_elsewhere(first);
+    Ok(first)
 }
 
 /// Locks down an init that has no namespaces.

@@ -52,6 +52,11 @@ pub(super) fn make_private() -> nix::Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
 }
 
+/// Lets later mounts reach copies of this namespace. None gets out of its user namespace.
+pub(super) fn make_shared() -> nix::Result<()> {
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SHARED, NONE)
+}
+
 pub(super) fn mount_tmpfs(at: &(impl nix::NixPath + ?Sized), options: &str) -> nix::Result<()> {
     mount(Some("tmpfs"), at, Some("tmpfs"), PLAIN, Some(options))
 }

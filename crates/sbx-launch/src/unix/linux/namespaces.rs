@@ -9,7 +9,8 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{Gid, Pid, Uid, getegid, geteuid, sethostname};
 
 use super::guards::Watch;
-use super::{cores, mounts, privileges, seccomp};
+use super::stage::Stage;
+use super::{cores, layers, mounts, privileges, seccomp};
 use crate::unix::entry::{await_setup, detach, report};
 use crate::unix::failure::{During, Result};
 use crate::unix::inside::{self, Chores};
@@ -25,17 +26,24 @@ pub(super) struct Init<'a> {
     pub(super) channel: &'a Channel,
 }
 
+/// Where init gets its set-up.
+#[derive(Clone, Copy)]
+pub(super) enum Briefing<'a> {
+    Known(&'a Setup),
+    FromOwner,
+    /// From its parent on a stage, who keeps other runs waiting until init hangs up.
+    FromStage(&'a Channel, &'a Stage),
+}
+
 impl Init<'_> {
-    /// Starts it. Without `setup`, it is sent one. It keeps `held` open for as long as it lives.
-    pub(super) fn spawn(
-        self,
-        setup: Option<&Setup>,
-        held: Option<BorrowedFd<'_>>,
-        single: SingleThreaded,
-    ) -> Result<Pid> {
+    pub(super) fn spawn(self, briefing: Briefing<'_>, single: SingleThreaded) -> Result<Pid> {
         let Self { namespaces, channel, .. } = self;
-        spawn((namespaces.uid, namespaces.gid), channel, held, single, |single| {
-            let setup = self.set_up(setup.cloned())?;
+        let held = match briefing {
+            Briefing::FromStage(parent, stage) => vec![parent.as_fd(), stage.in_use()],
+            _ => Vec::new(),
+        };
+        spawn((namespaces.uid, namespaces.gid), channel, &held, single, |single| {
+            let setup = self.set_up(briefing)?;
             let chores = Chores::watching(Watch::new(&setup.guards)?);
             inside::run_as_init(&setup, channel, chores, single)
         })
@@ -43,11 +51,20 @@ impl Init<'_> {
 
     /// The mounts belong to every thread, and the other namespaces, capabilities and seccomp to
     /// one. So a second thread places the mounts meanwhile, and is gone before the command.
-    fn set_up(self, known: Option<Setup>) -> Result<Setup> {
+    fn set_up(self, briefing: Briefing<'_>) -> Result<Setup> {
         let builder = mounts::Builder::begin()?;
-        let channel = self.channel.try_clone().during(Step::Supervise, "open a channel")?;
+        let (known, source, is_staged) = match briefing {
+            Briefing::Known(setup) => (Some(setup.clone()), self.channel, false),
+            Briefing::FromOwner => (None, self.channel, false),
+            Briefing::FromStage(parent, _) => (None, parent, true),
+        };
+        let source = source.try_clone().during(Step::Supervise, "open a channel")?;
         let build = move || {
-            let setup = known.map_or_else(|| await_setup(&channel), Ok)?;
+            let setup = known.map_or_else(|| await_setup(&source), Ok)?;
+            layers::put_in_place(&setup)?;
+            if is_staged {
+                source.hang_up();
+            }
             match &setup.isolation {
                 Isolation::Namespaces(_, files) => builder.build(files).map(|()| setup),
                 _ => Err(Failure::new(Step::Root, "build the mounts", "the set-up has none")),
@@ -80,25 +97,26 @@ pub(in crate::unix) fn spawn_over_host_files(
     channel: &Channel,
     single: SingleThreaded,
 ) -> Result<Pid> {
-    spawn((0, 0), channel, None, single, |single| {
+    spawn((0, 0), channel, &[], single, |single| {
         mounts::refresh_proc()?;
         privileges::drop_all()?;
         inside::run_as_init(setup, channel, Chores::default(), single)
     })
 }
 
-/// Runs `init` as process 1 of new user, PID and mount namespaces, with the ids `inside`.
+/// Runs `init` as process 1 of new user, PID and mount namespaces, with the ids `inside`. It
+/// keeps `held` open for as long as it lives.
 fn spawn(
     inside: (u32, u32),
     channel: &Channel,
-    held: Option<BorrowedFd<'_>>,
+    held: &[BorrowedFd<'_>],
     single: SingleThreaded,
     init: impl FnOnce(SingleThreaded) -> Result<()>,
 ) -> Result<Pid> {
     let outside = (geteuid(), getegid());
     let child = |single| {
         report(channel, || {
-            detach(&Vec::from_iter(held.into_iter().chain([channel.as_fd()])))?;
+            detach(&[held, &[channel.as_fd()]].concat())?;
             map_ids(outside, inside)?;
             // Here and not in the clone, which the parent waits for.
             unshare(CloneFlags::CLONE_NEWNS).during(Step::Namespaces, "create namespaces")?;
@@ -111,8 +129,16 @@ fn spawn(
         .during(Step::Namespaces, "create namespaces")
 }
 
+/// Moves this process into new user and mount namespaces, with the ids that it has.
+pub(super) fn enter_own() -> Result<()> {
+    let (uid, gid) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
+        .during(Step::Namespaces, "create namespaces")?;
+    map_ids((uid, gid), (uid.as_raw(), gid.as_raw()))
+}
+
 /// Maps the one user and group of a new user namespace.
-pub(super) fn map_ids((uid, gid): (Uid, Gid), inside: (u32, u32)) -> Result<()> {
+fn map_ids((uid, gid): (Uid, Gid), inside: (u32, u32)) -> Result<()> {
     let write =
         |name: &str, text: &str| fs::write(name, text).during_on(Step::IdMaps, "write", name);
     write("/proc/self/uid_map", &format!("{} {uid} 1", inside.0))?;
