@@ -18,17 +18,15 @@ pub(crate) const COPY_SHELL: &str = "mkdir -p bin etc; for file in /bin/sh /bin/
 pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
-    /// A folder on disk, with copies of `programs` in `bin`.
-    pub(crate) fn new(programs: &[PathBuf]) -> Result<Self> {
+    /// A folder on disk, with copies of `programs` in `bin` under the given names.
+    pub(crate) fn new(programs: &[(&str, PathBuf)]) -> Result<Self> {
         let scratch = Self(tempfile::Builder::new().prefix("sbx-x").tempdir_in("/var/tmp")?.keep());
         fs::set_permissions(&scratch.0, fs::Permissions::from_mode(0o755))?;
         chown(&scratch.0, ordinary_id(), ordinary_id())?;
         fs::create_dir(scratch.0.join("bin"))?;
-        for program in programs {
-            fs::copy(
-                program,
-                scratch.0.join("bin").join(program.file_name().context("a program has a name")?),
-            )?;
+        for (name, program) in programs {
+            fs::copy(program, scratch.0.join("bin").join(name))
+                .with_context(|| format!("cannot copy {program:?}"))?;
         }
         Ok(scratch)
     }

@@ -80,14 +80,11 @@ impl Bench {
 /// Builds, and starts this task again as an ordinary user.
 fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
     let sbx = sbx.map_or_else(|| workspace::build_release(&["--package", "sbx-cli"]), Ok)?;
-    let mut programs = vec![sbx, std::env::current_exe()?];
+    let mut programs = vec![("sbx", sbx), ("xtask", std::env::current_exe()?)];
     if parts.contains(&Part::Agents) {
-        programs.push(workspace::build_release(&[
-            "--package",
-            "sbx-exec",
-            "--example",
-            "instance",
-        ])?);
+        let example =
+            workspace::build_release(&["--package", "sbx-exec", "--example", "instance"])?;
+        programs.push(("instance", example));
     }
     let scratch = scratch::Scratch::new(&programs)?;
     println!("| What | Median | Result | Target |\n|---|---|---|---|");
