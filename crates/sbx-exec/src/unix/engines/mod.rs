@@ -129,6 +129,8 @@ fn features(engine: Engine, tool: &Tool) -> Features {
 /// What init can do for `engine` before there is a plan.
 pub(super) fn groundwork(sandbox: &Sandbox, engine: Engine) -> Option<Groundwork> {
     let (policy, user) = (&sandbox.policy, &sandbox.caller.user);
+    // As the plan will have it. A wrong guess only wastes the head start.
+    let (uid, gid) = if policy.has_root() { (0, 0) } else { (user.uid, user.gid) };
 
     match engine {
         // To make a cgroup this process may have to move, and a child would stay behind.
@@ -136,7 +138,7 @@ pub(super) fn groundwork(sandbox: &Sandbox, engine: Engine) -> Option<Groundwork
         // Only planning tells whether it has caches, and so needs a stage.
         Engine::Native if policy.is_workspace() && !policy.has_root_layer() => None,
         Engine::Native => Some(Groundwork {
-            namespaces: Some(namespaces::namespaces(policy, user.uid, user.gid)),
+            namespaces: Some(namespaces::namespaces(policy, uid, gid)),
             syscalls: namespaces::syscalls(policy),
             meeting_point: policy.layer_store().map(Into::into),
         }),

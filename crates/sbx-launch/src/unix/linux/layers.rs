@@ -66,7 +66,12 @@ fn cover_lower(layer: &Layer) -> io::Result<()> {
     let lower = Path::new(&layer.lower);
     match &layer.store {
         Some(store) => {
-            Ok(attach(clone_tree(AT_FDCWD, &Path::new(store).join(MERGED))?, AT_FDCWD, lower)?)
+            let merged = Path::new(store).join(MERGED);
+            // The bare folder would take the writes, and the next mount would hide them.
+            if !is_mount_point(merged.as_os_str())? {
+                return Err(io::Error::other("its layer did not reach the sandbox"));
+            }
+            Ok(attach(clone_tree(AT_FDCWD, &merged)?, AT_FDCWD, lower)?)
         }
         None => {
             let original = open_real(&layer.lower)?;

@@ -75,6 +75,8 @@ impl Stage {
     pub(super) fn enter(dir: &Path) -> Result<Self> {
         let stage = Self::lock(dir).during_on(Step::Supervise, "lock", dir)?;
         stage.join_or_found()?;
+        // So that a layer reaches an init that began before it was mounted.
+        mounts::make_shared().during(Step::Root, "share the stage's mounts")?;
         fcntl(&stage.members, F_SETLK(&whole_file(libc::F_RDLCK)))
             .map_err(io::Error::from)
             .and_then(|_| stage.door.unlock())
@@ -146,8 +148,7 @@ impl Stage {
                 }
             } else if self.mounted.try_lock().is_ok() {
                 namespaces::enter_own()?;
-                // So that a layer reaches an init that began before it was mounted.
-                mounts::make_shared().during(Step::Root, "share the stage's mounts")?;
+
                 break;
             }
             if Instant::now() > give_up {
