@@ -68,13 +68,14 @@ pub(crate) fn from_selection(
 
 /// For one command that starts at once, and that gives the errors of planning itself.
 pub(crate) fn for_one_command(
-    context: &Context,
+    context: Context,
     options: &SandboxOptions,
 ) -> Result<Assembled, Error> {
-    let (config, mut stored) = load(context, options)?;
+    let (config, mut stored) = load(&context, options)?;
     let selection = config.select(options.source.sandbox.as_deref())?;
-    let policy = builder(context, &selection, &mut stored, Purpose::Run)?.build()?;
-    Ok(Assembled { sandbox: Sandbox::unchecked(policy)?.on_notice(output::say), stored })
+    let policy = builder(&context, &selection, &mut stored, Purpose::Run)?.build()?;
+    let sandbox = Sandbox::unchecked(policy, context.into_caller());
+    Ok(Assembled { sandbox: sandbox.on_notice(output::say), stored })
 }
 
 fn builder(

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_config::Sources;
 use sbx_detect::{CurrentUser, Environment, StateDirs, git};
-use sbx_exec::{Error, ErrorKind};
+use sbx_exec::{Caller, Error, ErrorKind};
 
 use crate::options::SourceOptions;
 
@@ -17,16 +17,12 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn current() -> Result<Self, Error> {
-        let env = Environment::current();
-        let user = sbx_detect::current_user(&env);
-        let cwd = std::env::current_dir().map_err(|cause| {
-            Error::new(
-                ErrorKind::MissingPath,
-                format!("the current directory cannot be reached: {cause}"),
-                "change to a folder that exists",
-            )
-        })?;
+        let Caller { env, user, cwd } = Caller::current()?;
         Ok(Self { dirs: StateDirs::new(&env, &user), env, user, cwd })
+    }
+
+    pub(crate) fn into_caller(self) -> Caller {
+        Caller { env: self.env, user: self.user, cwd: self.cwd }
     }
 
     /// The folder of `-C`, else the enclosing git work tree, else the current directory.

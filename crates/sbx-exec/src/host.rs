@@ -47,10 +47,11 @@ impl HostFs for RealFs {
 
 /// The caller, as it was when the sandbox was made.
 #[derive(Debug, Clone)]
-pub(crate) struct Caller {
-    pub(crate) env: Environment,
-    pub(crate) user: CurrentUser,
-    pub(crate) cwd: PathBuf,
+#[doc(hidden)]
+pub struct Caller {
+    pub env: Environment,
+    pub user: CurrentUser,
+    pub cwd: PathBuf,
 }
 
 /// What detection found for one run. Files change, so it is not kept for the next.
@@ -64,7 +65,7 @@ pub(crate) struct Survey<'a> {
 }
 
 impl Caller {
-    pub(crate) fn current() -> Result<Self, Error> {
+    pub fn current() -> Result<Self, Error> {
         let env = Environment::current();
         let cwd = std::env::current_dir().map_err(|cause| {
             let message = format!("the current directory cannot be reached: {cause}");

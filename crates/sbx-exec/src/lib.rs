@@ -22,6 +22,8 @@ mod windows;
 
 pub use child::Child;
 pub use command::{Command, Stdio};
+#[doc(hidden)]
+pub use host::Caller;
 pub use outcome::{Denial, Outcome, Status, Usage};
 pub use report::error_to_json;
 pub use sandbox::Sandbox;

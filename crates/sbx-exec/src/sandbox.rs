@@ -36,7 +36,7 @@ impl Sandbox {
     ///
     /// The caller's variables and current directory are read now, not at each command.
     pub fn new(policy: Policy) -> Result<Self, Error> {
-        let sandbox = Self::unchecked(policy)?;
+        let sandbox = Self::unchecked(policy, Caller::current()?);
         match platform::prepare(&sandbox, sandbox.first_engine()) {
             Ok(prepared) => {
                 *sandbox.first.lock().unwrap_or_else(PoisonError::into_inner) =
@@ -52,14 +52,14 @@ impl Sandbox {
 
     /// Leaves the check to the first command, whose sandbox can then begin while it is planned.
     #[doc(hidden)]
-    pub fn unchecked(policy: Policy) -> Result<Self, Error> {
-        Ok(Self {
+    pub fn unchecked(policy: Policy, caller: Caller) -> Self {
+        Self {
             policy: Arc::new(policy),
-            caller: Arc::new(Caller::current()?),
+            caller: Arc::new(caller),
             helper: None,
             notify: Arc::new(|_| {}),
             first: Arc::default(),
-        })
+        }
     }
 
     /// Uses the `sbx` program at `path` as the helper, in place of this program after [`init`].

@@ -70,7 +70,7 @@ fn run(
     command: impl FnOnce(&Sandbox) -> Command,
 ) -> Result<i32, Error> {
     reporting.deliver(|| {
-        let assembled = assemble::for_one_command(&Context::current()?, options)?;
+        let assembled = assemble::for_one_command(Context::current()?, options)?;
         let outcome = reporting.run(&mut command(&assembled.sandbox));
         if reporting.is_wanted() {
             assembled.finish(outcome)

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use sbx_exec::{Engine, Error, ErrorKind, Outcome, Policy, Sandbox};
+use sbx_exec::{Caller, Engine, Error, ErrorKind, Outcome, Policy, Sandbox};
 use sbx_policy::EngineChoice;
 use serde::Serialize;
 use serde_json::Value;
@@ -91,7 +91,7 @@ fn wait(trial: &Receiver<Result<Proof, Error>>, deadline: Instant) -> Result<Pro
 
 fn launch(project: &Path, choice: EngineChoice) -> Result<Outcome, Error> {
     let policy = Policy::builder(project).engines([choice]).build()?;
-    let outcome = Sandbox::unchecked(policy)?.script("exit 0").output()?;
+    let outcome = Sandbox::unchecked(policy, Caller::current()?).script("exit 0").output()?;
     if outcome.success() {
         return Ok(outcome);
     }
