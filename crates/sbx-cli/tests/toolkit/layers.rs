@@ -52,6 +52,14 @@ fn a_run_on_an_image_keeps_the_init_that_began_before_the_plan() {
 }
 
 #[test]
+fn a_program_that_an_image_lacks_is_not_sought_on_the_host() {
+    let world = World::new();
+    if world.has_workspace() {
+        world.sbx("run -w w ldd").exits(127).says("the image does not; install it there");
+    }
+}
+
+#[test]
 fn runs_at_once_see_each_others_files() {
     for world in World::all().filter(World::has_workspace) {
         // Each looks for the others' files before they exist, which a second mount would remember.

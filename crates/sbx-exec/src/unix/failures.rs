@@ -121,15 +121,27 @@ fn unavailable(diagnosis: &Diagnosis) -> Error {
         .with_details(Some(diagnosis.details()))
 }
 
+/// As [`of_command`], with advice for a program that is missing.
+pub(super) fn of_start(failure: &Failure, programs: &[OsString], has_image: bool) -> Error {
+    match (failure.step, errno(failure)) {
+        (Step::Exec, Some(Errno::ENOENT)) if failure.action.contains("interpreter") => {
+            let hint = match has_image {
+                true => "install the program on its #! line, or its loader, in the image",
+                false => {
+                    "grant the folder of the program on its #! line, or of its loader, with --read"
+                }
+            };
+            Error::new(ErrorKind::NotFound, failure.to_string(), hint)
+        }
+        (Step::Exec, Some(Errno::ENOENT | Errno::ENOTDIR)) => not_found(programs, has_image),
+        _ => of_command(failure),
+    }
+}
+
 /// The error for a command that did not start, or whose supervision broke.
-pub(super) fn of_command(failure: &Failure, programs: &[OsString]) -> Error {
+pub(super) fn of_command(failure: &Failure) -> Error {
     let error = |kind, hint: &str| Error::new(kind, failure.to_string(), hint);
     match (failure.step, errno(failure)) {
-        (Step::Exec, Some(Errno::ENOENT)) if failure.action.contains("interpreter") => error(
-            ErrorKind::NotFound,
-            "grant the folder of the program on its #! line, or of its loader, with --read",
-        ),
-        (Step::Exec, Some(Errno::ENOENT | Errno::ENOTDIR)) => not_found(programs),
         (Step::Exec, Some(Errno::E2BIG)) => {
             error(ErrorKind::Invalid, "put the data or script in a file")
         }
@@ -154,7 +166,7 @@ pub(super) fn of_command(failure: &Failure, programs: &[OsString]) -> Error {
     }
 }
 
-fn not_found(programs: &[OsString]) -> Error {
+fn not_found(programs: &[OsString], has_image: bool) -> Error {
     let name = programs.last().cloned().unwrap_or_default();
     let on_host = match name.to_str() {
         Some(name) if !name.contains('/') => sbx_detect::Environment::current().find_program(name),
@@ -162,6 +174,9 @@ fn not_found(programs: &[OsString]) -> Error {
     };
     let real = on_host.and_then(|path| path.canonicalize().ok());
     let hint = match real.as_deref().and_then(Path::parent) {
+        Some(_) if has_image => {
+            "the host has it, but the image does not; install it there".to_owned()
+        }
         Some(dir) => format!(
             "the host has it in a folder that is not shared; grant that with --read {}",
             quote(dir)

@@ -48,6 +48,24 @@ pub(super) struct Ended {
     pub(super) had_timeout: bool,
 }
 
+/// What the supervisor of a command, who may be another process, must know of its sandbox.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(super) struct Terms {
+    pub(super) name: String,
+    pub(super) max_output: Option<u64>,
+    pub(super) has_image: bool,
+}
+
+impl Terms {
+    pub(super) fn of(plan: &Plan) -> Self {
+        Self {
+            name: plan.policy().name().into(),
+            max_output: plan.policy().limits().max_output,
+            has_image: plan.root().is_some() || plan.engine().is_oci(),
+        }
+    }
+}
+
 impl Live {
     pub(super) fn new(
         sandbox: &Sandbox,

@@ -16,7 +16,7 @@ use sbx_policy::Error;
 use super::boot::{Purpose, boot};
 use super::failures;
 use super::instance::Visit;
-use super::live::{Ended, Live};
+use super::live::{Ended, Live, Terms};
 use super::streams::{self, Streams};
 use crate::child::Pipes;
 use crate::command::{Command, Stream, Target};
@@ -63,8 +63,8 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
             .map(|live| Session::Own(Box::new(live))),
         Target::Instance(instance) => instance.visit().map(Session::Visit),
     })?;
-    let (name, max_output) = session.settings();
-    span.record("sandbox", name);
+    let Terms { name, max_output, has_image } = session.terms();
+    span.record("sandbox", name.as_str());
     let signals = command.is_foreground.then(|| SignalPipe::catch(&FORWARDED)).transpose();
     let signals = signals.map_err(|cause| os_error("catch signals", cause))?;
 
@@ -75,7 +75,7 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
         relays_files: matches!(session, Session::Visit(_)),
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
-    let failed = |failure: Failure| failures::of_command(&failure, &command.programs);
+    let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
     let mut terminal = None;
     if streams.needs_terminal() {
         let _ = session.link().send(&Request::OpenTerminal, &[]);
@@ -120,11 +120,10 @@ impl Session {
         }
     }
 
-    /// The sandbox's name, and its limit on captured output.
-    fn settings(&self) -> (&str, Option<u64>) {
+    fn terms(&self) -> Terms {
         match self {
-            Self::Own(live) => (live.plan.policy().name(), live.plan.policy().limits().max_output),
-            Self::Visit(visit) => visit.settings(),
+            Self::Own(live) => Terms::of(&live.plan),
+            Self::Visit(visit) => visit.terms.clone(),
         }
     }
 
@@ -234,7 +233,7 @@ impl Running {
                         has_survivors: false,
                     });
                 }
-                Err(failure) => return Err(failures::of_command(&failure, &[])),
+                Err(failure) => return Err(failures::of_command(&failure)),
             }
         }
     }

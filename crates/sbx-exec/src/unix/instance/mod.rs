@@ -15,7 +15,7 @@ use sbx_launch::unix::Link;
 use sbx_launch::unix::spec::Job;
 use sbx_policy::{Error, ErrorKind, Plan};
 
-use super::live::Ended;
+use super::live::{Ended, Terms};
 use crate::command::Target;
 use crate::sandbox::Notify;
 use crate::{Command, Outcome, Sandbox};
@@ -105,11 +105,16 @@ impl Instance {
         match &self.0 {
             Handle::Own(owner) => {
                 let (ticket, link) = owner.open()?;
-                Ok(Visit { link, way: Way::Own(owner.clone(), ticket) })
+                Ok(Visit {
+                    link,
+                    terms: Terms::of(owner.plan()),
+                    way: Way::Own(owner.clone(), ticket),
+                })
             }
             Handle::Remote(socket, notify) => {
-                let (client, link) = Client::connect(socket)?.open()?;
-                Ok(Visit { link, way: Way::Remote(client, notify.clone()) })
+                let client = Client::connect(socket)?;
+                let (terms, link) = client.open()?;
+                Ok(Visit { link, terms, way: Way::Remote(client, notify.clone()) })
             }
         }
     }
@@ -124,6 +129,7 @@ impl fmt::Debug for Instance {
 /// One command's stay in an instance.
 pub(super) struct Visit {
     link: Link,
+    pub(super) terms: Terms,
     way: Way,
 }
 
@@ -135,16 +141,6 @@ enum Way {
 impl Visit {
     pub(super) fn link(&self) -> &Link {
         &self.link
-    }
-
-    /// The sandbox's name, and its limit on captured output.
-    pub(super) fn settings(&self) -> (&str, Option<u64>) {
-        match &self.way {
-            Way::Own(owner, _) => {
-                (owner.plan().policy().name(), owner.plan().policy().limits().max_output)
-            }
-            Way::Remote(client, _) => client.settings(),
-        }
     }
 
     pub(super) fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {

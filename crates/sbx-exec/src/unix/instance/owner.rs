@@ -81,7 +81,7 @@ impl Owner {
         }
         let link = match self.live.wrapper.command_setup(id) {
             Some(setup) => Link::start(&setup, &self.spawner, None)
-                .map_err(|failure| failures::of_command(&failure, &[]))?,
+                .map_err(|failure| failures::of_command(&failure))?,
             None => match self.live.link.attach() {
                 Ok(channel) => channel.into(),
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Err(ended()),

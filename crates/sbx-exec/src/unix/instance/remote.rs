@@ -16,7 +16,7 @@ use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
-use crate::unix::live::Ended;
+use crate::unix::live::{Ended, Terms};
 use crate::{Outcome, error_to_json, os_error, report};
 
 /// Calls are in the order of a command's life. `Stop` and `Open` stay first, so that any version
@@ -34,10 +34,7 @@ enum Reply {
     /// An outcome or an error, as JSON.
     Result(String),
     /// The command's channel comes with this.
-    Opened {
-        name: String,
-        max_output: Option<u64>,
-    },
+    Opened(Terms),
     Job(Job),
 }
 
@@ -132,11 +129,7 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
     }
     // The link is dropped when the client goes, however it goes, which ends its command.
     let (ticket, link) = owner.open()?;
-    let policy = owner.plan().policy();
-    let mut sent = channel.send(
-        &Reply::Opened { name: policy.name().into(), max_output: policy.limits().max_output },
-        &[link.as_fd()],
-    );
+    let mut sent = channel.send(&Reply::Opened(Terms::of(owner.plan())), &[link.as_fd()]);
     while sent.is_ok() {
         let reply = match channel.receive() {
             Ok(Some((Call::Complete { job, terminal }, _))) => {
@@ -154,8 +147,6 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
 
 pub(super) struct Client {
     channel: Channel,
-    name: String,
-    max_output: Option<u64>,
 }
 
 impl Client {
@@ -169,7 +160,7 @@ impl Client {
             };
             Error::new(kind, format!("cannot reach the instance at {socket:?}: {cause}"), hint)
         })?;
-        Ok(Self { channel: OwnedFd::from(stream).into(), name: String::new(), max_output: None })
+        Ok(Self { channel: OwnedFd::from(stream).into() })
     }
 
     fn call(&self, call: &Call) -> Result<(Reply, Vec<OwnedFd>), Error> {
@@ -185,17 +176,13 @@ impl Client {
         self.call(&Call::Stop).map_or(Ok(()), |(reply, _)| Err(refusal(reply)))
     }
 
-    pub(super) fn open(self) -> Result<(Self, Link), Error> {
+    pub(super) fn open(&self) -> Result<(Terms, Link), Error> {
         match self.call(&Call::Open { version: VERSION.into() })? {
-            (Reply::Opened { name, max_output }, mut fds) if fds.len() == 1 => {
-                Ok((Self { name, max_output, ..self }, Channel::from(fds.remove(0)).into()))
+            (Reply::Opened(terms), mut fds) if fds.len() == 1 => {
+                Ok((terms, Channel::from(fds.remove(0)).into()))
             }
             (other, _) => Err(refusal(other)),
         }
-    }
-
-    pub(super) fn settings(&self) -> (&str, Option<u64>) {
-        (&self.name, self.max_output)
     }
 
     pub(super) fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {
