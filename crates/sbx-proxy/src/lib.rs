@@ -23,7 +23,7 @@ mod upstream;
 mod wire;
 
 pub use explicit::Endpoint;
-pub use proxy::{Builder, Proxy};
+pub use proxy::{Builder, Proxy, Standby};
 pub use report::{Denial, DenialKind, Summary};
 #[cfg(target_os = "linux")]
 pub use transparent::{RESOLV_CONF, SocketRequest};

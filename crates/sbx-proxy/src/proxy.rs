@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use sbx_policy::egress::Egress;
 
 use crate::dial::Dialler;
 use crate::report::{Denial, Reporter, Summary};
-use crate::server::{self, Listener, Service, Shared, setup_error};
+use crate::server::{self, Opened, Shared, setup_error};
 use crate::signal::Signal;
 use crate::{Endpoint, Upstream, explicit};
 
@@ -47,9 +47,58 @@ impl Builder {
     /// Starts an HTTP and SOCKS5 proxy on the host's loopback, for a sandbox that shares it.
     pub fn start_explicit(self) -> Result<(Proxy, Endpoint), Error> {
         let (listeners, endpoint) = explicit::open(&self.dialler.egress)?;
-        Ok((self.start(listeners, None)?, endpoint))
+        Ok((self.stand_by()?.serve((listeners, None)), endpoint))
     }
 
+    /// Does the part of starting that needs no sandbox yet.
+    pub fn stand_by(self) -> Result<Standby, Error> {
+        let start = || -> io::Result<Standby> {
+            let shared = Arc::new(Shared {
+                dialler: self.dialler,
+                reporter: self.reporter,
+                pipes: Default::default(),
+                closing: Signal::new()?,
+                stop: Signal::new()?,
+                connections: Arc::default(),
+                undelivered: Arc::default(),
+            });
+            let (for_thread, (work, awaited)) = (Arc::clone(&shared), mpsc::channel());
+            let serve = move || {
+                if let Ok((listeners, service)) = awaited.recv() {
+                    server::run(&for_thread, listeners, service);
+                }
+            };
+            // The proxy's threads inherit a full mask: they must not take the supervisor's signals,
+            // nor die of SIGPIPE.
+            let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+            let spawned = std::thread::Builder::new().name("sbx-proxy".into()).spawn(serve);
+            mask.thread_set_mask()?;
+            Ok(Standby { work, proxy: Proxy { shared, thread: Some(spawned?) } })
+        };
+        start().map_err(|error| {
+            setup_error(
+                format!("cannot start the network proxy: {error}"),
+                "raise the limits of `ulimit -n` and `-u`",
+            )
+        })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("egress", &self.dialler.egress).finish_non_exhaustive()
+    }
+}
+
+/// A proxy whose thread waits for its sockets.
+#[derive(Debug)]
+pub struct Standby {
+    /// Dropped first, which ends the wait.
+    work: mpsc::Sender<Opened>,
+    proxy: Proxy,
+}
+
+impl Standby {
     /// Takes over an empty network namespace whose loopback is up. The command may start as soon as
     /// this returns, with [`RESOLV_CONF`](crate::RESOLV_CONF) as its `/etc/resolv.conf`.
     ///
@@ -65,47 +114,14 @@ impl Builder {
         + 'static,
     ) -> Result<Proxy, Error> {
         let inside = crate::transparent::Inside::new(sockets);
-        let (listeners, service) = crate::transparent::open(&self.dialler.egress, inside)?;
-        self.start(listeners, service)
+        let opened = crate::transparent::open(&self.proxy.shared.dialler.egress, inside)?;
+        Ok(self.serve(opened))
     }
 
-    fn start(
-        self,
-        listeners: Vec<Listener>,
-        service: Option<Box<dyn Service>>,
-    ) -> Result<Proxy, Error> {
-        let start = || -> io::Result<Proxy> {
-            let shared = Arc::new(Shared {
-                dialler: self.dialler,
-                reporter: self.reporter,
-                pipes: Default::default(),
-                closing: Signal::new()?,
-                stop: Signal::new()?,
-                connections: Arc::default(),
-                undelivered: Arc::default(),
-            });
-            let for_thread = Arc::clone(&shared);
-            // The proxy's threads inherit a full mask: they must not take the supervisor's signals,
-            // nor die of SIGPIPE.
-            let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-            let spawned = std::thread::Builder::new()
-                .name("sbx-proxy".into())
-                .spawn(move || server::run(&for_thread, listeners, service));
-            mask.thread_set_mask()?;
-            Ok(Proxy { shared, thread: Some(spawned?) })
-        };
-        start().map_err(|error| {
-            setup_error(
-                format!("cannot start the network proxy: {error}"),
-                "raise the limits of `ulimit -n` and `-u`",
-            )
-        })
-    }
-}
-
-impl fmt::Debug for Builder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("egress", &self.dialler.egress).finish_non_exhaustive()
+    fn serve(self, opened: Opened) -> Proxy {
+        // The thread does nothing but wait for this.
+        let _ = self.work.send(opened);
+        self.proxy
     }
 }
 

@@ -93,6 +93,9 @@ pub(crate) trait Service: Send {
     fn finish(&mut self, shared: &Shared);
 }
 
+/// What a proxy serves.
+pub(crate) type Opened = (Vec<Listener>, Option<Box<dyn Service>>);
+
 pub(crate) fn run(
     shared: &Arc<Shared>,
     mut listeners: Vec<Listener>,

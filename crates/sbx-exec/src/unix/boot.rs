@@ -85,39 +85,44 @@ fn boot_engine(
     }
     let limits = Limits::create(&sandbox.policy, engine, &sandbox.caller);
     prepared = prepared.with_limits(sandbox, &limits)?;
-    let has_egress = !sandbox.policy.egress().is_empty();
+    let is_transparent =
+        !sandbox.policy.egress().is_empty() && matches!(engine, Engine::Native | Engine::Bwrap);
     let explicit = (sandbox.policy.egress().opens_a_way() && !engine.has_own_mounts())
         .then(|| network::start_explicit(sandbox))
         .transpose()?;
     let (mut proxy, endpoint) = explicit.unzip();
 
     let mut attempt = 0;
-    let (link, blueprint) = loop {
+    let ((link, standby), blueprint) = loop {
         let mut blueprint = prepared.blueprint(sandbox, endpoint.as_ref())?;
         blueprint.setup.rlimits = limits.rlimits;
         limits.tell_runtimes(&mut blueprint.variables);
         attempt += 1;
-        match set_up(&blueprint, &prepared.plan, spawner, head_start.take()) {
-            Ok(link) => break (link, blueprint),
+        let meanwhile = || is_transparent.then(|| network::stand_by(sandbox));
+        match set_up(&blueprint, &prepared.plan, spawner, head_start.take(), meanwhile) {
+            Ok(ready) => break (ready, blueprint),
             Err(failure) => prepared = recover(sandbox, prepared, &failure, attempt)?,
         }
     };
     limits.join(&link)?;
-    if has_egress && matches!(engine, Engine::Native | Engine::Bwrap) {
-        proxy = Some(network::start_transparent(sandbox, &link)?);
+    if let Some(standby) = standby {
+        proxy = Some(network::start_transparent(standby?, &link)?);
     }
     blueprint.wrapper.bring_up(purpose == Purpose::Instance)?;
     let Prepared { plan, notices, .. } = prepared;
     Ok((Live::new(sandbox, link, plan, blueprint, proxy, limits), notices))
 }
 
-fn set_up(
+/// Does `meanwhile` while init is busy.
+fn set_up<T>(
     blueprint: &Blueprint,
     plan: &Plan,
     spawner: &Spawner,
     head_start: Option<HeadStart>,
-) -> Result<Link, Failure> {
+    meanwhile: impl FnOnce() -> T,
+) -> Result<(Link, T), Failure> {
     let link = Link::start(&blueprint.setup, spawner, head_start)?;
+    let done = meanwhile();
     while !matches!(link.receive()?, (Event::Ready, _)) {}
     for mount in plan.mounts() {
         // A cache that has gone is an empty one.
@@ -127,7 +132,7 @@ fn set_up(
             let _ = link.send(&Request::Copy(mount.guest.clone().into()), &[folder.as_fd()]);
         }
     }
-    Ok(link)
+    Ok((link, done))
 }
 
 /// A plan to try next, if the failure calls for one.

@@ -2,7 +2,7 @@
 
 use sbx_launch::unix::Link;
 use sbx_policy::Error;
-use sbx_proxy::{Builder, Endpoint, Proxy, Upstream};
+use sbx_proxy::{Builder, Endpoint, Proxy, Standby, Upstream};
 
 use crate::{Sandbox, os_error};
 
@@ -27,17 +27,21 @@ pub(super) fn start_explicit(sandbox: &Sandbox) -> Result<(Proxy, Endpoint), Err
     builder(sandbox)?.start_explicit()
 }
 
+pub(super) fn stand_by(sandbox: &Sandbox) -> Result<Standby, Error> {
+    builder(sandbox)?.stand_by()
+}
+
 /// A proxy that listens inside the sandbox's own network namespace.
 #[cfg(target_os = "linux")]
-pub(super) fn start_transparent(sandbox: &Sandbox, link: &Link) -> Result<Proxy, Error> {
+pub(super) fn start_transparent(proxy: Standby, link: &Link) -> Result<Proxy, Error> {
     let maker =
         link.socket_maker().map_err(|cause| os_error("reach the sandbox's network", cause))?;
-    builder(sandbox)?.start_transparent(move |request| {
+    proxy.start_transparent(move |request| {
         maker.socket(request.family(), request.kind(), request.protocol())
     })
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn start_transparent(_: &Sandbox, _: &Link) -> Result<Proxy, Error> {
+pub(super) fn start_transparent(_: Standby, _: &Link) -> Result<Proxy, Error> {
     Err(os_error("reach the sandbox's network", std::io::ErrorKind::Unsupported))
 }

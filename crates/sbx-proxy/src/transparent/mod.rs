@@ -26,15 +26,13 @@ use self::trap::Trap;
 use crate::dial::Route;
 use crate::parse::http;
 use crate::publish;
-use crate::server::{Handler, Listener, Service, setup_error};
+use crate::server::{Handler, Listener, Opened, setup_error};
 use crate::session::Session;
 use crate::wire::Wire;
 
 /// The `/etc/resolv.conf` of a sandbox behind a transparent proxy.
 pub const RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
 const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
-
-type Opened = (Vec<Listener>, Option<Box<dyn Service>>);
 
 pub(crate) fn open(egress: &Egress, inside: Inside) -> Result<Opened, Error> {
     let (loopback, remote): (Vec<_>, Vec<_>) =

@@ -57,7 +57,7 @@ impl Sandbox {
 
     pub(crate) fn start_with(&self, builder: Builder, nftables: bool) -> Result<Proxy, Error> {
         let channel = Arc::clone(&self.channel);
-        builder.start_transparent(move |request| {
+        builder.stand_by()?.start_transparent(move |request| {
             if request.protocol() == libc::NETLINK_NETFILTER && !nftables {
                 return Err(io::Error::from_raw_os_error(libc::EPROTONOSUPPORT));
             }
