@@ -148,7 +148,6 @@ impl Stage {
                 }
             } else if self.mounted.try_lock().is_ok() {
                 namespaces::enter_own()?;
-
                 break;
             }
             if Instant::now() > give_up {
