@@ -17,6 +17,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-proxy", &["sbx-policy"]),
     ("sbx-cgroup", &["sbx-policy"]),
     ("sbx-changes", &["sbx-policy"]),
+    ("sbx-docker", &["sbx-policy", "sbx-detect", "sbx-launch", "sbx-argv"]),
     ("sbx-config", &["sbx-policy", "sbx-env-filter"]),
     ("sbx-workspace", &["sbx-policy", "sbx-rootfs"]),
     (
@@ -30,6 +31,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "sbx-seatbelt-profile",
             "sbx-proxy",
             "sbx-cgroup",
+            "sbx-docker",
         ],
     ),
     ("sbx-testkit", &[]),

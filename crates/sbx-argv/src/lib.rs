@@ -3,8 +3,6 @@
 mod argv;
 pub mod bwrap;
 #[doc(hidden)]
-pub mod oci;
-#[doc(hidden)]
 pub mod wsl;
 
 pub use argv::{Arg, Argv, quote};

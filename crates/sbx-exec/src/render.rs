@@ -30,7 +30,7 @@ pub(crate) fn render(sandbox: &Sandbox, plan: &Plan) -> Result<Option<String>, E
         Engine::Docker | Engine::Podman => crate::platform::oci::render(plan, sandbox).map(Some),
         #[cfg(not(unix))]
         Engine::Docker | Engine::Podman => {
-            Ok(Some(sbx_argv::oci::render(plan, &Default::default())?.to_string()))
+            Ok(Some(sbx_docker::RunOptions::new(plan, &Default::default())?.to_string()))
         }
         _ => Ok(None),
     }

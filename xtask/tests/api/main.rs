@@ -12,8 +12,15 @@ use cargo_metadata::{MetadataCommand, Package};
 use crate::source::Source;
 
 /// Crates that only their siblings use.
-const INTERNAL: &[&str] =
-    &["sbx-cgroup", "sbx-changes", "sbx-config", "sbx-launch", "sbx-proxy", "sbx-workspace"];
+const INTERNAL: &[&str] = &[
+    "sbx-cgroup",
+    "sbx-changes",
+    "sbx-config",
+    "sbx-docker",
+    "sbx-launch",
+    "sbx-proxy",
+    "sbx-workspace",
+];
 /// Types that have nothing to grow by.
 const CLOSED: &[&str] = &["egress::Host"];
 /// Variants whose fields are all that there is to say.

@@ -115,7 +115,7 @@ fn docker_command_lines() {
         // The engine refuses to filter the network.
         if name != "allow-list" {
             let plan = plan(file, Engine::Docker, &Features::default());
-            let argv = sbx_argv::oci::render(&plan, &sbx_argv::oci::Options::default());
+            let argv = sbx_docker::RunOptions::new(&plan, &sbx_docker::Options::default());
             assert_snapshot(
                 &format!("{name}.docker"),
                 &plan,

@@ -1,13 +1,13 @@
 //! Named volumes that keep folders between runs.
 //!
-//! A volume's labels cannot change, so an empty companion named `VOLUME.ready-TIME` says that it has
+//! A volume's labels cannot change, so an empty marker named `VOLUME.ready-TIME` says that it has
 //! been filled and given to the user, and when.
 
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
@@ -16,7 +16,7 @@ use sbx_launch::unix::spec::Cleanup;
 use sbx_policy::{CacheVolumes, Error, ErrorKind, MountKind, Plan};
 
 use super::client::{Client, output};
-use super::{digest, now};
+use super::digest::digest;
 
 const READY: &str = ".ready-";
 
@@ -41,17 +41,11 @@ pub(super) struct Volume {
 /// A volume that is ready.
 struct Stored<'a> {
     name: &'a str,
-    companion: &'a str,
+    marker: &'a str,
     made: Duration,
 }
 
-impl Stored<'_> {
-    /// The name up to the hash of its path.
-    fn scope(&self) -> &str {
-        scope_of(self.name)
-    }
-}
-
+/// A volume's name up to the hash of its path.
 fn scope_of(name: &str) -> &str {
     name.rsplit_once('-').map_or(name, |(scope, _)| scope)
 }
@@ -120,7 +114,7 @@ impl Volumes {
         let evict = |volume: &Stored<'_>| {
             let is_gone = !listing.lines().any(|name| name == volume.name);
             (is_gone || call(&["volume", "rm", volume.name]).is_ok())
-                && call(&["volume", "rm", "--force", volume.companion]).is_ok()
+                && call(&["volume", "rm", "--force", volume.marker]).is_ok()
         };
         stored.retain(|volume| {
             let is_sound = now().saturating_sub(volume.made) < self.settings.ttl
@@ -153,16 +147,19 @@ impl Volumes {
             args.extend(from.as_deref().into_iter().chain(container.iter().copied()));
             args.extend(["-c", FILL, owner]);
             call(&args)?;
-            let companion = format!("{}{READY}{}", volume.name, now().as_millis());
-            call(&["volume", "create", "--label", &self.label, &companion])?;
+            let marker = format!("{}{READY}{}", volume.name, now().as_millis());
+            call(&["volume", "create", "--label", &self.label, &marker])?;
         }
 
         let mut kept: Vec<&str> =
             self.all.iter().take(1).map(|volume| scope_of(&volume.name)).collect();
         for volume in &stored {
-            if kept.contains(&volume.scope()) {
-            } else if kept.len() < self.settings.max_scopes {
-                kept.push(volume.scope());
+            let scope = scope_of(volume.name);
+            if kept.contains(&scope) {
+                continue;
+            }
+            if kept.len() < self.settings.max_scopes {
+                kept.push(scope);
             } else {
                 evict(volume);
             }
@@ -171,9 +168,14 @@ impl Volumes {
     }
 }
 
-fn parse(companion: &str) -> Option<Stored<'_>> {
-    let (name, millis) = companion.rsplit_once(READY)?;
-    Some(Stored { name, companion, made: Duration::from_millis(millis.parse().ok()?) })
+/// The time since 1970.
+pub(super) fn now() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+fn parse(marker: &str) -> Option<Stored<'_>> {
+    let (name, millis) = marker.rsplit_once(READY)?;
+    Some(Stored { name, marker, made: Duration::from_millis(millis.parse().ok()?) })
 }
 
 /// Where the cache `path` is inside.

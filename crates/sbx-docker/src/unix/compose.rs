@@ -8,7 +8,7 @@ use sbx_policy::Error;
 use serde_json::json;
 
 use super::client::{Client, output};
-use super::files::{FILES, RunDir, STATE};
+use super::run_dir::{FILES, RunDir, STATE};
 
 /// Defines `compose` and `down`. The arguments are the client, a standalone program and the name.
 const PRELUDE: &str = r#"

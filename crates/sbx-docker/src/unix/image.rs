@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use sbx_policy::{ContainerSource, Error, Plan};
 
 use super::client::{Client, output};
-use super::digest;
-use super::files::RunDir;
+use super::digest::digest;
+use super::run_dir::RunDir;
 
 /// The name that keeps a sandbox's built image, and so its layers, from being pruned.
 pub(super) fn tag(plan: &Plan) -> String {

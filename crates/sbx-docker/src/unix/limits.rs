@@ -4,18 +4,17 @@
 use sbx_policy::{ContainerSource, Error, Guarantee, Policy, Rating};
 use serde_json::Value;
 
-use super::Client;
-use crate::unix::limits::cgroup_limits;
+use super::client::Client;
 
 impl Client {
-    /// The limits of `policy` that the engine would keep less than fully.
-    pub(in crate::unix::engines) fn weak_limits(
+    /// Those of the cgroup `limits` of `policy` that the engine would keep less than fully.
+    pub fn weak_limits(
         &self,
         policy: &Policy,
+        limits: &[Guarantee],
     ) -> Result<Vec<(Guarantee, Rating)>, Error> {
         let is_compose = matches!(policy.container_source(), Some(ContainerSource::Compose { .. }));
-        let wanted: Vec<_> = cgroup_limits(policy).filter(|_| !is_compose).collect();
-        Ok(if wanted.is_empty() { Vec::new() } else { weak(&self.info()?, &wanted) })
+        Ok(if is_compose || limits.is_empty() { Vec::new() } else { weak(&self.info()?, limits) })
     }
 }
 

@@ -1,74 +1,67 @@
 //! The `docker` or `podman` program on the host, and whether its engine answers.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use sbx_detect::Environment;
 use sbx_launch::unix::spec::Cleanup;
 use sbx_policy::{Engine, Error, ErrorKind};
 use serde_json::Value;
 
-use super::digest;
-use crate::host::{Caller, Survey};
-use crate::unix::engines::unavailable;
+use super::digest::digest;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
 /// How many of a client's last lines an error repeats.
 const QUOTED_LINES: usize = 12;
 
+/// A container engine's client.
 #[derive(Clone)]
-pub(in crate::unix::engines) struct Client {
+pub struct Client {
     pub(super) engine: Engine,
     pub(super) program: PathBuf,
     /// The caller's variables. The sandbox's are never among them.
-    pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) env: Environment,
     /// A `docker-compose` program, for a client without that plug-in.
     pub(super) standalone_compose: Option<PathBuf>,
-    pub(super) branch: Option<String>,
-    is_root: bool,
 }
 
 impl Client {
-    pub(in crate::unix::engines) fn find(
+    /// Finds the client of `engine` with `find_program`, which must pass over the programs in
+    /// `project`. `env` is the caller's.
+    pub fn find(
         engine: Engine,
-        caller: &Caller,
-        survey: &Survey<'_>,
+        env: &Environment,
+        project: &Path,
+        find_program: impl Fn(&str) -> Option<PathBuf>,
     ) -> Result<Self, Error> {
-        let program = survey.trusted_program(caller, engine.as_str()).ok_or_else(|| {
-            unavailable(&format!("{engine} is not on PATH"), "install it, or use --engine auto")
+        let program = find_program(engine.as_str()).ok_or_else(|| {
+            let message = format!("{engine} is not on PATH");
+            Error::new(ErrorKind::EngineUnavailable, message, "install it, or use --engine auto")
         })?;
         // The client runs helpers from PATH, and a sandbox may have written those in the project.
         let is_trusted = |dir: &PathBuf| {
-            dir.is_absolute()
-                && !dir.starts_with(&survey.project)
-                && dir.canonicalize().is_ok_and(|real| !real.starts_with(&survey.project))
+            !dir.starts_with(project)
+                && dir.canonicalize().is_ok_and(|real| !real.starts_with(project))
         };
         let system = ["/usr/bin", "/bin"].map(PathBuf::from);
-        let path = std::env::join_paths(caller.env.search_path().filter(is_trusted).chain(system));
-        let others =
-            caller.env.iter().filter(|(name, _)| *name != "PATH" && *name != "SBX_EXIT_CODE");
-        let env = others.map(|(name, value)| (name.into(), value.into()));
-        Ok(Self {
-            engine,
-            program,
-            env: env.chain(path.ok().map(|path| ("PATH".into(), path))).collect(),
-            standalone_compose: survey.trusted_program(caller, "docker-compose"),
-            branch: survey.git.branch(),
-            is_root: caller.user.uid == 0,
-        })
+        let path = std::env::join_paths(env.search_path().filter(is_trusted).chain(system)).ok();
+        let others = env.iter().filter(|(name, _)| *name != "PATH" && *name != "SBX_EXIT_CODE");
+        let env = others.chain(path.as_deref().map(|path| ("PATH".as_ref(), path))).collect();
+        Ok(Self { engine, program, env, standalone_compose: find_program("docker-compose") })
     }
 
-    fn variable(&self, name: &str) -> Option<&OsStr> {
-        let found = self.env.iter().find(|(known, value)| known == name && !value.is_empty());
-        found.map(|(_, value)| value.as_os_str())
+    pub(super) fn variables(&self) -> Vec<(OsString, OsString)> {
+        self.env.iter().map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// Any host program, with the client's variables.
     pub(super) fn host_command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.env.iter().cloned()).current_dir("/").stdin(Stdio::null());
+        command.env_clear().envs(self.env.iter()).current_dir("/").stdin(Stdio::null());
         command
     }
 
@@ -85,21 +78,22 @@ impl Client {
         Cleanup {
             program: "/bin/sh".into(),
             args: first.chain(args.iter().copied()).map(OsString::from).collect(),
-            env: self.env.clone(),
+            env: self.variables(),
         }
     }
 
-    /// Checks that the engine answers, and says whether it is rootless. In the usual cases this
-    /// starts no program.
-    pub(super) fn reach(&self) -> Result<bool, Error> {
+    /// Checks that the engine answers, and says whether it is rootless for the user `uid`. In the
+    /// usual cases this starts no program.
+    pub(super) fn is_rootless(&self, uid: u32) -> Result<bool, Error> {
         if self.engine == Engine::Podman {
-            if cfg!(target_os = "linux") && self.variable("CONTAINER_HOST").is_none() {
-                return Ok(!self.is_root);
+            if cfg!(target_os = "linux") && self.env.get("CONTAINER_HOST").is_none() {
+                return Ok(uid != 0);
             }
             return Ok(self.ask("{{.Host.Security.Rootless}}")? == "true");
         }
-        let socket = self.docker_socket().and_then(|path| UnixStream::connect(path).ok());
-        if socket.as_ref().is_some_and(is_rootful) {
+        if let Some(Ok(socket)) = self.docker_socket().map(UnixStream::connect)
+            && is_rootful(&socket)
+        {
             return Ok(false);
         }
         Ok(self.ask("{{.SecurityOptions}}")?.contains("name=rootless"))
@@ -114,7 +108,7 @@ impl Client {
                 Ok(answer)
             }
         });
-        answer.map_err(|said| self.away(&said))
+        answer.map_err(|said| self.unreachable(&said))
     }
 
     /// All that the engine says about itself.
@@ -126,25 +120,33 @@ impl Client {
         })?;
         // Some clients succeed although the daemon is away, and put their complaint here.
         match info["ServerErrors"][0].as_str() {
-            Some(said) => Err(self.away(said)),
+            Some(said) => Err(self.unreachable(said)),
             None => Ok(info),
         }
     }
 
-    fn away(&self, said: &str) -> Error {
+    fn unreachable(&self, said: &str) -> Error {
+        let is_denied = |socket| {
+            UnixStream::connect(socket)
+                .is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+        };
         let hint = match self.engine {
             Engine::Podman => "start it with `podman machine start`, or check CONTAINER_HOST",
-            _ if said.contains("permission denied") => {
+            _ if self.docker_socket().is_some_and(is_denied) => {
                 "ask to join the group that owns the socket, or use rootless Docker or podman"
             }
             _ => "start the daemon, or check DOCKER_HOST and `docker context ls`",
         };
-        unavailable(&format!("its daemon does not answer: {said}"), hint)
+        Error::new(
+            ErrorKind::EngineUnavailable,
+            format!("its daemon does not answer: {said}"),
+            hint,
+        )
     }
 
     /// The Unix socket that the client will use, if that is certain.
     fn docker_socket(&self) -> Option<PathBuf> {
-        let host = match (self.variable("DOCKER_HOST"), self.variable("DOCKER_CONTEXT")) {
+        let host = match (self.env.get("DOCKER_HOST"), self.env.get("DOCKER_CONTEXT")) {
             // Which of them wins depends on the client's version.
             (Some(_), Some(_)) => return None,
             (Some(host), None) => host.to_str()?.to_owned(),
@@ -154,8 +156,8 @@ impl Client {
     }
 
     fn host_of_context(&self, named: Option<&OsStr>) -> Option<String> {
-        let in_home = || Some(Path::new(self.variable("HOME")?).join(".docker"));
-        let config = self.variable("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home)?;
+        let in_home = || Some(Path::new(self.env.get("HOME")?).join(".docker"));
+        let config = self.env.get("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home)?;
         let read = |path: PathBuf, pointer| {
             let json: Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
             Some(json.pointer(pointer)?.as_str()?.to_owned())

@@ -1,16 +1,14 @@
 //! The run's private folder on the host, through which a container gets its commands and tells
 //! how they started.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sbx_launch::unix::spec::{Content, Job, PrivateDir};
+use sbx_launch::unix::spec::{Content, PrivateDir};
 use sbx_policy::{Error, ErrorKind, MountKind, Plan};
-
-use crate::os_error;
 
 /// Where `files` appears inside, read-only. The scripts name it too.
 pub(super) const FILES: &str = "/run/sbx";
@@ -31,6 +29,20 @@ pub(super) enum Start {
 }
 
 impl RunDir {
+    /// Chooses a new name in the first temporary folder that the container does not share, since
+    /// init trusts what is in it.
+    pub(super) fn choose(plan: &Plan, tmpdir: Option<&Path>) -> Result<(String, Self), Error> {
+        let name = format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id()));
+        let bases = tmpdir.into_iter().chain(["/tmp", "/var/tmp"].map(Path::new));
+        let mut bases = bases.filter_map(|base| base.canonicalize().ok());
+        let base = bases.find(|base| plan.rule_for(base).is_none()).ok_or_else(|| {
+            let message = "every temporary folder is shared with the container";
+            Error::new(ErrorKind::Invalid, message, "point TMPDIR at one that is not")
+        })?;
+        let dir = Self(base.join(&name));
+        Ok((name, dir))
+    }
+
     pub(super) fn spec(&self) -> PrivateDir {
         let file = |text: &str| Content::File(text.into());
         let contents = [
@@ -79,6 +91,11 @@ impl RunDir {
     }
 }
 
+pub(super) fn os_error(action: &str, cause: io::Error) -> Error {
+    let hint = "check this host's limits on open files, processes, memory and disk";
+    Error::new(ErrorKind::Setup, format!("cannot {action}: {cause}"), hint)
+}
+
 fn make(path: &Path, is_dir: bool) -> io::Result<()> {
     if is_dir {
         return fs::create_dir_all(path);
@@ -100,75 +117,4 @@ impl Start {
             Some(_) => Self::Ran,
         }
     }
-}
-
-/// Shell code in which every outside word is quoted.
-#[derive(Default)]
-pub(super) struct Script(pub(super) Vec<u8>);
-
-impl Script {
-    pub(super) fn code(&mut self, code: &str) -> &mut Self {
-        self.0.extend(code.as_bytes());
-        self
-    }
-
-    fn quoted(&mut self, bytes: &[u8]) -> &mut Self {
-        let pieces: Vec<_> = bytes.split(|&byte| byte == b'\'').collect();
-        self.code("'").0.extend(pieces.join(br"'\''".as_slice()));
-        self.code("'")
-    }
-
-    fn word(&mut self, word: impl AsRef<OsStr>) -> &mut Self {
-        self.code(" ").quoted(word.as_ref().as_encoded_bytes())
-    }
-
-    fn words(&mut self, words: &[OsString]) -> &mut Self {
-        words.iter().fold(self, Self::word)
-    }
-
-    /// Makes the plan's generated files and links. Mounted, they could not be replaced.
-    pub(super) fn furnish(&mut self, plan: &Plan) -> &mut Self {
-        for mount in plan.mounts() {
-            let (MountKind::File { .. } | MountKind::Symlink { .. }, Some(parent)) =
-                (&mount.kind, mount.guest.parent())
-            else {
-                continue;
-            };
-            self.code("[ -d").word(parent).code(" ] || mkdir -p").word(parent).code("\n");
-            if let MountKind::File { contents } = &mount.kind {
-                self.code("printf %s ").quoted(contents).code(" >");
-            } else if let MountKind::Symlink { target } = &mount.kind {
-                self.code("ln -s").word(target);
-            }
-            self.word(&mount.guest).code(" || sbx_fail home\n");
-        }
-        self
-    }
-
-    /// Becomes `job`. With `stays`, a missing folder leaves it where the container starts.
-    pub(super) fn run(&mut self, job: &Job, stays: bool) -> Result<&mut Self, Error> {
-        self.code("cd").word(&job.dir).code(" 2>/dev/null || ");
-        self.code(if stays { ":" } else { "sbx_fail folder" }).code("\nunset OLDPWD\n");
-        for (name, value) in &job.env {
-            // `command` goes on where a shell keeps the name for itself, as bash does with UID.
-            self.code("command export ").code(shell_name(name)?).code("=");
-            self.quoted(value.as_encoded_bytes()).code("\n");
-        }
-        self.code("sbx_find").words(&job.programs).code("\n");
-        Ok(self.code("exec \"$sbx_program\"").words(&job.args).code("\n"))
-    }
-}
-
-fn shell_name(name: &OsStr) -> Result<&str, Error> {
-    let is_plain = |name: &&str| {
-        name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-    };
-    name.to_str().filter(is_plain).ok_or_else(|| {
-        Error::new(
-            ErrorKind::Invalid,
-            format!("the variable {name:?} cannot be passed into a container"),
-            "use a name of letters, digits and underscores, or leave it out",
-        )
-    })
 }

@@ -1,7 +1,7 @@
 //! The options of `docker run` and `podman run`.
 #![cfg(unix)]
 
-use sbx_argv::oci;
+use sbx_docker::{Options, RunOptions};
 use sbx_policy::{
     Engine, Entry, Error, ErrorKind, Features, Host, MemoryFs, Policy, PolicyBuilder, User,
 };
@@ -18,11 +18,9 @@ fn render(
         .with("/home/dev/data/in", Entry::Dir);
     let host = Host::new(&fs, User::new(1000, 100, "dev", "/home/dev"), project);
     let policy = adjust(Policy::builder(project).engine(engine).image("alpine")).build()?;
-    let mut options = oci::Options::default();
-    options.rootless = rootless;
-    options.stand_ins = "/stand-ins".into();
-    options.volumes = vec![("pip".into(), "/home/dev/.cache/pip".into())];
-    Ok(oci::render(&policy.plan(&host, engine, &Features::default())?, &options)?.to_string())
+    let volumes = vec![("pip".into(), "/home/dev/.cache/pip".into())];
+    let options = Options { rootless, stand_ins: "/stand-ins".into(), volumes };
+    Ok(RunOptions::new(&policy.plan(&host, engine, &Features::default())?, &options)?.to_string())
 }
 
 #[test]

@@ -1,0 +1,16 @@
+mod client;
+mod commands;
+mod compose;
+mod container;
+mod digest;
+mod explain;
+mod image;
+mod limits;
+mod run_dir;
+mod script;
+mod submounts;
+mod volumes;
+
+pub use client::Client;
+pub use container::Container;
+pub use explain::explain;
