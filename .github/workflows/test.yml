@@ -51,7 +51,7 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo test --locked --package sbx-cli --test windows
-      - run: cargo test --locked --package sbx-argv --test wsl
+      - run: cargo test --locked --package sbx-wsl
         if: ${{ !cancelled() }}
 
   cross:

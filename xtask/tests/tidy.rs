@@ -14,6 +14,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-launch", &[]),
     ("sbx-argv", &["sbx-policy"]),
     ("sbx-seatbelt-profile", &["sbx-policy"]),
+    ("sbx-wsl", &["sbx-policy"]),
     ("sbx-proxy", &["sbx-policy"]),
     ("sbx-cgroup", &["sbx-policy"]),
     ("sbx-changes", &["sbx-policy"]),
@@ -32,13 +33,15 @@ const LAYERS: &[(&str, &[&str])] = &[
             "sbx-proxy",
             "sbx-cgroup",
             "sbx-docker",
+            "sbx-wsl",
         ],
     ),
     ("sbx-testkit", &[]),
     ("xtask", &["sbx-testkit"]),
 ];
 
-const PURE: &[&str] = &["sbx-policy", "sbx-env-filter", "sbx-argv", "sbx-seatbelt-profile"];
+const PURE: &[&str] =
+    &["sbx-policy", "sbx-env-filter", "sbx-argv", "sbx-seatbelt-profile", "sbx-wsl"];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -69,7 +69,6 @@ impl fmt::Display for Arg {
 }
 
 /// Spells `text` as one word for bash, on one line and with no control character.
-#[doc(hidden)]
 pub fn quote(text: impl AsRef<OsStr>) -> String {
     let bytes = text.as_ref().as_encoded_bytes();
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+=:,@%".contains(byte);

@@ -2,7 +2,5 @@
 
 mod argv;
 pub mod bwrap;
-#[doc(hidden)]
-pub mod wsl;
 
 pub use argv::{Arg, Argv, quote};

@@ -41,7 +41,6 @@ impl Bwrap {
     }
 
     /// Whether the program at `path` runs as its owner, and so may need no user namespace.
-    #[doc(hidden)]
     pub fn is_setuid(path: &Path) -> bool {
         #[cfg(unix)]
         let mode = |metadata| std::os::unix::fs::MetadataExt::mode(&metadata);

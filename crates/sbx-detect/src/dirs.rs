@@ -43,10 +43,9 @@ impl StateDirs {
         }
     }
 
-    /// All four folders.
-    #[doc(hidden)]
-    pub fn all(&self) -> [&Path; 4] {
-        [&self.config, &self.data, &self.cache, &self.runtime]
+    /// Every folder.
+    pub fn all(&self) -> impl Iterator<Item = &Path> {
+        [&self.config, &self.data, &self.cache, &self.runtime].map(PathBuf::as_path).into_iter()
     }
 }
 

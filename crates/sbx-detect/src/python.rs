@@ -4,10 +4,11 @@ use std::path::Path;
 
 use crate::Tool;
 
-/// The module that stands in front of `venv`, relative to the home directory. It takes effect when
-/// its folder is on `PYTHONPATH`; the user's site-packages are no place for it, since they may be
-/// the host's own.
-#[doc(hidden)]
+/// Where [`toolchains`](crate::toolchains) puts a module that stands in front of Python's `venv`,
+/// relative to the home directory, on hosts whose Python lacks `ensurepip`.
+///
+/// It takes effect when its folder is on `PYTHONPATH`. The user's site-packages are no place for
+/// it, since they may be the host's own.
 pub const VENV_MODULE: &str = ".sbx/python/venv.py";
 
 /// The module, if the system's Python needs it. A complete Python costs two system calls.

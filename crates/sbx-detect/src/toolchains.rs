@@ -122,7 +122,6 @@ pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
 }
 
 /// The variables that let tools find their places when `HOME` is no longer `home`.
-#[doc(hidden)]
 pub fn relocations(env: &Environment, home: &Path) -> Vec<(&'static str, PathBuf)> {
     let located =
         PLACES.iter().filter_map(|place| Some((place.variable, place.locate(env, home)?)));

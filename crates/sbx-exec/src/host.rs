@@ -78,7 +78,7 @@ impl Caller {
         let Self { env, user, cwd } = self;
         let mut host =
             Host::new(&RealFs, User::new(user.uid, user.gid, &user.name, &user.home), cwd);
-        host = StateDirs::new(env, user).all().into_iter().fold(host, Host::state_dir);
+        host = StateDirs::new(env, user).all().fold(host, Host::state_dir);
         host = sbx_detect::engine_sockets(env, user).into_iter().fold(host, Host::engine_socket);
         host = env.get("SSH_AUTH_SOCK").into_iter().fold(host, Host::ssh_agent);
         if policy.exposes_toolchains() {

@@ -5,6 +5,8 @@ mod child;
 mod command;
 #[cfg(unix)]
 mod denials;
+#[cfg(unix)]
+mod diagnosis;
 #[cfg(target_os = "linux")]
 mod held_view;
 mod host;

@@ -68,7 +68,6 @@ impl<'a> Install<'a> {
 
     /// The same for a sandbox in which the caller is uid 0 and `chown` reports success. apk 3 then
     /// stays out of user mode, whose user namespace a uid 0 without capabilities cannot map.
-    #[doc(hidden)]
     pub fn argv_as_root(&self) -> Vec<&str> {
         self.argv.iter().map(String::as_str).filter(|word| *word != NO_CHOWN).collect()
     }

@@ -105,7 +105,6 @@ impl Image {
     }
 
     /// The number of its [`Tier`](crate::Tier).
-    #[doc(hidden)]
     pub fn tier(&self) -> u8 {
         self.manifest.tier
     }

@@ -17,7 +17,6 @@ const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 ///
 /// Follows no link, stops at a mount point, opens up folders of mode 000, and needs the same
 /// stack and descriptors at any depth. Nothing else should be writing to the tree.
-#[doc(hidden)]
 pub fn remove_tree(path: &Path) -> Result<(), Error> {
     remove(path).cannot("remove", path)
 }

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use sbx_argv::wsl::{Distribution, Program, Run};
 use sbx_policy::{Network, Policy, Workdir};
 use sbx_testkit::{Background, Run as _, Scene, Who, scene, wait_until};
+use sbx_wsl::{Distribution, Program, Run};
 
 crate::cases![the_linux_sbx_keeps_a_policy_from_windows, the_stopper_ends_the_linux_sbx];
 
@@ -27,7 +27,7 @@ fn probe(scene: &Scene) -> Distribution {
     scene.dir("mnt/c/state");
     scene.script("bin/wslpath", &format!("#!/bin/sh\necho {}/\n", scene.text("mnt/c")));
     let answer = wsl(scene, Distribution::PROBE).run().ok();
-    Distribution::from_probe(answer.as_bytes(), b"").unwrap()
+    Distribution::from_probe(&answer, "").unwrap()
 }
 
 fn run_of(script: &str) -> Run<'static> {

@@ -24,6 +24,11 @@ const UBUNTU: &str = "kernel=6.6.87.2-microsoft-standard-WSL2\nname=Ubuntu\ndriv
 /// Answers the probe from the file `probe`. For a run, it notes how it was called and gives the
 /// file `result` as the report. The program `linger` runs until it is stopped.
 pub(crate) fn stand_in(folder: &Path, args: &[String]) -> i32 {
+    assert_eq!(
+        std::env::var("WSL_UTF8").as_deref(),
+        Ok("1"),
+        "the real one would answer in UTF-16"
+    );
     if args.iter().any(|arg| arg.contains("kill -s TERM")) {
         return fs::write(folder.join("stopped"), "").map_or(1, |()| 0);
     }
@@ -135,14 +140,13 @@ fn an_error_or_silence_from_linux_is_an_error() {
 }
 
 fn an_unusable_wsl_is_explained() {
-    let utf16 = "Keine Distribution verfügbar.\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-    let answers: [(Vec<u8>, &[&str]); 3] = [
-        (utf16.collect(), &["Keine Distribution verfügbar.", "wsl --install"]),
+    let answers: [(String, &[&str]); 3] = [
         (
-            UBUNTU.replace("microsoft-standard-WSL2", "Microsoft").into(),
-            &["wsl --set-version Ubuntu 2"],
+            "Keine Distribution verfügbar.\r\n".into(),
+            &["Keine Distribution verfügbar.", "wsl --install"],
         ),
-        (UBUNTU.replace("/usr/bin/sbx", "").into(), &["Linux sbx is not installed in Ubuntu"]),
+        (UBUNTU.replace("microsoft-standard-WSL2", "Microsoft"), &["wsl --set-version Ubuntu 2"]),
+        (UBUNTU.replace("/usr/bin/sbx", ""), &["Linux sbx is not installed in Ubuntu"]),
     ];
     for (answer, words) in answers {
         assert_refused(&with_wsl(answer).result(&["true"]), "engine_unavailable", words);

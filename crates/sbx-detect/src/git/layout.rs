@@ -45,7 +45,6 @@ pub struct Layout {
     /// The folder outside the project that a commit writes to, in a linked worktree or submodule.
     pub outside: Option<PathBuf>,
     /// For a submodule, the relative paths from the project to `outside` and back.
-    #[doc(hidden)]
     pub relative: Option<(PathBuf, PathBuf)>,
     /// Hooks, configuration and pointers, whether or not each exists.
     pub guarded: Vec<PathBuf>,

@@ -15,19 +15,13 @@
 //! ```
 
 mod container;
-mod diagnosis;
-mod failure;
 mod kernel;
-mod remedy;
 mod wsl;
 
 use std::path::Path;
 
 pub use container::{Container, ContainerKind, container};
-pub use diagnosis::{Cause, diagnose};
-pub use failure::{Failure, Step};
 pub use kernel::{Kernel, Namespace, kernel_release};
-pub use remedy::Diagnosis;
 pub use wsl::{Wsl, wsl};
 
 /// The trimmed text of the file at the relative `path`, unless there is none.

@@ -11,6 +11,7 @@ use super::engines::{self, Blueprint, Prepared};
 use super::limits::Limits;
 use super::live::Live;
 use super::{failures, network};
+use crate::diagnosis::Retry;
 use crate::{IS_OWN_HELPER, Sandbox, os_error, selection};
 
 /// How often a set-up is tried that the user's own saves keep racing with.
@@ -142,14 +143,16 @@ fn recover(
     failure: &Failure,
     attempt: usize,
 ) -> Result<Prepared, Error> {
+    let bwrap = failures::of_bwrap(failure, &prepared.plan);
+    let retry = failures::retry(failure, bwrap.as_ref(), &prepared.plan);
     let suspects =
-        if failures::is_overlay(failure) { prepared.suspect_caches() } else { Vec::new() };
-    let is_race = suspects.is_empty() && failures::is_race(failure, &prepared.plan);
+        if retry == Some(Retry::OverlayRefused) { prepared.suspect_caches() } else { Vec::new() };
+    let is_race = retry == Some(Retry::PathRaced);
     if attempt < MAX_ATTEMPTS && (is_race || !suspects.is_empty()) {
         let mut revised =
             prepared.revise(sandbox, |features| features.unlayerable.extend(suspects))?;
         revised.is_contested = is_race;
         return Ok(revised);
     }
-    Err(failures::of_setup(failure, Some(&prepared.plan), &sandbox.caller))
+    Err(failures::of_setup(failure, bwrap.as_ref(), &sandbox.caller))
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use nix::errno::Errno;
 use sbx_argv::quote;
 use sbx_detect::Bwrap;
-use sbx_detect::host::{self, Cause, Diagnosis};
 use sbx_launch::unix::{Failure, Step};
-use sbx_policy::{Engine, Error, ErrorKind, Plan};
+use sbx_policy::{Engine, Error, ErrorKind, Mount, Plan};
 
+use crate::diagnosis::{self, BwrapError, Cause, Fault, Retry, Symptom};
 use crate::host::Caller;
 use crate::selection::Setback;
 
@@ -22,64 +22,57 @@ fn is_exhaustion(failure: &Failure) -> bool {
     matches!(errno(failure), Some(EMFILE | ENFILE | ENOMEM | EAGAIN | EDQUOT))
 }
 
-/// Whether it failed on an overlay, for which a cache has a stand-in.
-pub(super) fn is_overlay(failure: &Failure) -> bool {
-    matches!(failure.step, Step::Overlay | Step::Layer)
-        || failure.step == Step::Bwrap && failure.cause.contains("overlay")
+/// What bubblewrap said, if it was bubblewrap that failed.
+pub(super) fn of_bwrap(failure: &Failure, plan: &Plan) -> Option<BwrapError> {
+    (failure.step == Step::Bwrap).then(|| BwrapError::parse(&failure.cause, plan))
 }
 
-/// Whether a guarded file may have been replaced while its guard was being put in place.
-pub(super) fn is_race(failure: &Failure, plan: &Plan) -> bool {
-    let said = failure.to_string();
-    let names_guard = plan
-        .mounts()
-        .iter()
-        .any(|mount| mount.guard && said.contains(&*mount.guest.to_string_lossy()));
+/// Why another attempt may work.
+pub(super) fn retry(failure: &Failure, bwrap: Option<&BwrapError>, plan: &Plan) -> Option<Retry> {
+    let names = |mount: &Mount| failure.action.contains(&*mount.guest.to_string_lossy());
     match failure.step {
-        Step::Bwrap => {
-            names_guard || said.contains("Race condition") || said.contains("/proc/self/fd/")
+        Step::Overlay | Step::Layer => Some(Retry::OverlayRefused),
+        Step::Mount if plan.mounts().iter().any(|mount| mount.guard && names(mount)) => {
+            Some(Retry::PathRaced)
         }
-        Step::Mount => names_guard,
-        _ => false,
+        _ => bwrap?.retry,
     }
 }
 
 /// The error for a sandbox that did not come up. Only a host that lacks the feature gives
 /// [`ErrorKind::EngineUnavailable`], which lets the next engine be tried.
-pub(super) fn of_setup(failure: &Failure, plan: Option<&Plan>, caller: &Caller) -> Error {
-    diagnose(failure, plan, caller).map_or_else(|| undiagnosed(failure), |it| unavailable(&it))
+pub(super) fn of_setup(failure: &Failure, bwrap: Option<&BwrapError>, caller: &Caller) -> Error {
+    diagnose(failure, bwrap, caller).map_or_else(|| undiagnosed(failure), |(_, error)| error)
 }
 
 /// As [`of_setup`], for an init that could not even be started.
 pub(super) fn of_head_start(failure: &Failure, caller: &Caller) -> Setback {
-    let Some(diagnosis) = diagnose(failure, None, caller) else {
+    let Some((cause, error)) = diagnose(failure, None, caller) else {
         return undiagnosed(failure).into();
     };
     // AppArmor may exempt bubblewrap, and a setuid one needs no user namespace.
     let is_general = matches!(
-        diagnosis.cause(),
+        cause,
         Cause::NamespaceDisabled(_) | Cause::UnprivilegedUsernsDisabled | Cause::Seccomp
     ) && !caller.env.programs("bwrap").any(|path| Bwrap::is_setuid(&path));
-    Setback { error: unavailable(&diagnosis), shared_by: is_general.then_some(Engine::Bwrap) }
+    Setback { error, shared_by: is_general.then_some(Engine::Bwrap) }
 }
 
 /// What this host lacks, if the step is one that depends on that.
-fn diagnose(failure: &Failure, plan: Option<&Plan>, caller: &Caller) -> Option<Diagnosis> {
-    let at = |step| host::Failure::Step { step, errno: failure.errno.unwrap_or(0) };
-    let failure = match failure.step {
+fn diagnose(
+    failure: &Failure,
+    bwrap: Option<&BwrapError>,
+    caller: &Caller,
+) -> Option<(Cause, Error)> {
+    let symptom = match failure.step {
         _ if is_exhaustion(failure) => return None,
-        Step::Namespaces => at(host::Step::CreateNamespaces),
-        Step::IdMaps => at(host::Step::WriteIdMaps),
-        Step::Proc => at(host::Step::MountProc),
-        Step::Root => at(host::Step::Mount),
-        Step::Loopback => at(host::Step::Loopback),
-        Step::Bwrap if !plan.is_some_and(|plan| is_about_policy(failure, plan)) => {
-            host::Failure::Bwrap(&failure.cause)
+        Step::Namespaces | Step::IdMaps | Step::Proc | Step::Root | Step::Loopback => {
+            Symptom::Step(failure.step, errno(failure).unwrap_or(Errno::UnknownErrno))
         }
-        _ => return None,
+        _ => Symptom::Bwrap(bwrap.filter(|error| error.fault != Fault::UserPath)?),
     };
     let sbx = std::env::current_exe().unwrap_or_default();
-    Some(host::diagnose(Path::new("/"), &caller.env, failure, &sbx))
+    Some(diagnosis::diagnose(Path::new("/"), &caller.env, symptom, &sbx))
 }
 
 fn undiagnosed(failure: &Failure) -> Error {
@@ -105,20 +98,6 @@ fn undiagnosed(failure: &Failure) -> Error {
         _ => (ErrorKind::Setup, "try again; `sbx doctor` checks this host"),
     };
     Error::new(kind, failure.to_string(), hint)
-}
-
-/// Whether bubblewrap stumbled over one of the user's paths, as any other engine would.
-fn is_about_policy(failure: &Failure, plan: &Plan) -> bool {
-    let own = plan
-        .mounts()
-        .iter()
-        .filter(|mount| mount.origin.is_explicit() || mount.guard || mount.guest == plan.workdir());
-    own.map(|mount| mount.guest.to_string_lossy()).any(|guest| failure.cause.contains(&*guest))
-}
-
-fn unavailable(diagnosis: &Diagnosis) -> Error {
-    Error::new(ErrorKind::EngineUnavailable, diagnosis.message(), diagnosis.hint())
-        .with_details(Some(diagnosis.details()))
 }
 
 /// As [`of_command`], with advice for a program that is missing.

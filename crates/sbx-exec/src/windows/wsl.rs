@@ -7,9 +7,9 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, process};
 
-use sbx_argv::wsl::{Distribution, Program, Run, decode};
 use sbx_detect::StateDirs;
 use sbx_policy::{Error, ErrorKind, Guarantee, Level, Plan, Policy, Rating, Written};
+use sbx_wsl::{Distribution, Program, Run};
 
 use super::streams::Streams;
 use super::tree::Tree;
@@ -41,7 +41,8 @@ impl Drop for Crossing {
     }
 }
 
-/// The caller's own `WSLENV` is left out, or its variables would cross too.
+/// The caller's own `WSLENV` is left out, or its variables would cross too. Without `WSL_UTF8`,
+/// the messages of `wsl.exe` are UTF-16.
 fn wsl_exe(path: &Path, caller: &Caller) -> process::Command {
     let mut process = process::Command::new(path);
     process.env_clear().envs(environment::system(caller)).env("WSL_UTF8", "1");
@@ -62,7 +63,8 @@ fn probe(wsl: &Path, caller: &Caller) -> Result<Distribution, Error> {
         Error::new(ErrorKind::EngineUnavailable, error.message(), "repair WSL with `wsl --update`")
     })?;
     let output = streams.finish();
-    Distribution::from_probe(&output.stdout, &output.stderr)
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    Distribution::from_probe(&stdout, &stderr)
 }
 
 pub(super) fn prepare(
@@ -113,9 +115,7 @@ fn guard_state(plan: &Plan, caller: &Caller, state: &StateDirs) -> Result<Policy
     });
     let mut builder = plan.policy().to_builder();
     for (grant, is_writable) in grants.chain([(plan.project(), true)]) {
-        if is_writable
-            && state.all().into_iter().chain([&*caller.user.home]).any(|dir| holds(grant, dir))
-        {
+        if is_writable && state.all().chain([&*caller.user.home]).any(|dir| holds(grant, dir)) {
             let message =
                 format!("{grant:?} would let the command write your home directory or sbx's state");
             return Err(Error::new(
@@ -126,7 +126,6 @@ fn guard_state(plan: &Plan, caller: &Caller, state: &StateDirs) -> Result<Policy
         }
         builder = state
             .all()
-            .into_iter()
             .filter(|dir| holds(grant, dir))
             .fold(builder, |builder, dir| builder.hide(dir));
     }
@@ -198,7 +197,9 @@ impl Crossing {
 
 fn unreported(outer: Outcome) -> Result<Outcome, Error> {
     if let Status::Exited(code) = outer.status {
-        let said = [&outer.stderr, &outer.stdout].map(|bytes| decode(bytes)).join(" ");
+        let said = [outer.stderr.trim_ascii(), outer.stdout.trim_ascii()]
+            .map(String::from_utf8_lossy)
+            .join(" ");
         return Err(Error::new(
             ErrorKind::Setup,
             format!("wsl.exe ended with {code} and no result from the Linux sbx {said}").trim_end(),

@@ -1,4 +1,4 @@
-//! Asking the default distribution what it is, and reading what `wsl.exe` says.
+//! Asking the default distribution what it is.
 
 use sbx_policy::{Error, ErrorKind};
 
@@ -9,12 +9,12 @@ const SCRIPT: &str = "PATH=$HOME/.local/bin:$HOME/.cargo/bin:$PATH; \
 /// A WSL 2 distribution that has sbx.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Distribution {
-    pub(super) name: String,
+    pub(crate) name: String,
     /// The folder that holds a mount for each drive, ending in `/`.
-    pub(super) drives: String,
+    pub(crate) drives: String,
     /// Its `PATH`, without the folders that WSL adds from Windows.
-    pub(super) search_path: String,
-    pub(super) sbx: String,
+    pub(crate) search_path: String,
+    pub(crate) sbx: String,
 }
 
 fn unavailable(message: impl Into<String>, hint: impl Into<String>) -> Error {
@@ -26,11 +26,10 @@ impl Distribution {
     pub const PROBE: &[&str] = &["--cd", "/", "--exec", "/bin/sh", "-c", SCRIPT];
 
     /// Reads the output of the probe, or says why the engine cannot be used.
-    pub fn from_probe(stdout: &[u8], stderr: &[u8]) -> Result<Self, Error> {
-        let output = decode(stdout);
-        let field = |name| output.lines().find_map(|line| line.strip_prefix(name));
+    pub fn from_probe(stdout: &str, stderr: &str) -> Result<Self, Error> {
+        let field = |name| stdout.lines().find_map(|line| line.strip_prefix(name));
         let (Some(kernel), Some(name)) = (field("kernel="), field("name=")) else {
-            let said = format!("{output} {}", decode(stderr));
+            let said = format!("{stdout} {stderr}");
             let said = said.split_whitespace().take(60).collect::<Vec<_>>().join(" ");
             return Err(unavailable(
                 format!(
@@ -78,16 +77,4 @@ impl Distribution {
         let folder = path.strip_prefix(&self.drives).and_then(|rest| rest.split('/').next());
         folder.is_some_and(|folder| folder.len() == 1)
     }
-}
-
-/// The text of a message from `wsl.exe`, which is UTF-16 unless it is new enough for `WSL_UTF8`.
-pub fn decode(bytes: &[u8]) -> String {
-    // In any language, a message has a space or a line's end, and so in UTF-16 a zero byte.
-    let text = if bytes.contains(&0) || bytes.starts_with(&[0xff, 0xfe]) {
-        let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
-        String::from_utf16_lossy(&units)
-    } else {
-        String::from_utf8_lossy(bytes).into_owned()
-    };
-    text.trim_start_matches('\u{feff}').trim().to_owned()
 }

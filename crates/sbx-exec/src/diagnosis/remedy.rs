@@ -1,9 +1,12 @@
 //! Each cause and its remedy, in words.
 
-use std::fmt;
 use std::path::Path;
 
-use super::{Cause, ContainerKind, Failure, Kernel};
+use sbx_detect::host::{ContainerKind, Kernel};
+use sbx_policy::{Error, ErrorKind};
+
+use super::cause::Cause;
+use super::symptom::Symptom;
 
 const FALLBACK: &str = "The landlock engine needs no namespaces and no change to the host: \
                         --engine landlock.";
@@ -15,57 +18,20 @@ sudo apt-get install apparmor-profiles
 sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
 sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict";
 
-/// A likely cause and its remedy. `Display` is the one-line form, "message; hint".
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[doc(hidden)]
-pub struct Diagnosis {
-    cause: Cause,
-    message: String,
-    hint: String,
-    details: String,
-}
-
-impl Diagnosis {
-    /// The cause, for a program to match on.
-    pub fn cause(&self) -> Cause {
-        self.cause
-    }
-
-    /// The cause, in one line.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-
-    /// The remedy, in one line.
-    pub fn hint(&self) -> &str {
-        &self.hint
-    }
-
-    /// What failed, why, and the remedy in full. Its commands can be pasted if left unindented.
-    pub fn details(&self) -> &str {
-        &self.details
-    }
-}
-
-impl fmt::Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.message, self.hint)
-    }
-}
-
 pub(super) struct Situation<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) container: Option<ContainerKind>,
-    pub(super) failure: Failure<'a>,
+    pub(super) symptom: Symptom<'a>,
     pub(super) sbx: &'a Path,
 }
 
 impl Situation<'_> {
-    pub(super) fn explain(&self, cause: Cause) -> Diagnosis {
+    /// The commands in the error's details can be pasted if left unindented.
+    pub(super) fn explain(&self, cause: Cause) -> Error {
         let (message, hint) = (self.message(cause), self.hint(cause));
         let mut details = match cause {
             Cause::Unknown => format!("Error: {message}"),
-            _ => format!("Error: {}\nLikely cause: {message}", self.failure),
+            _ => format!("Error: {}\nLikely cause: {message}", self.symptom),
         };
         details += &format!("\nRemedy: {hint}");
         let fallback = (!matches!(cause, Cause::Wsl1 | Cause::OldKernel)).then(|| FALLBACK.into());
@@ -76,7 +42,7 @@ impl Situation<'_> {
             Cause::AppArmorUserns => format!("{hint}, as `sbx doctor` shows"),
             _ => hint,
         };
-        Diagnosis { cause, message, hint, details }
+        Error::new(ErrorKind::EngineUnavailable, message, hint).with_details(Some(&details))
     }
 
     fn message(&self, cause: Cause) -> String {
@@ -107,12 +73,12 @@ impl Situation<'_> {
             Cause::Seccomp => "a seccomp filter forbids setting up namespaces".into(),
             Cause::MaskedProc => "parts of /proc are masked, so a fresh one is refused".into(),
             Cause::OldKernel => "this kernel lacks a system call that the engine needs".into(),
-            Cause::Unknown => self.failure.to_string(),
+            Cause::Unknown => self.symptom.to_string(),
         }
     }
 
     fn hint(&self, cause: Cause) -> String {
-        let is_bwrap = matches!(self.failure, Failure::Bwrap(_));
+        let is_bwrap = matches!(self.symptom, Symptom::Bwrap(_));
         if let Some(setting) = sysctl_setting(cause) {
             let place = if self.container.is_some() { " on the container's host" } else { "" };
             return format!("run `sudo sysctl -w {setting}`{place}");
@@ -149,8 +115,8 @@ impl Situation<'_> {
                  echo {setting} | sudo tee -a /etc/sysctl.d/60-namespaces.conf"
             ));
         }
-        match (cause, self.failure) {
-            (Cause::AppArmorUserns, Failure::Bwrap(_)) => Some(BWRAP_PROFILE.into()),
+        match (cause, self.symptom) {
+            (Cause::AppArmorUserns, Symptom::Bwrap(_)) => Some(BWRAP_PROFILE.into()),
             (Cause::AppArmorUserns, _) => Some(sbx_profile(self.sbx)),
             (Cause::Seccomp | Cause::MaskedProc | Cause::AppArmorProfile, _) => {
                 let kind = self.container?;

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use sbx_policy::{Error, Policy};
 
-use super::{Distribution, flags, text};
+use crate::distribution::Distribution;
+use crate::errors::text;
+use crate::flags;
 
 /// Notes the process id in a file, and becomes the Linux sbx.
 const START: &str = r#"unset WSL_INTEROP; echo $$ >"$0" && exec "$@""#;
@@ -14,7 +16,6 @@ const STOP: &str = r#"read -r pid <"$0" && kill -s TERM "$pid""#;
 
 /// What the Linux sbx is to run.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Program {
     /// A program and its arguments.
     Argv(Vec<OsString>),
@@ -25,7 +26,6 @@ pub enum Program {
 }
 
 /// One run. Its paths are absolute Windows paths.
-#[non_exhaustive]
 pub struct Run<'a> {
     project: &'a Path,
     report: &'a Path,
@@ -43,7 +43,6 @@ pub struct Run<'a> {
 
 /// How to start `wsl.exe`.
 #[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Invocation {
     /// Its arguments, which hold no variable's value.
     pub args: Vec<String>,

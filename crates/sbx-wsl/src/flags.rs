@@ -5,7 +5,8 @@ use std::path::Path;
 
 use sbx_policy::{Error, Network, Origin, Policy, Workdir, Written};
 
-use super::{Distribution, cannot_pass, text};
+use crate::distribution::Distribution;
+use crate::errors::{cannot_pass, text};
 
 /// With `=`, a value that starts with a dash cannot be taken for a flag.
 fn flags<T: Display>(name: &str, values: impl IntoIterator<Item = T>) -> Vec<String> {
@@ -13,7 +14,7 @@ fn flags<T: Display>(name: &str, values: impl IntoIterator<Item = T>) -> Vec<Str
 }
 
 /// Everything but the project, the engines and the variables.
-pub(super) fn render(
+pub(crate) fn render(
     policy: &Policy,
     distribution: &Distribution,
     exists: &dyn Fn(&Path) -> bool,

@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 
 use sbx_policy::Error;
 
-use super::{Distribution, cannot_pass, text};
+use crate::distribution::Distribution;
+use crate::errors::{cannot_pass, text};
 
 /// The sockets through which a Linux process starts an unconfined Windows one.
 const INTEROP: &str = "/run/WSL/";
@@ -69,14 +70,14 @@ impl Distribution {
     }
 
     /// A variable's value. One that is an absolute path, or a list of them, is translated.
-    pub(super) fn value(&self, value: &str) -> String {
+    pub(crate) fn value(&self, value: &str) -> String {
         let translate = |item| split_drive(item).and_then(|_| self.path(item).ok());
         let paths: Option<Vec<_>> = value.split_terminator(';').map(translate).collect();
         paths.map_or_else(|| value.to_owned(), |paths| paths.join(":"))
     }
 
     /// A pattern that starts at a drive is translated, and any other is the same on both sides.
-    pub(super) fn glob(&self, pattern: &str) -> Result<String, Error> {
+    pub(crate) fn glob(&self, pattern: &str) -> Result<String, Error> {
         if split_drive(pattern).is_some() || pattern.starts_with('/') || pattern.starts_with(r"\\")
         {
             self.path(pattern)

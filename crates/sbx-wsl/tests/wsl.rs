@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::time::Duration;
 
-use sbx_argv::wsl::{Distribution, Invocation, Program, Run, decode};
 use sbx_policy::egress::Egress;
 use sbx_policy::{Error, ErrorKind, Guarantee, Network, Origin, Policy, PolicyBuilder, Workdir};
+use sbx_wsl::{Distribution, Invocation, Program, Run};
 
 const UBUNTU: &str = "kernel=6.6.87.2-microsoft-standard-WSL2\nname=Ubuntu\ndrive=/mnt/c/\n\
                       path=/usr/bin:/mnt/c/Windows:.:/mnt/tools/bin\nsbx=/usr/bin/sbx\n";
 
 fn probe(answer: &str) -> Result<Distribution, Error> {
-    Distribution::from_probe(answer.as_bytes(), b"")
+    Distribution::from_probe(answer, "")
 }
 
 fn render(policy: PolicyBuilder, variables: &[(&str, &str)]) -> Result<Invocation, Error> {
@@ -63,13 +63,9 @@ fn a_path_that_is_elsewhere_or_opens_interop_is_refused() {
 }
 
 #[test]
-fn messages_are_read_in_both_encodings() {
-    for text in ["No distribution.\r\n", "\u{feff}没有已安装的分发。\r\n"] {
-        let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let clean = text.trim_start_matches('\u{feff}').trim();
-        assert_eq!([decode(&utf16), decode(text.as_bytes())], [clean; 2]);
-        assert!(Distribution::from_probe(b"", &utf16).unwrap_err().message().contains(clean));
-    }
+fn a_complaint_of_wsl_is_passed_on() {
+    let refused = Distribution::from_probe("", "没有已安装的分发。\r\n").unwrap_err();
+    assert_eq!(refused.message(), "WSL did not start (没有已安装的分发。)");
 }
 
 #[test]
