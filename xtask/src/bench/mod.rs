@@ -4,6 +4,7 @@ mod agents;
 mod containers;
 mod load;
 mod network;
+mod one_core;
 mod rig;
 mod startup;
 mod workspaces;
@@ -37,6 +38,8 @@ pub(crate) struct Bench {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
     Startup,
+    /// `sbx run` and the baseline, pinned to one core
+    OneCore,
     Load,
     Workspaces,
     Network,
@@ -53,19 +56,14 @@ enum Part {
 
 impl Bench {
     pub(crate) fn run(self) -> Result<()> {
-        let all = [
-            Part::Startup,
-            Part::Load,
-            Part::Workspaces,
-            Part::Network,
-            Part::Agents,
-            Part::Docker,
-        ];
-        let parts = if self.parts.is_empty() { &all } else { self.parts.as_slice() };
+        let is_listed = |part: &Part| part.to_possible_value().is_some_and(|it| !it.is_hide_set());
+        let all: Vec<_> = Part::value_variants().iter().copied().filter(is_listed).collect();
+        let parts = if self.parts.is_empty() { &all } else { &self.parts };
         let Some(dir) = self.rig else { return prepare(parts, self.sbx) };
         let rig = Rig::new(dir, self.rounds);
         parts.iter().try_for_each(|part| match part {
             Part::Startup => startup::measure(&rig),
+            Part::OneCore => one_core::measure(&rig),
             Part::Load => load::measure(&rig),
             Part::Workspaces => workspaces::measure(&rig),
             Part::Network => network::measure(&rig),
