@@ -89,7 +89,7 @@ fn builder(
         let policy = builder.clone().engine(engine).build()?;
         // So that the format can be seen without naming an image.
         let lacks_image =
-            engine.is_oci() && policy.image().is_none() && policy.container_source().is_none();
+            engine.capabilities().oci && policy.image().is_none() && policy.container_source().is_none();
         builder =
             if lacks_image { policy.to_builder().image("IMAGE") } else { policy.to_builder() };
     }
@@ -108,7 +108,7 @@ fn with_own_binary(
     };
     let policy = builder.build()?;
     let remaps =
-        |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.has_own_mounts());
+        |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.capabilities().own_mounts);
     // An upgrade may have removed the file since this process started.
     Ok(match std::env::current_exe().ok().filter(|program| program.is_file()) {
         Some(program) if origin.is_explicit() || policy.engines().iter().any(remaps) => {

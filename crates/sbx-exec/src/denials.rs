@@ -94,7 +94,7 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
         }
         Some(rule)
             if rule.access == Access::Read
-                && (is_write || is_refusal && !plan.engine().has_own_mounts()) =>
+                && (is_write || is_refusal && !plan.engine().capabilities().own_mounts) =>
         {
             let is_guard = plan.mounts().iter().any(|mount| {
                 mount.guard && mount.kind.host_access() == Some((&rule.path, Access::Read))

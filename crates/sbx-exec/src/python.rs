@@ -13,7 +13,7 @@ pub(crate) fn extend_path(variables: &mut Variables, plan: &Plan, home: &Path) {
     let is_generated = plan.mounts().iter().any(|mount| {
         matches!(mount.kind, MountKind::File { .. }) && mount.guest.ends_with(VENV_MODULE)
     });
-    if is_generated && plan.root().is_none() && !plan.engine().is_oci() {
+    if is_generated && plan.root().is_none() && !plan.engine().capabilities().oci {
         let mut folder = home.join(VENV_MODULE);
         folder.pop();
         let path = variables.entry("PYTHONPATH".into()).or_default();

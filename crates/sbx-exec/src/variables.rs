@@ -43,7 +43,7 @@ pub(crate) fn for_plan(
     by_engine: impl FnOnce(&mut Variables),
 ) -> Variables {
     let policy = plan.policy();
-    let is_foreign = plan.root().is_some() || plan.engine().is_oci();
+    let is_foreign = plan.root().is_some() || plan.engine().capabilities().oci;
     let defaults = match (policy.passes_default_env(), is_foreign) {
         (false, _) => EnvFilter::default(),
         (true, false) => EnvFilter::with_defaults(),
@@ -66,7 +66,7 @@ pub(crate) fn for_plan(
             variables.insert(name, value);
         }
     }
-    if plan.engine().has_own_mounts() {
+    if plan.engine().capabilities().own_mounts {
         crate::python::extend_path(&mut variables, plan, &plan.user().home);
     }
     variables
@@ -96,7 +96,7 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
         variables.extend(moved.ok().map(|path| ("PATH".into(), path)));
     }
     // An OCI image brings its own PATH.
-    if !plan.engine().is_oci() {
+    if !plan.engine().capabilities().oci {
         variables.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.into());
     }
     if plan.root().is_some() {

@@ -51,32 +51,85 @@ impl Engine {
 
     /// The name that `--engine` takes.
     pub fn as_str(self) -> &'static str {
+        self.capabilities().name
+    }
+
+    /// What this engine can do. Other code asks here, and not which engine it has.
+    pub const fn capabilities(self) -> Capabilities {
+        const LINUX: Capabilities = Capabilities {
+            name: "",
+            systems: &["linux"],
+            own_mounts: false,
+            overlays: false,
+            oci: false,
+            egress: false,
+            instances: false,
+            user_namespace: false,
+            profile: false,
+        };
+        const WINDOWS: Capabilities = Capabilities { systems: &["windows"], ..LINUX };
+        const NAMESPACES: Capabilities = Capabilities {
+            own_mounts: true,
+            overlays: true,
+            egress: true,
+            instances: true,
+            user_namespace: true,
+            ..LINUX
+        };
+        const OCI: Capabilities = Capabilities {
+            systems: &["linux", "macos"],
+            own_mounts: true,
+            oci: true,
+            instances: true,
+            ..LINUX
+        };
         match self {
-            Self::Native => "native",
-            Self::Bwrap => "bwrap",
-            Self::Landlock => "landlock",
-            Self::Seatbelt => "seatbelt",
-            Self::Docker => "docker",
-            Self::Podman => "podman",
-            Self::Wsl => "wsl",
-            Self::Container => "container",
-            Self::Userns => "userns",
-            Self::JobObject => "job-object",
-            Self::CleanEnv => "clean-env",
+            Self::Native => Capabilities { name: "native", ..NAMESPACES },
+            Self::Bwrap => Capabilities { name: "bwrap", ..NAMESPACES },
+            Self::Landlock => Capabilities { name: "landlock", egress: true, ..LINUX },
+            Self::Seatbelt => Capabilities {
+                name: "seatbelt",
+                systems: &["macos"],
+                egress: true,
+                profile: true,
+                ..LINUX
+            },
+            Self::Docker => Capabilities { name: "docker", ..OCI },
+            Self::Podman => Capabilities { name: "podman", ..OCI },
+            Self::Wsl => {
+                Capabilities { name: "wsl", systems: &["windows"], instances: false, ..NAMESPACES }
+            }
+            Self::Container => Capabilities { name: "container", ..LINUX },
+            Self::Userns => Capabilities { name: "userns", user_namespace: true, ..LINUX },
+            Self::JobObject => Capabilities { name: "job-object", ..WINDOWS },
+            Self::CleanEnv => {
+                Capabilities { name: "clean-env", systems: &["linux", "macos", "windows"], ..LINUX }
+            }
         }
     }
+}
 
-    /// Whether the command runs in an OCI container.
-    #[doc(hidden)]
-    pub fn is_oci(self) -> bool {
-        matches!(self, Self::Docker | Self::Podman)
-    }
-
-    /// Whether the command gets a file system of its own, in which paths can be remapped.
-    #[doc(hidden)]
-    pub fn has_own_mounts(self) -> bool {
-        matches!(self, Self::Native | Self::Bwrap | Self::Wsl) || self.is_oci()
-    }
+/// What an [`Engine`] can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    name: &'static str,
+    /// The operating systems that it runs on, as `std::env::consts::OS` names them.
+    pub systems: &'static [&'static str],
+    /// The command gets a file system of its own, in which paths can be remapped.
+    pub own_mounts: bool,
+    /// It can put a layer over a folder: for held writes, golden images and caches.
+    pub overlays: bool,
+    /// The command runs in an OCI container, whose image brings the system.
+    pub oci: bool,
+    /// It can keep an allow-list of hosts, and forward ports.
+    pub egress: bool,
+    /// It can keep a sandbox up between commands.
+    pub instances: bool,
+    /// The command gets a user namespace, in which its processes are counted apart.
+    pub user_namespace: bool,
+    /// Its rules are a profile, which can deny any path and has a lenient form.
+    pub(crate) profile: bool,
 }
 
 impl fmt::Display for Engine {

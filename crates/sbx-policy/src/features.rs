@@ -20,9 +20,10 @@ pub struct Features {
     pub copyable: Vec<PathBuf>,
     /// Whether the engine can limit the size of a temporary folder.
     pub sized_tmpfs: bool,
-    /// Limits that this host keeps less than fully.
-    #[doc(hidden)]
-    pub weak_limits: Vec<(Guarantee, Rating)>,
+    /// The limits that a cgroup keeps.
+    pub cgroup_limits: Vec<Guarantee>,
+    /// What this host keeps less well than the engine could, such as a limit without its cgroup.
+    pub gaps: Vec<(Guarantee, Rating)>,
 }
 
 impl Features {
@@ -33,8 +34,7 @@ impl Features {
     /// The first Landlock ABI that can scope signals and abstract sockets.
     pub(crate) const LANDLOCK_SCOPES: u32 = 6;
     /// The first Landlock ABI that can restrict Unix sockets by path.
-    #[doc(hidden)]
-    pub const LANDLOCK_UNIX_PATHS: u32 = 9;
+    pub(crate) const LANDLOCK_UNIX_PATHS: u32 = 9;
 }
 
 impl Default for Features {
@@ -45,7 +45,8 @@ impl Default for Features {
             unlayerable: Vec::new(),
             copyable: Vec::new(),
             sized_tmpfs: true,
-            weak_limits: Vec::new(),
+            cgroup_limits: vec![Guarantee::Memory, Guarantee::Cpus, Guarantee::Pids],
+            gaps: Vec::new(),
         }
     }
 }

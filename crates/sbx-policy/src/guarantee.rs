@@ -171,6 +171,20 @@ impl Rating {
         Self { level: Level::None, gap: Some(gap.into()) }
     }
 
+    /// The weaker level, with both gaps.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let gap = match (self.gap, other.gap) {
+            (Some(first), Some(second)) if first != second => Some(format!("{first}; {second}")),
+            (first, second) => first.or(second),
+        };
+        Self { level: self.level.min(other.level), gap }
+    }
+
+    /// As [`and`](Self::and), if the gap `applies`.
+    pub(crate) fn and_if(self, applies: bool, other: Self) -> Self {
+        if applies { self.and(other) } else { self }
+    }
+
     /// How well the guarantee is kept.
     pub fn level(&self) -> Level {
         self.level
@@ -206,18 +220,16 @@ impl Enforcement {
         self.0.iter().map(|(&guarantee, rating)| (guarantee, rating))
     }
 
-    /// Records `rating`. Of two ratings the weaker level stands, and both gaps are kept.
     pub(crate) fn rate(&mut self, guarantee: Guarantee, rating: Rating) {
-        let known = self.0.entry(guarantee).or_insert(Rating::ENFORCED);
-        known.level = known.level.min(rating.level);
-        known.gap = match (known.gap.take(), rating.gap) {
-            (Some(first), Some(second)) => Some(format!("{first}; {second}")),
-            (first, second) => first.or(second),
+        let rating = match self.0.remove(&guarantee) {
+            Some(known) => known.and(rating),
+            None => rating,
         };
+        self.0.insert(guarantee, rating);
     }
 }
 
-#[doc(hidden)]
+/// Of two ratings for one guarantee the weaker level stands, and both gaps are kept.
 impl FromIterator<(Guarantee, Rating)> for Enforcement {
     fn from_iter<I: IntoIterator<Item = (Guarantee, Rating)>>(ratings: I) -> Self {
         let mut enforcement = Self::default();

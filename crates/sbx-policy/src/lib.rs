@@ -22,7 +22,7 @@ mod written;
 
 pub use builder::PolicyBuilder;
 pub use container::{CacheVolumes, ContainerSource};
-pub use engine::{Engine, EngineChoice};
+pub use engine::{Capabilities, Engine, EngineChoice};
 pub use error::{Error, ErrorKind};
 pub use features::Features;
 pub use guarantee::{Enforcement, Guarantee, Level, Rating};

@@ -83,6 +83,11 @@ impl Plan {
         &self.layout.user
     }
 
+    /// The real path of the caller's home, which a private one takes the place of.
+    pub fn home(&self) -> &Path {
+        &self.layout.home
+    }
+
     /// The project's real path on the host.
     pub fn project(&self) -> &Path {
         &self.layout.project

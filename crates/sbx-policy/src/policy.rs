@@ -212,12 +212,6 @@ impl Policy {
         self.workspace.is_some()
     }
 
-    /// Whether the root is an image under a layer, and not a folder that is written in place.
-    #[doc(hidden)]
-    pub fn has_root_layer(&self) -> bool {
-        self.root.as_ref().is_some_and(|root| !root.in_place)
-    }
-
     /// The folder in or below which any layers that outlive the run are kept.
     #[doc(hidden)]
     pub fn layer_store(&self) -> Option<&Path> {
@@ -279,7 +273,7 @@ impl Policy {
     /// Whether every engine to try is docker or podman.
     #[doc(hidden)]
     pub fn names_container(&self) -> bool {
-        let is_oci = |choice| matches!(choice, EngineChoice::Named(engine) if engine.is_oci());
+        let is_oci = |choice| matches!(choice, EngineChoice::Named(engine) if engine.capabilities().oci);
         self.engines.iter().copied().all(is_oci)
     }
 }

@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path};
 
+use crate::EngineChoice::Named;
 use crate::rule::Rule;
-use crate::{ContainerSource, Engine, EngineChoice, Error, Network, Policy, Workdir};
+use crate::{ContainerSource, Error, Network, Policy, Workdir};
 
 pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     paths(policy)?;
@@ -150,7 +151,7 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
         "run in the workspace's folder with -C instead, or leave --cow out",
     )?;
     refuse_if(
-        policy.lenient && policy.engines != [EngineChoice::Named(Engine::Seatbelt)],
+        policy.lenient && !matches!(policy.engines[..], [Named(it)] if it.capabilities().profile),
         "the lenient profile is for the seatbelt engine",
         "add --engine seatbelt, or remove --lenient",
     )

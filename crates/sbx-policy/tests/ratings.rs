@@ -9,7 +9,7 @@ fn plan(engine: Engine) -> Plan {
     let fs = MemoryFs::default().with("/srv/app", Entry::Dir);
     let host = Host::new(&fs, User::new(1000, 1000, "dev", "/home/dev"), "/srv/app");
     let policy = Policy::builder("/srv/app").engine(engine);
-    let policy = if engine.is_oci() { policy.image("alpine") } else { policy };
+    let policy = if engine.capabilities().oci { policy.image("alpine") } else { policy };
     policy.build().unwrap().plan(&host, engine, &Features::default()).unwrap()
 }
 

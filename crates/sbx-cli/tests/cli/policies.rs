@@ -45,7 +45,7 @@ fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
         .load()
         .unwrap();
     let mut policy = config.select(None).unwrap().builder().unwrap();
-    if engine.is_oci() {
+    if engine.capabilities().oci {
         policy = policy.engine(engine).image("alpine");
     }
     let policy = policy.build().unwrap();

@@ -76,7 +76,7 @@ fn boot_engine(
     mut head_start: Option<HeadStart>,
 ) -> Result<(Live, Vec<String>), Error> {
     let mut prepared = sandbox.prepare(engine)?;
-    if purpose == Purpose::Instance && !engine.has_own_mounts() {
+    if purpose == Purpose::Instance && !engine.capabilities().own_mounts {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
         return Err(Error::new(
             ErrorKind::Unenforceable,
@@ -88,7 +88,7 @@ fn boot_engine(
     prepared = prepared.with_limits(sandbox, &limits)?;
     let is_transparent =
         !sandbox.policy.egress().is_empty() && matches!(engine, Engine::Native | Engine::Bwrap);
-    let explicit = (sandbox.policy.egress().opens_a_way() && !engine.has_own_mounts())
+    let explicit = (sandbox.policy.egress().opens_a_way() && !engine.capabilities().own_mounts)
         .then(|| network::start_explicit(sandbox))
         .transpose()?;
     let (mut proxy, endpoint) = explicit.unzip();

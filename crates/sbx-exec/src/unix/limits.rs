@@ -2,7 +2,7 @@
 
 use sbx_launch::unix::Link;
 use sbx_launch::unix::spec::Rlimits;
-use sbx_policy::{Engine, Error, Features, Guarantee, Policy, Rating};
+use sbx_policy::{Engine, Error, Guarantee, Policy, Rating};
 
 use crate::Usage;
 use crate::host::Caller;
@@ -14,6 +14,7 @@ pub(super) struct Limits {
     pub(super) rlimits: Rlimits,
     /// The limits that are kept less than fully.
     pub(super) weak: Vec<(Guarantee, Rating)>,
+    pub(super) by_cgroup: Vec<Guarantee>,
     #[cfg(target_os = "linux")]
     cgroup: Option<sbx_cgroup::Cgroup>,
 }
@@ -31,23 +32,7 @@ pub(super) fn cgroup_limits(policy: &Policy) -> impl Iterator<Item = Guarantee> 
 
 /// A container engine keeps its own.
 fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
-    cgroup_limits(policy).filter(move |_| !engine.is_oci())
-}
-
-/// The cgroup's files belong to the user, so only the engine keeps the command from them.
-fn way_out_of_cgroup(policy: &Policy, engine: Engine) -> Option<&'static str> {
-    match engine {
-        Engine::Container | Engine::CleanEnv | Engine::Userns => {
-            Some("the command can move itself out of its cgroup")
-        }
-        _ if policy.allows_nested() => {
-            Some("with --allow-nested the command can mount its cgroup and raise the limit")
-        }
-        Engine::Landlock if sbx_launch::landlock_abi() < Features::LANDLOCK_UNIX_PATHS => {
-            Some("before Landlock ABI 9 the command can have systemd start a process outside it")
-        }
-        _ => None,
-    }
+    cgroup_limits(policy).filter(move |_| !engine.capabilities().oci)
 }
 
 impl Limits {
@@ -57,7 +42,7 @@ impl Limits {
 
     pub(super) fn create(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
         let mut limits = Self::default();
-        limits.rlimits.file_size = policy.limits().max_file_size.filter(|_| !engine.is_oci());
+        limits.rlimits.file_size = policy.limits().max_file_size.filter(|_| !engine.capabilities().oci);
         #[cfg(target_os = "linux")]
         if Self::need_cgroup(policy, engine) {
             limits.cgroup = Some(cgroup::create(policy));
@@ -79,7 +64,7 @@ impl Limits {
         policy: &Policy,
         engine: Engine,
         caller: &Caller,
-    ) -> Vec<(Guarantee, Rating)> {
+    ) -> Self {
         let mut limits = Self::default();
         for guarantee in wanted(policy, engine) {
             #[cfg(target_os = "linux")]
@@ -88,7 +73,7 @@ impl Limits {
             let rated = Err("this system has no cgroups".to_owned());
             limits.settle(guarantee, rated, policy, engine, caller);
         }
-        limits.weak
+        limits
     }
 
     /// Java's first heap is a 64th of the host's memory, which `RLIMIT_DATA` counts even untouched.
@@ -110,13 +95,12 @@ impl Limits {
         caller: &Caller,
     ) {
         let limits = policy.limits();
-        let has_own_users = matches!(engine, Engine::Native | Engine::Bwrap | Engine::Userns);
+        let has_own_users = engine.capabilities().user_namespace;
         let rating = match (by_cgroup, guarantee) {
-            (Ok(rating), _) => match (way_out_of_cgroup(policy, engine), rating.gap()) {
-                (Some(way), Some(gap)) => Rating::partial(format!("{gap}, and {way}")),
-                (Some(way), None) => Rating::partial(way),
-                (None, _) => rating,
-            },
+            (Ok(rating), _) => {
+ self.by_cgroup.push(guarantee);
+ rating
+}
             // A limit on address space would crash Node and Java, which reserve far more than they use.
             (Err(why), Guarantee::Memory) if cfg!(target_os = "linux") => {
                 self.rlimits.data = limits.memory;

@@ -61,7 +61,7 @@ impl Terms {
         Self {
             name: plan.policy().name().into(),
             max_output: plan.policy().limits().max_output,
-            has_image: plan.root().is_some() || plan.engine().is_oci(),
+            has_image: plan.root().is_some() || plan.engine().capabilities().oci,
         }
     }
 }
@@ -206,7 +206,7 @@ impl Live {
             changes: None,
             warnings: std::mem::take(&mut self.news().warnings),
             // Of a container engine, init only sees the client.
-            usage: (!self.plan.engine().is_oci())
+            usage: (!self.plan.engine().capabilities().oci)
                 .then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
         })
     }

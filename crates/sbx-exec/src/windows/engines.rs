@@ -22,14 +22,7 @@ fn gaps(survey: &Survey<'_>, engine: Engine) -> Vec<(Guarantee, Rating)> {
         Engine::JobObject if sbx_launch::windows::is_wine() => {
             unkept("Wine ignores a job's limits")
         }
-        Engine::JobObject => vec![(Pids, Rating::partial("threads are not counted"))],
         Engine::CleanEnv => unkept("this engine sets no limits"),
-        Engine::Wsl => {
-            vec![(
-                Cleanup,
-                Rating::partial("if the Windows sbx is killed, the command may go on in WSL"),
-            )]
-        }
         _ => Vec::new(),
     };
     let is_on_drive = matches!(
@@ -38,7 +31,6 @@ fn gaps(survey: &Survey<'_>, engine: Engine) -> Vec<(Guarantee, Rating)> {
     );
     let escapes = Rating::partial("a process started through a system service is not ended");
     match engine {
-        Engine::JobObject => gaps.push((Timeout, escapes)),
         Engine::CleanEnv => {
             gaps.extend([(Timeout, escapes.clone()), (Cleanup, escapes)]);
             gaps.push((MaxFileSize, Rating::none("Windows has no such limit")));
@@ -56,7 +48,10 @@ fn gaps(survey: &Survey<'_>, engine: Engine) -> Vec<(Guarantee, Rating)> {
 
 fn plan_on(survey: &Survey<'_>, engine: Engine) -> Result<Plan, Error> {
     let mut features = Features::default();
-    features.weak_limits = gaps(survey, engine);
+    features.gaps = gaps(survey, engine);
+    if engine == Engine::CleanEnv {
+        features.cgroup_limits.clear();
+    }
     survey.plan(engine, &features)
 }
 

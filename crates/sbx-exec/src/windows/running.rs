@@ -159,7 +159,7 @@ impl Running {
             changes: None,
         };
         if let Some(crossing) = self.crossing {
-            outcome = crossing.conclude(outcome, &self.plan, &self.notify)?;
+            outcome = crossing.conclude(outcome, &self.notify)?;
         }
         for path in self.plan.watched().iter().filter(|path| path.symlink_metadata().is_ok()) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -168,18 +168,15 @@ impl Crossing {
     pub(super) fn conclude(
         self,
         outer: Outcome,
-        plan: &Plan,
         notify: &Notify,
     ) -> Result<Outcome, Error> {
         let Ok(document) = fs::read_to_string(&self.report) else { return unreported(outer) };
         let mut inner = report::from_json(&document)?;
-        let known = &plan.features().weak_limits;
         let mut ratings: Vec<_> =
             inner.enforcement.iter().map(|(name, rating)| (name, rating.clone())).collect();
         // The plan has every gap that only this side knows of, such as a path not passed on.
         ratings.extend(outer.enforcement.iter().filter_map(|(name, rating)| {
-            let is_own =
-                name == Guarantee::ProtectedPaths || known.iter().any(|(gap, _)| *gap == name);
+            let is_own = matches!(name, Guarantee::ProtectedPaths | Guarantee::Cleanup);
             (is_own && rating.level() < Level::Enforced).then(|| (name, rating.clone()))
         }));
         inner.enforcement = ratings.into_iter().collect();

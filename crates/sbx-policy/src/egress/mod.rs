@@ -103,7 +103,9 @@ impl Egress {
     /// Whether any way in or out is opened. `--deny-host` and `--add-host` open none.
     #[doc(hidden)]
     pub fn opens_a_way(&self) -> bool {
-        !(self.allowed.is_empty() && self.host_ports.is_empty() && self.published.is_empty())
+        // Ratings depend on this, so a new list must be named here.
+        let Self { allowed, host_ports, published, denied: _, denied_by: _, pins: _ } = self;
+        !(allowed.is_empty() && host_ports.is_empty() && published.is_empty())
     }
 
     /// Whether all five lists are empty.

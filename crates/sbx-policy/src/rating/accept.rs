@@ -25,7 +25,13 @@ fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Lev
         | Guarantee::Cleanup
         | Guarantee::Syscalls => false,
         // A limit is only rated when it was set.
-        _ => true,
+        Guarantee::Timeout
+        | Guarantee::Memory
+        | Guarantee::Cpus
+        | Guarantee::Pids
+        | Guarantee::TmpSize
+        | Guarantee::MaxOutput
+        | Guarantee::MaxFileSize => true,
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{Access, CacheUse, Layer, MountKind, Network};
 impl Resolver<'_> {
     /// An overlay on `source`, or the best stand-in for one. `usage` is known for detected caches.
     pub(super) fn cache_mount(&mut self, source: PathBuf, usage: Option<CacheUse>) -> MountKind {
-        let has_mounts = self.engine.has_own_mounts() && !self.engine.is_oci();
+        let has_mounts = self.engine.capabilities().overlays;
         let layerable = has_mounts && !self.features.unlayerable.contains(&source);
         if layerable && let Some(workspace) = &self.policy.workspace {
             let store = Some(workspace.layers.join(layer_name(&source)));

@@ -28,7 +28,7 @@ impl Resolver<'_> {
     fn find_default(&mut self, path: &Path) -> Option<Found> {
         let found = self.lookup.existing(path)?;
         let is_usable = matches!(found.entry, Some(Entry::Dir | Entry::File))
-            && !self.home.starts_with(&found.real)
+            && !self.out.home.starts_with(&found.real)
             && !["/tmp", "/var/tmp", "/etc", "/dev/shm"]
                 .iter()
                 .any(|dir| found.real.as_os_str() == *dir)
@@ -53,7 +53,7 @@ impl Resolver<'_> {
 
     /// Shows a system folder that holds the home directory; the private home then covers that.
     fn share_around_home(&mut self, path: &Path, origin: Origin) {
-        let is_around = origin == Origin::Default("system folder") && self.home.starts_with(path);
+        let is_around = origin == Origin::Default("system folder") && self.out.home.starts_with(path);
         if is_around
             && self.written_restriction(path) != Some(Restriction::Hide)
             && !self.is_claimed(path)
@@ -108,7 +108,7 @@ impl Resolver<'_> {
     }
 
     pub(super) fn place_provisions(&mut self) {
-        let toolchains = self.policy.exposes_toolchains() && !self.engine.is_oci();
+        let toolchains = self.policy.exposes_toolchains() && !self.engine.capabilities().oci;
         let provisions = &self.host.provisions;
         // Private folders come first and files last, whatever the order of detection.
         for provision in provisions.iter().filter(|_| toolchains) {
@@ -139,7 +139,7 @@ impl Resolver<'_> {
                     && matches!(mount.kind, MountKind::Scratch { .. } | MountKind::Dev)
             });
             // In an image, the place may be a folder of the image's own.
-            let in_image = (self.out.root.is_some() || self.engine.is_oci())
+            let in_image = (self.out.root.is_some() || self.engine.capabilities().oci)
                 && self.tree.covering(&guest).is_none();
             if has_room && !in_image {
                 self.tree.put(guest, MountKind::Symlink { target: link.target }, origin);

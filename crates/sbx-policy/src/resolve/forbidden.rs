@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Resolver;
 use crate::rule::Grant;
-use crate::{Engine, Error, ErrorKind, Host};
+use crate::{Error, ErrorKind, Host};
 
 /// Below `/run` and `/var/run`. Each of these hands out root on the host to whoever connects.
 const RUNTIME_SOCKETS: &[&str] = &[
@@ -83,7 +83,7 @@ impl Resolver<'_> {
 
     pub(super) fn check_project(&self) -> Result<(), Error> {
         let project = &self.out.project;
-        if self.home.starts_with(project) {
+        if self.out.home.starts_with(project) {
             return Err(forbidden(
                 format!("{project:?} cannot be the project: it is or holds your home directory"),
                 "change to a project folder, or name one with -C",
@@ -106,25 +106,24 @@ impl Resolver<'_> {
             let message = format!("the {engine} engine cannot {what}");
             Err(Error::new(ErrorKind::Unenforceable, message, hint))
         };
-        let namespaces = matches!(engine, Engine::Native | Engine::Bwrap | Engine::Wsl);
-        let proxies = matches!(engine, Engine::Landlock | Engine::Seatbelt) && !policy.lenient;
+        let can = engine.capabilities();
         const USE_NAMESPACES: &str = "use the native or bwrap engine";
-        if policy.cow.is_some() && !namespaces {
+        if policy.cow.is_some() && !can.overlays {
             return lacks("hold writes for review, since it has no overlays", USE_NAMESPACES);
         }
-        if policy.root.is_some() && !namespaces {
+        if policy.root.is_some() && !can.overlays {
             return lacks("run on a golden image", USE_NAMESPACES);
         }
-        if !policy.egress.is_empty() && !namespaces && !proxies {
+        if !policy.egress.is_empty() && (!can.egress || can.profile && policy.lenient) {
             return lacks("filter the network or forward ports", USE_NAMESPACES);
         }
-        if policy.image.is_some() && policy.root.is_none() && !engine.is_oci() {
+        if policy.image.is_some() && policy.root.is_none() && !can.oci {
             return lacks(
                 "run an OCI image",
                 "use docker or podman, or give the image's root folder",
             );
         }
-        if engine.is_oci() && policy.image.is_none() && policy.container_source.is_none() {
+        if can.oci && policy.image.is_none() && policy.container_source.is_none() {
             return lacks("run without an image", "add --image, a Dockerfile or a compose service");
         }
         Ok(())

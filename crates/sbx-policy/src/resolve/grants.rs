@@ -72,7 +72,7 @@ impl Resolver<'_> {
     }
 
     fn note_unmapped(&mut self, real: &Path, guest: &Path) {
-        if !self.engine.has_own_mounts() && real != guest {
+        if !self.engine.capabilities().own_mounts && real != guest {
             self.out.notices.push(format!(
                 "the {} engine cannot remap paths, so {real:?} stays there instead of at {guest:?}",
                 self.engine
@@ -168,7 +168,7 @@ impl Resolver<'_> {
         grants.sort_by_key(|granted| granted.grant);
         for Granted { grant, found, guest, origin } in grants {
             let guest = match guest {
-                Some(guest) if self.engine.has_own_mounts() => guest,
+                Some(guest) if self.engine.capabilities().own_mounts => guest,
                 unmapped => {
                     unmapped.inspect(|guest| self.note_unmapped(&found.real, guest));
                     self.keep_links(&found, &origin);

@@ -33,6 +33,8 @@ const DEFAULT_WORKDIR: &str = "/workspace";
 #[derive(Debug, Clone)]
 pub(crate) struct Layout {
     pub(crate) user: User,
+    /// The real path of the caller's home.
+    pub(crate) home: PathBuf,
     pub(crate) project: PathBuf,
     pub(crate) workdir: PathBuf,
     pub(crate) start_dir: PathBuf,
@@ -52,8 +54,6 @@ struct Resolver<'a> {
     features: &'a Features,
     lookup: Lookup<'a>,
     tree: Tree,
-    /// The real path of the caller's home.
-    home: PathBuf,
     /// The real paths of sbx's state.
     state_dirs: Vec<PathBuf>,
     /// The real paths of container engines' sockets.
@@ -102,15 +102,16 @@ impl<'a> Resolver<'a> {
         let state_dirs = host.state_dirs.iter().map(&mut real).collect();
         let engine_sockets = forbidden::engine_sockets(host).iter().map(&mut real).collect();
 
-        let has_image = policy.root.is_some() || engine.is_oci() || policy.is_workspace();
+        let has_image = policy.root.is_some() || engine.capabilities().oci || policy.is_workspace();
         let workdir = match &policy.workdir {
-            _ if !engine.has_own_mounts() => project.clone(),
+            _ if !engine.capabilities().own_mounts => project.clone(),
             Some(Workdir::At(guest)) => normalize(guest),
             None if has_image => DEFAULT_WORKDIR.into(),
             _ => project.clone(),
         };
         let out = Layout {
             user: host.user.clone(),
+            home,
             start_dir: rebase(&host.cwd, &project, &workdir).unwrap_or_else(|| workdir.clone()),
             project,
             workdir,
@@ -128,7 +129,6 @@ impl<'a> Resolver<'a> {
             features,
             lookup,
             tree: Tree::default(),
-            home,
             state_dirs,
             engine_sockets,
             writable: HashSet::default(),

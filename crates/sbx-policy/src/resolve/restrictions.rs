@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::lookup::{Found, rebase};
 use super::{Resolver, globs, missing, unreachable};
 use crate::rule::{Restriction, Rule};
-use crate::{Access, Engine, Entry, Error, MountKind, Origin};
+use crate::{Access, Entry, Error, MountKind, Origin};
 
 /// Files in a project that the host runs, or takes orders from, without being asked.
 const RUN_BY_HOST: &[&str] = &[
@@ -166,7 +166,7 @@ impl Resolver<'_> {
         restricted.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         for (path, known) in &restricted {
             let path = Path::new(path);
-            if self.engine == Engine::Seatbelt && self.tree.shown_at(path).is_none() {
+            if self.engine.capabilities().profile && self.tree.shown_at(path).is_none() {
                 self.guard_outside_grants(path, known);
             }
             for source in path.ancestors() {

@@ -59,7 +59,7 @@ const FILTERED_RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
 
 impl Resolver<'_> {
     pub(super) fn place_system(&mut self) -> Result<(), Error> {
-        if self.engine.is_oci() {
+        if self.engine.capabilities().oci {
             // The image brings its own system, and the engine its own /dev and /proc.
         } else if self.policy.root.is_some() {
             self.place_image()?;
@@ -83,7 +83,7 @@ impl Resolver<'_> {
         for name in ETC.iter().copied().chain(versioned) {
             self.share(&etc.join(name), Origin::Default("/etc allow-list"));
         }
-        if self.engine.has_own_mounts() {
+        if self.engine.capabilities().own_mounts {
             self.place_accounts();
             self.place_name_resolution();
         } else {
@@ -198,7 +198,7 @@ impl Resolver<'_> {
             None => scratch.clone(),
         };
         self.put_default("/tmp".into(), tmp, "private");
-        if !self.engine.is_oci() {
+        if !self.engine.capabilities().oci {
             // uid 0 owns what is in /proc, and could change it for the host without any capability.
             let writable = self.host.user.uid != 0;
             self.put_default("/proc".into(), MountKind::Proc { writable }, "private");
@@ -206,7 +206,7 @@ impl Resolver<'_> {
             self.put_default("/dev/shm".into(), scratch.clone(), "private");
         }
         if self.out.root.is_none() {
-            if !self.engine.is_oci() {
+            if !self.engine.capabilities().oci {
                 self.put_default("/var/tmp".into(), scratch, "private");
             }
             self.place_home();
@@ -222,16 +222,16 @@ impl Resolver<'_> {
 
     fn place_home(&mut self) {
         // Service accounts have homes such as `/` or `/usr/sbin`, which must not be covered up.
-        let home = &self.home;
+        let home = &self.out.home;
         let is_system = home.components().count() <= 3
             && ["/usr", "/bin", "/sbin", "/dev", "/proc"].iter().any(|dir| home.starts_with(dir));
         if home.parent().is_none() || is_system {
-            self.home = PathBuf::from("/home/sbx");
-            self.out.user.home.clone_from(&self.home);
+            self.out.home = PathBuf::from("/home/sbx");
+            self.out.user.home = self.out.home.clone();
         } else if let Ok(found) = self.lookup.find(&self.host.user.home) {
             self.keep_links(&found, &Origin::Default("home"));
         }
         let scratch = MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o755 };
-        self.put_default(self.home.clone(), scratch, "private home");
+        self.put_default(self.out.home.clone(), scratch, "private home");
     }
 }

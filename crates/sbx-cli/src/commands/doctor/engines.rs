@@ -57,13 +57,7 @@ pub(super) fn try_all(project: &Path) -> (Vec<Finding>, Option<&'static str>) {
 }
 
 fn is_for_this_system(engine: Engine) -> bool {
-    match engine {
-        Engine::Seatbelt => cfg!(target_os = "macos"),
-        Engine::Wsl | Engine::JobObject => cfg!(windows),
-        Engine::Docker | Engine::Podman => cfg!(unix),
-        Engine::CleanEnv => true,
-        _ => cfg!(target_os = "linux"),
-    }
+    engine.capabilities().systems.contains(&std::env::consts::OS)
 }
 
 /// On a thread, so that an engine that hangs hides nothing about the others.
@@ -73,7 +67,7 @@ fn start(project: &Path, choice: EngineChoice) -> Receiver<Result<Proof, Error>>
     // If it cannot start, the closed channel says so.
     let _ = std::thread::Builder::new().spawn(move || {
         sender.send(match choice {
-            EngineChoice::Named(engine) if engine.is_oci() => {
+            EngineChoice::Named(engine) if engine.capabilities().oci => {
                 daemon::ask(engine, &project).map(Proof::Answered)
             }
             _ => launch(&project, choice).map(|outcome| Proof::Launched(Box::new(outcome))),

@@ -136,7 +136,7 @@ pub(super) fn groundwork(sandbox: &Sandbox, engine: Engine) -> Option<Groundwork
         // To make a cgroup this process may have to move, and a child would stay behind.
         _ if Limits::need_cgroup(policy, engine) => None,
         // Only planning tells whether it has caches, and so needs a stage.
-        Engine::Native if policy.is_workspace() && !policy.has_root_layer() => None,
+        Engine::Native if policy.is_workspace() => None,
         Engine::Native => Some(Groundwork {
             namespaces: Some(namespaces::namespaces(policy, uid, gid)),
             syscalls: namespaces::syscalls(policy),
@@ -156,10 +156,14 @@ pub(crate) fn plan(sandbox: &Sandbox, engine: Engine) -> Result<Plan, Error> {
     let survey = sandbox.caller.survey(&sandbox.policy);
     let tool = find_tool(sandbox, &survey, engine).unwrap_or(Tool::None);
     let mut features = features(engine, &tool);
-    features.weak_limits = match &tool {
-        Tool::Oci(client) => client.weak_limits(&sandbox.policy).unwrap_or_default(),
-        _ => Limits::forecast(&sandbox.policy, engine, &sandbox.caller),
-    };
+    match &tool {
+        Tool::Oci(client) => features.gaps = client.weak_limits(&sandbox.policy).unwrap_or_default(),
+        _ if engine.capabilities().oci => {}
+        _ => {
+            let limits = Limits::forecast(&sandbox.policy, engine, &sandbox.caller);
+            (features.gaps, features.cgroup_limits) = (limits.weak, limits.by_cgroup);
+        }
+    }
     caches::plan(&survey, engine, features)
 }
 
@@ -183,10 +187,16 @@ impl Prepared {
             Tool::Oci(client) => client.weak_limits(&sandbox.policy)?,
             _ => limits.weak.clone(),
         };
+        let is_oci = self.plan.engine().capabilities().oci;
         if weak.is_empty() {
             return Ok(self);
         }
-        self.revise(sandbox, |features| features.weak_limits = weak)
+        self.revise(sandbox, |features| {
+            features.gaps = weak;
+            if !is_oci {
+                features.cgroup_limits = limits.by_cgroup.clone();
+            }
+        })
     }
 
     /// Plans again, knowing more of the host.

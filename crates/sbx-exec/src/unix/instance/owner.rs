@@ -36,7 +36,7 @@ impl Owner {
     pub(super) fn start(sandbox: &Sandbox) -> Result<Self, Error> {
         let live = Arc::new(boot(sandbox, Purpose::Instance)?);
         let failed = |cause| os_error("start the instance", cause);
-        if !live.plan.engine().is_oci() {
+        if !live.plan.engine().capabilities().oci {
             live.link.send(&Request::StayUp, &[]).map_err(failed)?;
         }
         let (lifeline, alive) = io::pipe().map_err(failed)?;

@@ -38,7 +38,7 @@ pub(super) fn answer(
     if let Some(answer) = Answer::unenforced(plan, guarantee) {
         return Ok(question.unless_locked(answer, &real));
     }
-    if !plan.engine().has_own_mounts() {
+    if !plan.engine().capabilities().own_mounts {
         return Ok(question.without_mounts(&path, &real));
     }
     let guest = view::inside(plan, &path)?;
@@ -127,7 +127,7 @@ impl Question<'_> {
             Some(behind) => behind.exists() || self.writes || !real.exists(),
             None => {
                 let mut system = ["/usr", "/bin", "/sbin", "/lib", "/etc"].into_iter();
-                self.plan.engine().is_oci()
+                self.plan.engine().capabilities().oci
                     && (!real.exists() || system.any(|folder| guest.starts_with(folder)))
             }
         };

@@ -1,0 +1,50 @@
+//! The seatbelt engine, with its strict and its lenient profile.
+
+use super::facts::{Options, TMP_ON_DISK};
+use crate::Guarantee::{
+    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
+    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+};
+use crate::{Guarantee, Rating};
+
+pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
+    let Options {
+        is_lenient,
+        shares_network,
+        has_egress_rules,
+        // Any rule at all makes the profile allow what TLS needs.
+        opens_network: _,
+        // For other engines.
+        allows_nested: _,
+        container_source: _,
+    } = options;
+    match guarantee {
+        FileRead if is_lenient => {
+            Rating::partial("the lenient profile lets everything be read that is not hidden")
+        }
+        FileWrite if is_lenient => {
+            Rating::partial("the lenient profile only keeps system folders unwritable")
+        }
+        HostSockets if is_lenient => Rating::none("the lenient profile allows every service"),
+        Environment if is_lenient => {
+            Rating::partial("the lenient profile lets other processes' variables be read")
+        }
+        Network | ProtectedPaths if is_lenient => {
+            Rating::partial("system services can act for the command")
+        }
+        Network if has_egress_rules => Rating::partial(
+            "clients must use the proxy variables, and the system's certificate service can fetch URLs",
+        ),
+        HostSockets if shares_network || has_egress_rules => Rating::partial(
+            "TLS needs the system's security services, which also serve the Keychain",
+        ),
+        FileRead | ProtectedPaths | Network | HostSockets | Environment | MaxOutput
+        | MaxFileSize => Rating::ENFORCED,
+        FileWrite => Rating::partial("POSIX shared memory and semaphores are shared with the host"),
+        Processes => Rating::partial("host processes can be listed"),
+        Cleanup | Timeout => Rating::partial("a process that calls setsid survives"),
+        Syscalls => Rating::none("macOS has no system call filter for this"),
+        Memory | Cpus | Pids => Rating::none("this system has no cgroups"),
+        TmpSize => Rating::none(TMP_ON_DISK),
+    }
+}
