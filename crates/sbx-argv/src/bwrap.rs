@@ -18,10 +18,8 @@ pub struct Options {
     pub bind_fd: bool,
     /// Whether the command is sbx's init, which ends the sandbox with its owner, mounts the plan's
     /// layers beforehand, fills copied caches, and places the guards that are left out here.
-    #[doc(hidden)]
     pub for_init: bool,
     /// Whether to leave init every guard that it can place, however few there are.
-    #[doc(hidden)]
     pub defer_guards: bool,
 }
 

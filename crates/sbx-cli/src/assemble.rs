@@ -88,8 +88,9 @@ fn builder(
     if let Purpose::Describe(Some(engine)) = purpose {
         let policy = builder.clone().engine(engine).build()?;
         // So that the format can be seen without naming an image.
-        let lacks_image =
-            engine.capabilities().oci && policy.image().is_none() && policy.container_source().is_none();
+        let lacks_image = engine.capabilities().oci
+            && policy.image().is_none()
+            && policy.container_source().is_none();
         builder =
             if lacks_image { policy.to_builder().image("IMAGE") } else { policy.to_builder() };
     }
@@ -107,8 +108,7 @@ fn with_own_binary(
         return Ok(builder);
     };
     let policy = builder.build()?;
-    let remaps =
-        |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.capabilities().own_mounts);
+    let remaps = |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.capabilities().own_mounts);
     // An upgrade may have removed the file since this process started.
     Ok(match std::env::current_exe().ok().filter(|program| program.is_file()) {
         Some(program) if origin.is_explicit() || policy.engines().iter().any(remaps) => {
@@ -169,7 +169,7 @@ fn value_inside(context: &Context, policy: &Policy, name: &str) -> Option<OsStri
         .pass_env()
         .any(|(pattern, _)| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped);
     match policy.env().filter(|(named, ..)| *named == name).last() {
-        Some((_, Some(value), _)) => Some(value.expose().into()),
+        Some((_, Some(value), _)) => Some(value.into()),
         named => {
             context.env.get(name).filter(|_| named.is_some() || is_matched).map(OsStr::to_owned)
         }

@@ -22,7 +22,7 @@ fn filter(policy: &Policy) -> EnvFilter {
     let filter =
         policy.pass_env().fold(EnvFilter::default(), |filter, (pattern, _)| filter.pass(pattern));
     policy.env().fold(filter, |filter, (name, value, _)| match value {
-        Some(value) => filter.set(name, value.expose()),
+        Some(value) => filter.set(name, value),
         None => filter.inherit(name),
     })
 }

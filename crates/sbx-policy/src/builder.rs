@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::egress::Egress;
-use crate::policy::{Root, WorkspaceDirs};
+use crate::policy::{EnvValue, Root, WorkspaceDirs};
 use crate::rule::{Grant, Restriction, Rule};
 use crate::{
-    CacheVolumes, ContainerSource, Engine, EngineChoice, EnvValue, Error, Guarantee, Limits,
-    Network, Origin, Policy, Workdir,
+    CacheVolumes, ContainerSource, Engine, EngineChoice, Error, Guarantee, Limits, Network, Origin,
+    Policy, Workdir,
 };
 
 /// Builds a [`Policy`].
@@ -70,7 +70,6 @@ impl PolicyBuilder {
     }
 
     /// Records where the rules and variables that follow came from.
-    #[doc(hidden)]
     pub fn origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
     }
@@ -275,14 +274,12 @@ impl PolicyBuilder {
 
     /// Makes this a workspace: `/tmp` is the folder `tmp`, and what is written to the root and to
     /// caches is kept under the folder `layers`.
-    #[doc(hidden)]
     pub fn workspace(self, tmp: impl Into<PathBuf>, layers: impl Into<PathBuf>) -> Self {
         let dirs = WorkspaceDirs { tmp: tmp.into(), layers: layers.into() };
         self.with(|policy, _| policy.workspace = Some(dirs))
     }
 
     /// Holds every write to the project in the folder `layer`, as an overlay's `upper`.
-    #[doc(hidden)]
     pub fn cow(self, layer: impl Into<PathBuf>) -> Self {
         self.with(|policy, _| policy.cow = Some(layer.into()))
     }

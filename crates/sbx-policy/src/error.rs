@@ -57,7 +57,6 @@ impl Error {
 
     /// Adds the cause and the remedy in full, for where there is room for several lines.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_details(self, details: Option<&str>) -> Self {
         Self { details: details.map(Into::into), ..self }
     }

@@ -13,10 +13,8 @@ pub struct Features {
     /// Whether the engine can mount overlays.
     pub overlays: bool,
     /// Caches on which an overlay fails even so.
-    #[doc(hidden)]
     pub unlayerable: Vec<PathBuf>,
     /// Caches that are small enough to copy at each run in place of an overlay.
-    #[doc(hidden)]
     pub copyable: Vec<PathBuf>,
     /// Whether the engine can limit the size of a temporary folder.
     pub sized_tmpfs: bool,

@@ -150,23 +150,19 @@ pub struct Rating {
 
 impl Rating {
     /// No gap.
-    #[doc(hidden)]
     pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None };
 
     /// Kept, apart from `gap`.
-    #[doc(hidden)]
     pub fn partial(gap: impl Into<String>) -> Self {
         Self { level: Level::Partial, gap: Some(gap.into()) }
     }
 
     /// Left to what `gap` names.
-    #[doc(hidden)]
     pub fn delegated(gap: impl Into<String>) -> Self {
         Self { level: Level::Delegated, gap: Some(gap.into()) }
     }
 
     /// Not kept, for the reason `gap`.
-    #[doc(hidden)]
     pub fn none(gap: impl Into<String>) -> Self {
         Self { level: Level::None, gap: Some(gap.into()) }
     }

@@ -143,7 +143,6 @@ impl<'fs> Host<'fs> {
 
     /// Like [`git_dir`](Self::git_dir), for one that the project reaches by the relative path
     /// `there` and that points `back` by another, as a submodule's does.
-    #[doc(hidden)]
     pub fn relative_git_dir(mut self, path: PathBuf, there: PathBuf, back: PathBuf) -> Self {
         self.git_dirs.push(GitDir { path, relative: Some((there, back)) });
         self

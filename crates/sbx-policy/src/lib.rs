@@ -30,6 +30,6 @@ pub use host::{CacheUse, Entry, Host, HostFs, User};
 pub use memory_fs::MemoryFs;
 pub use mount::{Layer, Mount, MountKind};
 pub use plan::{PathRule, Plan};
-pub use policy::{EnvValue, Limits, Network, Policy, Workdir};
+pub use policy::{Limits, Network, Policy, Workdir};
 pub use rule::{Access, Origin};
 pub use written::Written;

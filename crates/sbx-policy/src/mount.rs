@@ -7,7 +7,6 @@ use crate::{Access, Origin};
 /// One operation of the mount plan. Parents come before their children.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Mount {
     /// The place inside the sandbox.
     pub guest: PathBuf,
@@ -27,7 +26,6 @@ pub struct Mount {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
-#[doc(hidden)]
 pub enum MountKind {
     /// A host file or folder.
     Bind { source: PathBuf, is_dir: bool, access: Access },
@@ -79,7 +77,6 @@ impl MountKind {
 /// A [`MountKind::Bind`] with [`Access::Layered`] is only safe on top of its layer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Layer {
     /// The host folder, which never changes.
     pub lower: PathBuf,

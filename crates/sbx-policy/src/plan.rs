@@ -34,8 +34,11 @@ pub struct PathRule {
 
 impl Plan {
     /// The private folder that takes generated files in an image, whose home is the image's own.
-    #[doc(hidden)]
     pub const IMAGE_FILES: &str = "/run/sbx";
+
+    /// The host's device nodes that every sandbox gets, besides terminals of its own.
+    pub const DEVICES: &[&str] =
+        &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
     pub(crate) fn new(policy: Policy, engine: Engine, features: &Features, layout: Layout) -> Self {
         let enforcement = rating::rate(&policy, engine, features, &layout);
@@ -63,7 +66,6 @@ impl Plan {
     }
 
     /// The same for one command, which may have a timeout of its own and may run in an instance.
-    #[doc(hidden)]
     pub fn command_enforcement(&self, has_timeout: bool, in_instance: bool) -> Enforcement {
         rating::rate_command(&self.enforcement, self.engine, has_timeout, in_instance)
     }
@@ -109,13 +111,11 @@ impl Plan {
     }
 
     /// The overlays that must be in place before the mounts are made.
-    #[doc(hidden)]
     pub fn layers(&self) -> &[Layer] {
         &self.layout.layers
     }
 
     /// The operations that build the file system, in order.
-    #[doc(hidden)]
     pub fn mounts(&self) -> &[Mount] {
         &self.layout.mounts
     }
@@ -162,7 +162,6 @@ impl Plan {
     }
 
     /// The mount that decides what is at the path `guest` inside.
-    #[doc(hidden)]
     pub fn mount_at(&self, guest: &Path) -> Option<&Mount> {
         let mounts = self.mounts();
         guest.ancestors().find_map(|place| {

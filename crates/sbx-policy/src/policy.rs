@@ -97,15 +97,7 @@ impl FromStr for Network {
 
 /// The value of a variable. It may be a secret, so `Debug` does not show it.
 #[derive(Clone, PartialEq, Eq)]
-#[doc(hidden)]
-pub struct EnvValue(pub(crate) OsString);
-
-impl EnvValue {
-    /// The value itself.
-    pub fn expose(&self) -> &OsStr {
-        &self.0
-    }
-}
+pub(crate) struct EnvValue(pub(crate) OsString);
 
 impl fmt::Debug for EnvValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -174,13 +166,11 @@ impl Policy {
     }
 
     /// The layer that holds writes to the project, if one does.
-    #[doc(hidden)]
     pub fn cow_layer(&self) -> Option<&Path> {
         self.cow.as_deref()
     }
 
     /// Whether detected toolchains and caches are exposed.
-    #[doc(hidden)]
     pub fn exposes_toolchains(&self) -> bool {
         self.toolchains && self.root.is_none() && !self.names_container()
     }
@@ -201,19 +191,16 @@ impl Policy {
     }
 
     /// Whether a folder takes the place of the host's system directories.
-    #[doc(hidden)]
     pub fn has_root(&self) -> bool {
         self.root.is_some()
     }
 
     /// Whether this is a named workspace, whose home is its project.
-    #[doc(hidden)]
     pub fn is_workspace(&self) -> bool {
         self.workspace.is_some()
     }
 
     /// The folder in or below which any layers that outlive the run are kept.
-    #[doc(hidden)]
     pub fn layer_store(&self) -> Option<&Path> {
         self.workspace.as_ref().map(|dirs| dirs.layers.as_path()).or(self.cow_layer())
     }
@@ -228,14 +215,14 @@ impl Policy {
         &self.egress
     }
 
-    /// Variables set by name, in order. One with no value takes the caller's.
-    #[doc(hidden)]
-    pub fn env(&self) -> impl Iterator<Item = (&OsStr, Option<&EnvValue>, &Origin)> {
-        self.env.iter().map(|(name, value, origin)| (name.as_os_str(), value.as_ref(), origin))
+    /// Variables set by name, in order. One with no value takes the caller's. A value may be a secret.
+    pub fn env(&self) -> impl Iterator<Item = (&OsStr, Option<&OsStr>, &Origin)> {
+        self.env
+            .iter()
+            .map(|(name, value, origin)| (&**name, value.as_ref().map(|it| &*it.0), origin))
     }
 
     /// Patterns for more of the caller's variables to pass.
-    #[doc(hidden)]
     pub fn pass_env(&self) -> impl Iterator<Item = (&str, &Origin)> {
         self.pass_env.iter().map(|(pattern, origin)| (pattern.as_str(), origin))
     }
@@ -271,9 +258,9 @@ impl Policy {
     }
 
     /// Whether every engine to try is docker or podman.
-    #[doc(hidden)]
     pub fn names_container(&self) -> bool {
-        let is_oci = |choice| matches!(choice, EngineChoice::Named(engine) if engine.capabilities().oci);
+        let is_oci =
+            |choice| matches!(choice, EngineChoice::Named(engine) if engine.capabilities().oci);
         self.engines.iter().copied().all(is_oci)
     }
 }

@@ -72,7 +72,7 @@ fn variables(policy: &Policy) -> Result<(), Error> {
                 "a name is not empty and holds neither `=` nor a NUL byte",
             ));
         }
-        if value.as_ref().is_some_and(|value| has_nul(value.expose())) {
+        if value.as_ref().is_some_and(|value| has_nul(&value.0)) {
             let message = format!("the value of {shown} holds a NUL byte");
             return Err(Error::invalid(message, "remove it, or encode the value as base64"));
         }

@@ -8,7 +8,6 @@ use crate::{Guarantee, Network, Origin, Policy, Workdir};
 /// A setting as it was written, for those that [`Policy`] has no accessor of their own for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Written<'a> {
     /// A flag such as `--read`, and its path.
     Grant(&'static str, &'a Path),
@@ -34,7 +33,6 @@ pub enum Written<'a> {
 
 impl Policy {
     /// The path rules in order, then the other [`Written`] settings.
-    #[doc(hidden)]
     pub fn written(&self) -> impl Iterator<Item = Written<'_>> {
         let rules = self.rules.iter().map(|(rule, origin)| match rule {
             Rule::Grant { grant, path, guest: None } => Written::Grant(grant.flag(), path),

@@ -47,7 +47,8 @@ pub(crate) fn golden_name<'p>(
     policy: &'p Policy,
 ) -> Result<Option<&'p str>, Error> {
     let Some(name) = policy.image().filter(|_| !policy.names_container()) else { return Ok(None) };
-    let is_oci = |choice: &EngineChoice| matches!(choice, EngineChoice::Named(it) if it.capabilities().oci);
+    let is_oci =
+        |choice: &EngineChoice| matches!(choice, EngineChoice::Named(it) if it.capabilities().oci);
     if policy.engines().iter().any(is_oci) {
         return Ok(images(context).open(name).is_ok().then_some(name));
     }

@@ -26,7 +26,8 @@ pub(super) fn read(
         Some(field) => (context.at(field, Engines::read(&field.value, context))?, field.line),
         None => (vec![Engine::Docker.into()], named.line),
     };
-    let is_oci = |choice: &_| matches!(choice, EngineChoice::Named(engine) if engine.capabilities().oci);
+    let is_oci =
+        |choice: &_| matches!(choice, EngineChoice::Named(engine) if engine.capabilities().oci);
     let is_docker = engines.iter().all(is_oci);
     let is_seatbelt = engines == [Engine::Seatbelt.into()];
 

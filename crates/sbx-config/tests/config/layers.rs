@@ -36,7 +36,7 @@ fn every_key_of_version_1_reaches_the_policy() {
         (5432, 8080)
     );
     let (_, value, origin) = dev.env().find(|(name, ..)| *name == "RETRIES").unwrap();
-    assert_eq!(value.unwrap().expose(), "3");
+    assert_eq!(value.unwrap(), "3");
     assert_eq!(scratch.short(&origin.to_string()), "project/all.toml:28");
 
     let build = policy("build");

@@ -65,7 +65,7 @@ proptest! {
         let text = sbx_config::merge_stored("", &[flag], "/".as_ref()).unwrap();
         let config = sbx_config::Sources::new("/project").stored("web", text).load().unwrap();
         let built = config.select(None).unwrap().builder().unwrap().build();
-        let back = built.map(|policy| policy.env().next().unwrap().1.unwrap().expose().to_owned());
+        let back = built.map(|policy| policy.env().next().unwrap().1.unwrap().to_owned());
         prop_assert_eq!(back.ok(), (!value.contains('\0')).then(|| value.into()));
     }
 }

@@ -42,7 +42,8 @@ impl Limits {
 
     pub(super) fn create(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
         let mut limits = Self::default();
-        limits.rlimits.file_size = policy.limits().max_file_size.filter(|_| !engine.capabilities().oci);
+        limits.rlimits.file_size =
+            policy.limits().max_file_size.filter(|_| !engine.capabilities().oci);
         #[cfg(target_os = "linux")]
         if Self::need_cgroup(policy, engine) {
             limits.cgroup = Some(cgroup::create(policy));
@@ -60,11 +61,7 @@ impl Limits {
     }
 
     /// What [`create`](Self::create) would find, without making anything.
-    pub(super) fn forecast(
-        policy: &Policy,
-        engine: Engine,
-        caller: &Caller,
-    ) -> Self {
+    pub(super) fn forecast(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
         let mut limits = Self::default();
         for guarantee in wanted(policy, engine) {
             #[cfg(target_os = "linux")]
@@ -98,9 +95,9 @@ impl Limits {
         let has_own_users = engine.capabilities().user_namespace;
         let rating = match (by_cgroup, guarantee) {
             (Ok(rating), _) => {
- self.by_cgroup.push(guarantee);
- rating
-}
+                self.by_cgroup.push(guarantee);
+                rating
+            }
             // A limit on address space would crash Node and Java, which reserve far more than they use.
             (Err(why), Guarantee::Memory) if cfg!(target_os = "linux") => {
                 self.rlimits.data = limits.memory;

@@ -40,7 +40,7 @@ fn set_named(
     own: &[(OsString, OsString)],
 ) {
     let written = plan.policy().env().filter_map(|(name, value, _)| match value {
-        Some(value) => Some((name, value.expose())),
+        Some(value) => Some((name, value)),
         None => Some((name, caller.env.get(name.to_str()?)?)),
     });
     for (name, value) in written.chain(own.iter().map(|(name, value)| (&**name, &**value))) {

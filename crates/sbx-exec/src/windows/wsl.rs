@@ -165,11 +165,7 @@ impl Crossing {
     }
 
     /// The Linux side's result. `outer` is how `wsl.exe` itself ended.
-    pub(super) fn conclude(
-        self,
-        outer: Outcome,
-        notify: &Notify,
-    ) -> Result<Outcome, Error> {
+    pub(super) fn conclude(self, outer: Outcome, notify: &Notify) -> Result<Outcome, Error> {
         let Ok(document) = fs::read_to_string(&self.report) else { return unreported(outer) };
         let mut inner = report::from_json(&document)?;
         let mut ratings: Vec<_> =

@@ -53,7 +53,8 @@ impl Resolver<'_> {
 
     /// Shows a system folder that holds the home directory; the private home then covers that.
     fn share_around_home(&mut self, path: &Path, origin: Origin) {
-        let is_around = origin == Origin::Default("system folder") && self.out.home.starts_with(path);
+        let is_around =
+            origin == Origin::Default("system folder") && self.out.home.starts_with(path);
         if is_around
             && self.written_restriction(path) != Some(Restriction::Hide)
             && !self.is_claimed(path)

@@ -157,7 +157,9 @@ pub(crate) fn plan(sandbox: &Sandbox, engine: Engine) -> Result<Plan, Error> {
     let tool = find_tool(sandbox, &survey, engine).unwrap_or(Tool::None);
     let mut features = features(engine, &tool);
     match &tool {
-        Tool::Oci(client) => features.gaps = client.weak_limits(&sandbox.policy).unwrap_or_default(),
+        Tool::Oci(client) => {
+            features.gaps = client.weak_limits(&sandbox.policy).unwrap_or_default()
+        }
         _ if engine.capabilities().oci => {}
         _ => {
             let limits = Limits::forecast(&sandbox.policy, engine, &sandbox.caller);
