@@ -10,7 +10,7 @@ SECTIONS {
     *(.text.*gimli* .text.*addr2line* .text.*demangle* .text.*backtrace* .text.*miniz*)
     *(.text.*sbx_rootfs* .text.*sbx_workspace* .text.*sbx_changes* .text.*sbx_cgroup*)
     *(.text.*sbx_argv* .text.*sbx_seatbelt* .text.*3oci* .text.*oci..* .text.*clap_complete*)
-    *(.text.*toolkit* .text.*doctor* .text.*5steps* .text.*8settings* .text.*capabilities*)
+    *(.text.*toolkit* .text.*doctor* .text.*9instances* .text.*7snippet* .text.*5steps* .text.*8settings* .text.*capabilities*)
     *(.text.*toml*)
     *(.text.*sbx_proxy*)
     *(.text.*clap_builder*)

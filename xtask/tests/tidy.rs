@@ -36,6 +36,18 @@ const LAYERS: &[(&str, &[&str])] = &[
             "sbx-wsl",
         ],
     ),
+    (
+        "sbx-project",
+        &[
+            "sbx-policy",
+            "sbx-detect",
+            "sbx-rootfs",
+            "sbx-changes",
+            "sbx-config",
+            "sbx-workspace",
+            "sbx-exec",
+        ],
+    ),
     ("sbx-testkit", &[]),
     ("xtask", &["sbx-testkit"]),
 ];

@@ -69,6 +69,11 @@ impl Pending {
         Ok(Self { entry, trees, protected: Vec::new() })
     }
 
+    /// The project's real path.
+    pub fn project(&self) -> &Path {
+        &self.trees.project
+    }
+
     /// Guards these paths as well as the built-in names. They are real paths, or relative to the
     /// project; those outside it are ignored.
     #[must_use]

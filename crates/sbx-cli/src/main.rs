@@ -2,18 +2,13 @@
 
 #![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
 
-mod assemble;
-mod capabilities;
 mod commands;
-mod context;
+mod observer;
 mod options;
 mod output;
 #[cfg(all(test, target_os = "linux", feature = "mcp"))]
 mod reference;
 mod report_file;
-mod snippet;
-#[cfg_attr(not(unix), path = "storage/unsupported.rs")]
-mod storage;
 #[cfg_attr(not(feature = "otlp"), path = "telemetry/off.rs")]
 mod telemetry;
 mod usage;

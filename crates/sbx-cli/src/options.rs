@@ -11,6 +11,9 @@ use sbx_exec::{Error, ErrorKind, Network};
 use sbx_policy::egress::{AllowRule, DenyRule, Pin, Port, Publish};
 use sbx_policy::units::{parse_duration, parse_size};
 use sbx_policy::{EngineChoice, Guarantee};
+use sbx_project::{ConfigFiles, Context, Options, Project};
+
+use crate::{observer, telemetry};
 
 #[derive(clap::Args, Default)]
 pub(crate) struct SandboxOptions {
@@ -18,6 +21,44 @@ pub(crate) struct SandboxOptions {
     pub(crate) source: SourceOptions,
     #[command(flatten)]
     pub(crate) policy: PolicyOptions,
+}
+
+impl SandboxOptions {
+    pub(crate) fn parse(&self, context: &Context) -> Result<Options, Error> {
+        let source = &self.source;
+        Ok(Options {
+            dir: source.dir.clone(),
+            workspace: source.workspace.clone(),
+            sandbox: source.sandbox.clone(),
+            files: config_files(source.config.clone(), source.no_config),
+            flags: self.policy.settings(&context.user.home)?,
+            defaults: Vec::new(),
+        })
+    }
+
+    pub(crate) fn open(&self) -> Result<Project, Error> {
+        self.open_with(Vec::new())
+    }
+
+    /// `defaults` give way to every other setting.
+    pub(crate) fn open_with(&self, defaults: Vec<Setting>) -> Result<Project, Error> {
+        let context = observer::context()?;
+        let options = Options { defaults, ..self.parse(&context)? };
+        let project = Project::open(context, &options)?;
+        if project.config().is_visor() {
+            telemetry::use_visor_names();
+        }
+        Ok(project)
+    }
+}
+
+/// What `--config` and `--no-config` ask for.
+pub(crate) fn config_files(config: Option<PathBuf>, no_config: bool) -> ConfigFiles {
+    match config {
+        _ if no_config => ConfigFiles::None,
+        Some(file) => ConfigFiles::UserAnd(file),
+        None => ConfigFiles::UserAndProject,
+    }
 }
 
 /// Which project, and which configuration.

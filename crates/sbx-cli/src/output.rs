@@ -2,9 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use sbx_exec::{Error, ErrorKind, Network, Policy};
+use sbx_exec::{Error, ErrorKind};
 use sbx_policy::Enforcement;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// Says one thing on standard error. A path in it may come from a sandbox, so control characters
@@ -72,25 +71,6 @@ pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
         (guarantee.as_str(), entry)
     });
     entries.collect()
-}
-
-/// How much of the network a policy gives, in one word.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum NetworkMode {
-    Off,
-    AllowList,
-    Host,
-}
-
-impl NetworkMode {
-    pub(crate) fn of(policy: &Policy) -> Self {
-        match policy.network() {
-            Network::Host => Self::Host,
-            _ if policy.egress().allowed().is_empty() => Self::Off,
-            _ => Self::AllowList,
-        }
-    }
 }
 
 /// As [`error_document`], with the keys that the result of `sbx steps` always has.

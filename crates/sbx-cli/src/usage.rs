@@ -7,10 +7,11 @@ use clap::error::ErrorKind::{
     DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion,
 };
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::snippet;
 
 use crate::commands::Command;
 use crate::commands::run::Reporting;
-use crate::{output, snippet};
+use crate::output;
 
 /// Prints the help or the error, and gives the exit status.
 pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {

@@ -9,6 +9,7 @@ mod files;
 mod inner_path;
 mod layer;
 mod node;
+mod resolver;
 mod schema;
 mod secret;
 mod selection;
@@ -28,6 +29,7 @@ mod yaml;
 
 pub use config::Config;
 pub use edit::set;
+pub use resolver::{Placeholders, Resolver};
 pub use sbx_policy::{Error, ErrorKind};
 pub use schema::json_schema;
 pub use secret::{SecretResolver, SecretSource, github_variables};
@@ -35,7 +37,7 @@ pub use selection::{Selection, Shown};
 pub use setting::Setting;
 pub use sources::Sources;
 pub use steps::{Action, Step};
-pub use stored::merge_stored;
+pub use stored::{merge_stored, remove_stored};
 pub use trust::Approval;
 pub use values::{Bind, Secret, Variable};
 

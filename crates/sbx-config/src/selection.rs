@@ -1,7 +1,9 @@
 //! One sandbox, with every layer applied.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
+use sbx_env_filter::{Decision, EnvFilter};
 use sbx_policy::egress::Egress;
 use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
 
@@ -9,9 +11,11 @@ use crate::document::Sandbox;
 use crate::layer::{Entry, Place};
 use crate::node::{printable, unknown};
 use crate::setting::Key;
-use crate::{Bind, Config, Result, Secret, SecretSource, Setting, Variable};
+use crate::{
+    Bind, Config, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables,
+};
 
-/// A chosen sandbox: a policy to build, and the parts that only its caller can finish.
+/// A chosen sandbox.
 #[derive(Debug)]
 pub struct Selection<'a> {
     pub(crate) config: &'a Config,
@@ -48,29 +52,9 @@ impl<'a> Selection<'a> {
         self.name
     }
 
-    /// The secrets to resolve and set.
-    pub fn secrets(&self) -> impl Iterator<Item = (&'a Secret, Origin)> {
-        find!(self, Secret).map(|(secret, place)| (secret, place.origin()))
-    }
-
-    /// The source of the token for [`github_variables`](crate::github_variables).
-    pub fn github_token(&self) -> Option<(&'a SecretSource, Origin)> {
-        find!(self, GithubToken).next().map(|(source, place)| (source, place.origin()))
-    }
-
     /// Whether writes to the project are to be held for review.
     pub fn cow(&self) -> bool {
         find!(self, Cow).any(|(on, _)| *on)
-    }
-
-    /// The image's name. The builder has it too, but a golden image also needs its root.
-    pub fn image(&self) -> Option<&'a str> {
-        find!(self, Image).next().map(|(name, _)| name.as_str())
-    }
-
-    /// Whether the configuration is a Visor file.
-    pub fn is_visor(&self) -> bool {
-        self.config.is_visor()
     }
 
     /// For a Visor sandbox, the place inside for sbx's own binary, read-only. The default place
@@ -133,9 +117,15 @@ impl<'a> Selection<'a> {
         Ok(all.filter_map(value).collect())
     }
 
-    /// The policy so far, with each rule's origin. What is added to it counts as a flag.
-    pub fn builder(&self) -> Result<PolicyBuilder> {
-        let mut builder = Policy::builder(&self.config.sources.project);
+    /// The policy to look at or check, with [`Placeholders`] for its secrets and `cow` layer.
+    pub fn preview(&self) -> Result<Policy> {
+        self.builder(&mut Placeholders)?.build()
+    }
+
+    /// The policy, with each rule's origin. What is added to it counts as a flag.
+    pub fn builder(&self, resolver: &mut impl Resolver) -> Result<PolicyBuilder> {
+        let project = &self.config.sources.project;
+        let mut builder = Policy::builder(project);
         for entry in &self.entries {
             builder = self.apply(builder.origin(entry.place.origin()), entry)?;
         }
@@ -148,7 +138,37 @@ impl<'a> Selection<'a> {
         if let Some(file) = &self.config.named_file {
             builder = obeyed(builder, file);
         }
-        Ok(builder.egress(self.egress()).origin(Origin::Caller))
+        builder = self.with_secrets(builder.egress(self.egress()), resolver)?;
+        if self.cow() {
+            builder = builder.cow(resolver.cow_layer(project)?);
+        }
+        Ok(builder.origin(Origin::Caller))
+    }
+
+    fn with_secrets(
+        &self,
+        builder: PolicyBuilder,
+        resolver: &impl Resolver,
+    ) -> Result<PolicyBuilder> {
+        let token = find!(self, GithubToken).next();
+        if token.is_none() && find!(self, Secret).next().is_none() {
+            return Ok(builder);
+        }
+        // A mistake in the policy is found before a secret's command asks for a password.
+        let policy = builder.build()?;
+        let mut builder = policy.to_builder();
+        for (Secret { variable, source }, place) in find!(self, Secret) {
+            let value = resolver.secret(policy.project(), source, &place.origin())?;
+            builder = builder.origin(place.origin()).env(variable, value);
+        }
+        if let Some((source, place)) = token {
+            let token = resolver.secret(policy.project(), source, &place.origin())?;
+            let count = value_inside(&policy, resolver, "GIT_CONFIG_COUNT");
+            for (name, value) in github_variables(&token, count)? {
+                builder = builder.origin(place.origin()).env(name, value);
+            }
+        }
+        Ok(builder)
     }
 
     fn egress(&self) -> Egress {
@@ -225,6 +245,21 @@ impl<'a> Selection<'a> {
             }
             S::Service(_) | S::Cow(_) | S::Secret(_) | S::GithubToken(_) => builder,
         })
+    }
+}
+
+/// The value that the user's own rules give a variable.
+fn value_inside<'a>(
+    policy: &'a Policy,
+    resolver: &'a impl Resolver,
+    name: &str,
+) -> Option<&'a OsStr> {
+    let is_matched = policy
+        .pass_env()
+        .any(|(pattern, _)| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped);
+    match policy.env().filter(|(named, ..)| *named == name).last() {
+        Some((_, Some(value), _)) => Some(value.expose()),
+        named => resolver.variable(name).filter(|_| named.is_some() || is_matched),
     }
 }
 

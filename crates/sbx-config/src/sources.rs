@@ -27,6 +27,7 @@ pub struct Sources {
     stored: Option<(String, String)>,
     variables: Vec<(OsString, OsString)>,
     flags: Vec<Setting>,
+    defaults: Vec<Setting>,
     pub(crate) guarded: Option<Guarded>,
 }
 
@@ -89,6 +90,12 @@ impl Sources {
     /// Adds flags, which win over everything else.
     pub fn flags(mut self, flags: impl IntoIterator<Item = Setting>) -> Self {
         self.flags.extend(flags);
+        self
+    }
+
+    /// Adds settings that give way to everything else.
+    pub fn defaults(mut self, defaults: impl IntoIterator<Item = Setting>) -> Self {
+        self.defaults.extend(defaults);
         self
     }
 
@@ -160,6 +167,9 @@ impl Sources {
         later.extend(variables::entries(&self.variables, &self.project, self.home.as_deref())?);
         let flags = self.flags.drain(..).map(|flag| flag.with_home(self.home.as_deref()));
         later.extend(flags.map(|setting| Entry { setting, place: Place::Flag }));
+        let place = Place::Default("this command's default");
+        later
+            .extend(self.defaults.drain(..).map(|setting| Entry { setting, place: place.clone() }));
         let chosen = self.variables.iter().find(|(name, _)| name == variables::SANDBOX);
         let chosen = chosen.map(|(_, value)| Reference {
             name: value.to_string_lossy().into_owned(),

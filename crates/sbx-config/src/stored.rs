@@ -52,6 +52,35 @@ pub fn merge_stored(stored: &str, flags: &[Setting], cwd: &Path) -> Result<Strin
     Ok(text)
 }
 
+/// The TOML options `stored` without `keys`. `env.NAME` and `secret.NAME` name one variable.
+pub fn remove_stored(stored: &str, keys: &[String]) -> Result<String> {
+    if keys.is_empty() {
+        return Ok(stored.to_owned());
+    }
+    let mut document: DocumentMut = stored
+        .parse()
+        .map_err(|_| invalid("the stored policy is damaged", "create the workspace anew"))?;
+    for key in keys {
+        let was_set = match key.split_once('.') {
+            None => document.remove(&key.replace('-', "_")).is_some(),
+            Some((list, name)) => {
+                document.get_mut(list).and_then(Item::as_array_mut).is_some_and(|items| {
+                    let before = items.len();
+                    items.retain(|item| {
+                        item.as_str().and_then(|it| it.split('=').next()) != Some(name)
+                    });
+                    items.len() < before
+                })
+            }
+        };
+        if !was_set {
+            let message = format!("the workspace does not set {key:?}");
+            return Err(invalid(message, "see `sbx workspace show`"));
+        }
+    }
+    Ok(document.to_string())
+}
+
 fn anchored(flag: &Setting, cwd: &Path) -> Vec<Setting> {
     let mut anchored = flag.clone();
     let Some(path) = anchored.host_path_mut().filter(|path| !path.starts_with("~")) else {

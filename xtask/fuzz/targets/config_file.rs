@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for name in config.sandboxes().into_iter().map(Some).chain([None]) {
             let Ok(selection) = config.select(name) else { continue };
             selection.show();
-            let _ = selection.builder().and_then(|builder| builder.build());
+            let _ = selection.preview();
         }
     }
 });

@@ -5,10 +5,10 @@ use std::path::Path;
 use sbx_argv::quote;
 use sbx_exec::{Engine, Error, Network, Sandbox};
 use sbx_policy::{Access, Mount, MountKind, Plan};
+use sbx_project::Purpose;
+use sbx_project::capabilities::NetworkMode;
 use serde_json::{Value, json};
 
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
 
@@ -54,8 +54,8 @@ impl Explain {
             Format::Sbpl => Some(Engine::Seatbelt),
             Format::Docker => Some(Engine::Docker),
         });
-        let assembled = assemble::from_options(&Context::current()?, &self.options, purpose)?;
-        let sandbox = &assembled.sandbox;
+        let prepared = self.options.open()?.prepare(purpose)?;
+        let sandbox = prepared.sandbox();
         let plan = sandbox.plan(sandbox.working_engine())?;
         let verdict = plan.accept();
         let text = match format {
@@ -111,7 +111,7 @@ fn network_json(plan: &Plan) -> Value {
     let published = (egress.published().iter())
         .map(|ports| json!({"host_port": ports.host_port().get(), "port": ports.port().get()}));
     json!({
-        "mode": output::NetworkMode::of(plan.policy()),
+        "mode": NetworkMode::of(plan.policy()),
         "allowed_hosts": texts(egress.allowed()),
         "denied_hosts": texts(egress.denied()),
         "added_hosts": added.collect::<Value>(),

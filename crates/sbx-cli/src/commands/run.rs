@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use sbx_exec::{Command, Error, Outcome, Sandbox, Status, Stdio};
 
 use super::command_line::CommandLine;
-use crate::assemble;
-use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
 use crate::report_file::ReportFile;
@@ -70,12 +68,12 @@ fn run(
     command: impl FnOnce(&Sandbox) -> Command,
 ) -> Result<i32, Error> {
     reporting.deliver(|| {
-        let assembled = assemble::for_one_command(Context::current()?, options)?;
-        let outcome = reporting.run(&mut command(&assembled.sandbox));
+        let prepared = options.open()?.prepare_one_command()?;
+        let outcome = reporting.run(&mut command(prepared.sandbox()));
         if reporting.is_wanted() {
-            assembled.finish(outcome)
+            prepared.finish(outcome)
         } else {
-            assembled.finish_unreported(outcome)
+            prepared.finish_unreported(outcome)
         }
     })
 }

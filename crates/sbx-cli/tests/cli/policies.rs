@@ -44,7 +44,7 @@ fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
         .stored("policy", std::fs::read_to_string(file).unwrap())
         .load()
         .unwrap();
-    let mut policy = config.select(None).unwrap().builder().unwrap();
+    let mut policy = config.select(None).unwrap().preview().unwrap().to_builder();
     if engine.capabilities().oci {
         policy = policy.engine(engine).image("alpine");
     }

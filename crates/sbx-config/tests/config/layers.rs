@@ -11,7 +11,7 @@ use crate::{EVERY_KEY, Scratch, as_saved, everything};
 fn no_files_and_empty_files_give_the_default_policy() {
     for scratch in [Scratch::new(), Scratch::with("", "\u{feff}# nothing\r\n")] {
         let config = scratch.sources().load().unwrap();
-        let policy = config.select(None).unwrap().builder().unwrap().build();
+        let policy = config.select(None).unwrap().preview();
         assert_eq!(policy, Policy::builder(scratch.path("project")).build());
     }
 }
@@ -20,7 +20,7 @@ fn no_files_and_empty_files_give_the_default_policy() {
 fn every_key_of_version_1_reaches_the_policy() {
     let scratch = Scratch::new();
     let config = scratch.load("all.toml", EVERY_KEY).unwrap();
-    let policy = |name| config.select(Some(name)).unwrap().builder().unwrap().build().unwrap();
+    let policy = |name| config.select(Some(name)).unwrap().preview().unwrap();
     let dev = policy("dev");
     let limits = dev.limits();
     assert_eq!(limits.timeout, Some(Duration::from_secs(90)));
@@ -52,11 +52,13 @@ fn every_key_of_version_1_reaches_the_policy() {
     assert!(policy("mac").is_lenient() && policy("mac").is_read_only());
 
     let dev = config.select(None).unwrap();
-    assert_eq!(dev.secrets().count(), 2);
+    assert_eq!(dev.get("secret").unwrap().len(), 2);
     assert_eq!(scratch.values(&dev, "secret.KEY"), ["file:home/key"]);
     assert_eq!(scratch.values(&dev, "hide-glob"), ["*.pem", "home/notes/**/*.key"]);
     assert!(
-        dev.github_token().is_some() && !dev.cow() && config.select(Some("custom")).unwrap().cow()
+        dev.get("github_token").unwrap().len() == 1
+            && !dev.cow()
+            && config.select(Some("custom")).unwrap().cow()
     );
 }
 
@@ -77,7 +79,7 @@ fn each_path_option_becomes_its_own_rule_and_the_file_is_protected() {
     expected = expected.origin(at(9)).hide_glob("*.k").workdir(Workdir::At("/src".into()));
     expected = expected.strict(true).waive(sbx_policy::Guarantee::Cpus);
     expected = expected.origin(Origin::Default("it configures the sandbox")).protect(&file);
-    assert_eq!(config.select(None).unwrap().builder().unwrap().build(), expected.build());
+    assert_eq!(config.select(None).unwrap().preview(), expected.build());
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn options_that_exclude_each_other_are_settled_across_layers() {
         [Setting::Net(Network::Host), Setting::Cow(true), Setting::Dockerfile("D".into()), docker];
     let config = scratch.sources().flags(flags).load().unwrap();
     let selection = config.select(None).unwrap();
-    let policy = selection.builder().unwrap().build().unwrap();
+    let policy = selection.preview().unwrap();
     assert!(selection.cow() && !policy.is_read_only() && policy.image().is_none());
     assert_eq!(policy.network(), Network::Host);
 }
@@ -151,7 +153,7 @@ fn variables_that_are_not_options_are_left_alone() {
     let path = OsStr::from_bytes(b"/caf\xe9");
     let sources =
         scratch.sources().variables([("SBX_READ", path), ("SBX_SANDBOX", "dev".as_ref())]);
-    let policy = sources.load().unwrap().select(None).unwrap().builder().unwrap().build();
+    let policy = sources.load().unwrap().select(None).unwrap().preview();
     let expected = Policy::builder(scratch.path("project")).origin(Origin::File("SBX_READ".into()));
     assert_eq!(policy, expected.read(path).name("dev").build());
 

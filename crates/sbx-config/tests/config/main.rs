@@ -102,7 +102,7 @@ fn everything(config: &Config) -> String {
     let names = [None].into_iter().chain(config.sandboxes().into_iter().map(Some));
     let mut all = String::new();
     let mut add = |selection: Selection<'_>| {
-        let policy = selection.builder().and_then(|builder| builder.build());
+        let policy = selection.preview();
         all += &format!("{:?} {policy:?}\n", selection.show());
     };
     names.for_each(|name| add(config.select(name).unwrap()));

@@ -64,7 +64,7 @@ proptest! {
         let flag = sbx_config::Setting::Env(sbx_config::Variable::set("A", &value));
         let text = sbx_config::merge_stored("", &[flag], "/".as_ref()).unwrap();
         let config = sbx_config::Sources::new("/project").stored("web", text).load().unwrap();
-        let built = config.select(None).unwrap().builder().unwrap().build();
+        let built = config.select(None).unwrap().preview();
         let back = built.map(|policy| policy.env().next().unwrap().1.unwrap().to_owned());
         prop_assert_eq!(back.ok(), (!value.contains('\0')).then(|| value.into()));
     }

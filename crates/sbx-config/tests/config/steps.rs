@@ -24,13 +24,16 @@ fn a_step_adds_to_its_sandbox() {
 
     let lint = config.select_step(lint, None).unwrap();
     assert_eq!(lint.name(), Some("dev"));
-    assert!(lint.builder().unwrap().build().unwrap().is_read_only());
+    assert!(lint.preview().unwrap().is_read_only());
     assert_eq!(
         ["env.CI", "env.FORCE_COLOR"].map(|key| scratch.values(&lint, key)),
         [["true"], ["1"]]
     );
     let bundle = config.select_step(bundle, Some("mac")).unwrap();
-    assert_eq!((bundle.name(), bundle.image()), (Some("build"), Some("node:20-alpine")));
+    assert_eq!(
+        (bundle.name(), bundle.preview().unwrap().image()),
+        (Some("build"), Some("node:20-alpine"))
+    );
     assert_eq!(scratch.values(&bundle, "timeout"), ["30s"]);
 }
 

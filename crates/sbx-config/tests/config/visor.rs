@@ -13,12 +13,12 @@ fn sandboxes_get_visors_options_and_defaults() {
     let scratch = Scratch::new();
     let config = scratch.load(".visor.yaml", PIPELINE).unwrap();
     let select = |name| config.select(Some(name)).unwrap();
-    let policy = |name| select(name).builder().unwrap().build().unwrap();
+    let policy = |name| select(name).preview().unwrap();
     assert_eq!(config.select(None).unwrap().name(), Some("quick"));
 
     let quick = policy("quick");
     assert_eq!((quick.engines(), quick.network()), (&[Engine::Bwrap.into()][..], Network::Off));
-    assert!(!quick.passes_default_env() && select("quick").is_visor());
+    assert!(!quick.passes_default_env() && config.is_visor());
     assert_eq!(scratch.values(&select("quick"), "pass_env"), ["NPM_*", "PATH", "LC_*"]);
     let artifacts = r#"{ host = "home/artifacts", guest = "/artifacts", read_only = false }"#;
     assert_eq!(
@@ -56,7 +56,7 @@ fn command_steps_run_and_others_are_skipped() {
     assert_eq!(review.action(), &Action::Skip("its type is ai, not command".into()));
     assert!(matches!(notify.action(), Action::Skip(reason) if reason.contains("template")));
     let unit = config.select_step(unit, None).unwrap();
-    assert!(unit.builder().unwrap().build().unwrap().is_read_only());
+    assert!(unit.preview().unwrap().is_read_only());
     assert_eq!(
         scratch.values(&unit, "env"),
         ["CI=true", "SHARDS=4", "VERSION=1.10", "VERBOSE=true"]
@@ -70,7 +70,7 @@ fn a_step_with_no_sandbox_gets_the_default_one() {
     let config =
         Scratch::new().load("no-extension", "steps: {a: {type: command, exec: ls}}").unwrap();
     let selection = config.select_step(config.steps(&[]).unwrap()[0], None).unwrap();
-    let policy = selection.builder().unwrap().build().unwrap();
+    let policy = selection.preview().unwrap();
     assert_eq!((selection.name(), policy.network()), (None, Network::Off));
 }
 
@@ -82,7 +82,7 @@ fn visors_open_network_gives_way_to_what_the_user_wrote() {
         let scratch = Scratch::with(user, "");
         let sources = scratch.sources().config_file(scratch.write("v.yml", PIPELINE));
         let config = sources.flags(flag).load().unwrap();
-        let policy = config.select(Some("node")).unwrap().builder().unwrap().build().unwrap();
+        let policy = config.select(Some("node")).unwrap().preview().unwrap();
         assert_eq!(policy.network(), Network::Off);
     }
 }

@@ -13,9 +13,9 @@ use std::{fs, process};
 
 use nix::unistd;
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::instances::Name;
 
 use super::Agent;
-use super::registry::Name;
 use crate::commands::{self, Command};
 use crate::output;
 
@@ -73,8 +73,8 @@ impl Background {
         let args: Vec<_> =
             line.split(|&byte| byte == 0).map(|arg| OsStr::from_bytes(arg).into()).collect();
         match (read, commands::parse(&args)) {
-            (Ok(_), Ok(Command::Agent(Agent::Start(start)))) => start.own(Waiting(socket)),
-            (Ok(_), Ok(Command::Agent(Agent::Exec(exec)))) => exec.attend(Waiting(socket)),
+            (Ok(_), Ok(Command::Agent(Agent::Start(start)))) => start.serve(Waiting(socket)),
+            (Ok(_), Ok(Command::Agent(Agent::Exec(exec)))) => exec.supervise(Waiting(socket)),
             _ => Err(Error::new(
                 ErrorKind::Invalid,
                 format!("{SUBCOMMAND} is for sbx's own use"),

@@ -1,20 +1,18 @@
 //! `sbx exec`. It reads no configuration: the instance has the policy.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use sbx_exec::{Command, Error, Outcome, Stdio};
+use sbx_exec::{Command, Error};
 use sbx_policy::units::parse_duration;
+use sbx_project::Context;
+use sbx_project::instances::{Entry, Job, Name};
 
 use super::background::{self, Waiting};
-use super::jobs::Job;
-use super::registry::{Entry, Name, cannot};
 use crate::commands::command_line::CommandLine;
 use crate::commands::run::Reporting;
-use crate::context::Context;
+use crate::observer;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -54,33 +52,27 @@ impl Exec {
             return background::hand_over(&self.name);
         }
         self.reporting.deliver(|| {
-            let context = Context::current()?;
+            let context = observer::context()?;
             let entry = Entry::new(&context, self.name.clone());
             let outcome = self.reporting.run(&mut self.command(&context, &entry)?);
             let outcome = outcome.or_else(|error| entry.require_alive().and(Err(error)))?;
             if self.reporting.is_wanted() {
-                return with_changes(&context, &entry, outcome);
+                return entry.with_changes(&context, outcome);
             }
             Ok(outcome)
         })
     }
 
     /// Starts a detached command, and keeps its log until it ends.
-    pub(super) fn attend(self, waiting: Waiting) -> Result<i32, Error> {
+    pub(super) fn supervise(self, waiting: Waiting) -> Result<i32, Error> {
         let start = || {
-            let context = Context::current()?;
+            let context = observer::context()?;
             let entry = Entry::new(&context, self.name.clone());
-            let mut command = self.command(&context, &entry)?;
-            let (log, writer) = std::io::pipe().map_err(cannot("log to", &entry.path("jobs")))?;
-            let writer = Stdio::from(File::from(OwnedFd::from(writer)));
-            let child = command.stdin(Stdio::null()).stdout(writer.clone()).stderr(writer).spawn();
-            let child = child.or_else(|error| entry.require_alive().and(Err(error)))?;
-            let words = self.line.words();
-            let job = Job::add(&entry, words.map(|word| word.to_string_lossy().into()).collect())?;
-            Ok((child, log, job))
+            let words = self.line.words().map(|word| word.to_string_lossy().into());
+            Job::start(&entry, self.command(&context, &entry)?, words.collect())
         };
-        let (mut child, log, job) = match start() {
-            Ok(started) => started,
+        let job = match start() {
+            Ok(job) => job,
             Err(error) => return self.reporting.deliver(|| Err(error)),
         };
         output::print(match self.reporting.json {
@@ -88,7 +80,7 @@ impl Exec {
             false => format!("{}\n", job.id),
         })?;
         waiting.release()?;
-        job.attend(log, || child.wait().map(|outcome| outcome.exit_code()))
+        job.wait()
     }
 
     fn command(&self, context: &Context, entry: &Entry) -> Result<Command, Error> {
@@ -108,15 +100,4 @@ impl Exec {
         }
         Ok(command)
     }
-}
-
-#[cfg(target_os = "linux")]
-fn with_changes(context: &Context, entry: &Entry, outcome: Outcome) -> Result<Outcome, Error> {
-    let Some(project) = entry.held_project() else { return Ok(outcome) };
-    Ok(crate::storage::held::listed(outcome, &super::review::of(context, &project)?))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn with_changes(_: &Context, _: &Entry, outcome: Outcome) -> Result<Outcome, Error> {
-    Ok(outcome)
 }

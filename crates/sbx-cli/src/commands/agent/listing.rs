@@ -3,13 +3,11 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::instances::{self, Entry, JobStatus, Name};
 use serde::Serialize;
 use serde_json::json;
 
-use super::jobs::{self, Listed};
-use super::registry::{self, Entry, Name};
-use crate::context::Context;
-use crate::output;
+use crate::{observer, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Ps {
@@ -38,15 +36,15 @@ struct Described<'a> {
     project: &'a str,
     cow: bool,
     started: Option<String>,
-    detached: &'a [Listed],
+    detached: &'a [JobStatus],
 }
 
 impl Ps {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let mut instances = Vec::new();
-        for entry in registry::living(&Context::current()?)? {
+        for entry in instances::living(&observer::context()?)? {
             if let Some(record) = entry.record()? {
-                instances.push((jobs::list(&entry)?, entry.name, record));
+                instances.push((instances::jobs(&entry)?, entry.name, record));
             }
         }
         if self.json {
@@ -84,9 +82,9 @@ impl Ps {
 
 impl Logs {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let entry = Entry::new(&Context::current()?, self.name);
+        let entry = Entry::new(&observer::context()?, self.name);
         entry.require_alive()?;
-        let mut jobs = jobs::list(&entry)?;
+        let mut jobs = instances::jobs(&entry)?;
         if let Some(id) = self.id {
             jobs.retain(|job| job.id == id);
             if jobs.is_empty() {
@@ -113,7 +111,7 @@ impl Logs {
     }
 }
 
-fn summary(job: &Listed) -> String {
+fn summary(job: &JobStatus) -> String {
     let state = match job.exit_code {
         Some(code) => format!("exit {code}"),
         None => if job.running { "running" } else { "ended" }.into(),

@@ -2,11 +2,9 @@
 
 mod background;
 mod exec;
-mod jobs;
 mod listing;
 #[cfg(feature = "mcp")]
 mod mcp;
-mod registry;
 #[cfg(target_os = "linux")]
 mod review;
 mod start;

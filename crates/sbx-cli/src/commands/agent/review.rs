@@ -1,18 +1,16 @@
 //! `sbx diff`, `sbx apply` and `sbx discard`.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use sbx_changes::{Change, Output, Review};
-use sbx_exec::{Engine, Error, ErrorKind};
-use sbx_policy::Plan;
-use serde_json::{Value, json};
+use sbx_changes::{Output, Review};
+use sbx_exec::{Error, ErrorKind};
+use sbx_project::{Options, Project, held};
+use serde_json::json;
 
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
-use crate::options::{SandboxOptions, SourceOptions};
+use crate::observer;
+use crate::options::config_files;
 use crate::output;
-use crate::storage::held;
 
 #[derive(clap::Args)]
 pub(crate) struct Diff {
@@ -23,7 +21,7 @@ pub(crate) struct Diff {
     #[arg(long, conflicts_with = "stat")]
     pub(super) json: bool,
     #[command(flatten)]
-    project: Project,
+    project: ProjectOptions,
 }
 
 #[derive(clap::Args)]
@@ -44,7 +42,7 @@ pub(crate) struct Apply {
     #[arg(long)]
     skip_guarded: bool,
     #[command(flatten)]
-    project: Project,
+    project: ProjectOptions,
 }
 
 #[derive(clap::Args)]
@@ -57,7 +55,7 @@ pub(crate) struct Discard {
 /// The project, and the configuration that says what is protected in it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Project")]
-struct Project {
+struct ProjectOptions {
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -72,35 +70,12 @@ struct Project {
     no_config: bool,
 }
 
-impl Project {
-    fn plan(self, context: &Context) -> Result<Plan, Error> {
+impl ProjectOptions {
+    fn open(self) -> Result<Project, Error> {
         let Self { dir, sandbox, config, no_config } = self;
-        let source = SourceOptions { dir, sandbox, config, no_config, workspace: None };
-        let options = SandboxOptions { source, ..SandboxOptions::default() };
-        assemble::from_options(context, &options, Purpose::Describe(None))?
-            .sandbox
-            .plan(Engine::Native)
+        let files = config_files(config, no_config);
+        Project::open(observer::context()?, &Options { dir, sandbox, files, ..Options::default() })
     }
-}
-
-/// What a plain `sbx diff` shows in `project`. A configuration that is refused leaves the defaults.
-pub(super) fn of(context: &Context, project: &Path) -> Result<Review, Error> {
-    let plan = |no_config| {
-        Project { dir: Some(project.into()), sandbox: None, config: None, no_config }.plan(context)
-    };
-    held::guarded(context, &plan(false).or_else(|_| plan(true))?)?.review()
-}
-
-pub(super) fn describe(change: &Change) -> Value {
-    let mut entry =
-        json!({"path": change.path().to_string_lossy(), "kind": change.kind().as_str()});
-    if let Some(guard) = change.guard() {
-        entry["guard"] = guard.as_str().into();
-    }
-    if change.conflicts() {
-        entry["conflict"] = true.into();
-    }
-    entry
 }
 
 fn stat(review: &Review) -> String {
@@ -117,13 +92,12 @@ fn stat(review: &Review) -> String {
 
 impl Diff {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
-        let review = held::guarded(&context, &self.project.plan(&context)?)?.review()?;
+        let review = self.project.open()?.held_changes()?.review()?;
         if review.is_half_applied() {
             output::say("an apply stopped half-way; finish it with `sbx apply`");
         }
         if self.json {
-            let changes: Vec<_> = review.changes().iter().map(describe).collect();
+            let changes: Vec<_> = review.changes().iter().map(held::to_json).collect();
             output::print(format!("{}\n", json!({"version": 1, "changes": changes})))?;
         } else if self.stat {
             output::print(stat(&review))?;
@@ -143,11 +117,10 @@ impl Diff {
 
 impl Apply {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
-        let plan = self.project.plan(&context)?;
+        let project = self.project.open()?;
+        let (cwd, held) = (&project.context().cwd, project.held_changes()?);
         // As with git, paths start where the user stands, or at a project that is elsewhere.
-        let base =
-            if context.cwd.starts_with(plan.project()) { &context.cwd } else { plan.project() };
+        let base = if cwd.starts_with(held.project()) { cwd } else { held.project() };
         let request = match self.paths.is_empty() {
             true => sbx_changes::Apply::all(),
             false => sbx_changes::Apply::paths(self.paths.iter().map(|path| base.join(path))),
@@ -157,10 +130,10 @@ impl Apply {
             .allow_protected(self.allow_protected)
             .allow_special(self.allow_special)
             .skip_guarded(self.skip_guarded);
-        let applied = held::guarded(&context, &plan)?.apply(&request)?;
+        let applied = held.apply(&request)?;
         applied.skipped.iter().for_each(|change| output::say(&format!("still held: {change}")));
         if applied.landed.is_empty() && applied.skipped.is_empty() {
-            output::say(&format!("no changes are held for {:?}", plan.project()));
+            output::say(&format!("no changes are held for {:?}", held.project()));
         }
         Ok(0)
     }
@@ -168,7 +141,7 @@ impl Apply {
 
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
+        let context = observer::context()?;
         held::pending(&context, &context.project(self.dir.as_deref()))?.discard().map(|()| 0)
     }
 }

@@ -1,16 +1,14 @@
 //! `sbx start` and `sbx stop`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use sbx_exec::Error;
 use sbx_policy::units::parse_duration;
+use sbx_project::instances::{Entry, Name};
 
 use super::background::{self, Waiting};
-use super::registry::{Entry, Name, Record};
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
+use crate::observer;
 use crate::options::SandboxOptions;
-use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Start {
@@ -35,39 +33,16 @@ impl Start {
     }
 
     /// Starts the instance, and serves it until it ends.
-    pub(super) fn own(self, waiting: Waiting) -> Result<i32, Error> {
-        let context = Context::current()?;
+    pub(super) fn serve(self, waiting: Waiting) -> Result<i32, Error> {
+        let context = observer::context()?;
+        let options = self.options.parse(&context)?;
         let entry = Entry::new(&context, self.name);
-        // First, because a plan hides only the state folders that exist.
-        let (claim, listener) = entry.claim(&context)?;
-        let assembled = assemble::from_options(&context, &self.options, Purpose::Run)?;
-        let instance = assembled.sandbox.start()?;
-        if let Some(plan) = instance.plan() {
-            let record = Record {
-                pid: std::process::id(),
-                engine: plan.engine().to_string(),
-                project: plan.project().to_string_lossy().into_owned(),
-                cow: plan.policy().cow_layer().is_some(),
-                started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            };
-            claim.publish(&record, plan.project())?;
-        }
-        waiting.release()?;
-        instance.serve(listener, self.idle_timeout).map(|()| 0)
+        entry.serve(context, &options, self.idle_timeout, || waiting.release()).map(|()| 0)
     }
 }
 
 impl Stop {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let entry = Entry::new(&Context::current()?, self.name);
-        if !entry.exists() {
-            return Err(entry.not_running());
-        }
-        if entry.is_alive()? {
-            entry.stop()?;
-        } else {
-            output::say(&format!("the instance {} had already ended", entry.name));
-        }
-        Ok(0)
+        Entry::new(&observer::context()?, self.name).stop().map(|()| 0)
     }
 }

@@ -11,10 +11,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::Context;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::output;
+use crate::{observer, output};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Commands {
@@ -43,7 +43,7 @@ impl Commands {
     }
 
     fn examine(json: bool) -> Result<i32, Error> {
-        if let Some(path) = Context::current().ok().as_ref().and_then(path_without_project) {
+        if let Some(path) = observer::context().ok().as_ref().and_then(path_without_project) {
             return run_again(json, path);
         }
         let scratch = scratch_project().map_err(|cause| {

@@ -6,9 +6,9 @@ use sbx_config::{PROJECT_FILE, Shown};
 use sbx_exec::Error;
 use serde_json::{Value, json};
 
-use crate::context::Context;
+use crate::observer;
 use crate::options::SandboxOptions;
-use crate::{assemble, output};
+use crate::output;
 
 /// One long value does not push every origin off the screen.
 const WIDEST_COLUMN: usize = 56;
@@ -75,8 +75,8 @@ impl Config {
 
 impl View {
     fn print(&self, key: Option<&str>) -> Result<i32, Error> {
-        let (config, _stored) = assemble::load(&Context::current()?, &self.options)?;
-        let selection = config.select(self.options.source.sandbox.as_deref())?;
+        let project = self.options.open()?;
+        let selection = project.selection()?;
         let values = key.map_or_else(|| Ok(selection.show()), |key| selection.get(key))?;
         if self.json {
             let entry = |shown: &Shown| {
@@ -86,7 +86,7 @@ impl View {
             let document = json!({
                 "version": 1,
                 "sandbox": selection.name(),
-                "sandboxes": config.sandboxes(),
+                "sandboxes": project.config().sandboxes(),
                 "values": values.iter().map(entry).collect::<Value>(),
             });
             output::print(format!("{document:#}\n"))?;
@@ -111,7 +111,7 @@ fn table(values: &[Shown]) -> String {
 
 impl Set {
     fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
+        let context = observer::context()?;
         let file = match &self.config {
             Some(file) => context.cwd.join(file),
             None if self.project || self.dir.is_some() => {

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use sbx_argv::quote;
 use sbx_config::PROJECT_FILE;
 use sbx_exec::Error;
+use sbx_project::ConfigFiles;
 use serde_json::json;
 
-use crate::context::Context;
-use crate::options::SourceOptions;
-use crate::output;
+use crate::{observer, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Trust {
@@ -26,9 +25,9 @@ pub(crate) struct Trust {
 
 impl Trust {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
+        let context = observer::context()?;
         let project = context.existing_project(self.dir.as_deref())?;
-        let sources = context.sources(&project, &SourceOptions::default());
+        let sources = context.sources(&project, &ConfigFiles::UserAndProject);
         let (file, requests, verdict) = if self.revoke {
             let verdict =
                 if sources.revoke()? { "is no longer trusted" } else { "was not trusted" };

@@ -2,9 +2,7 @@
 
 use sbx_config::Selection;
 use sbx_exec::{Command, Error};
-
-use crate::context::Context;
-use crate::storage::Stored;
+use sbx_project::Project;
 
 /// The containers that have been started. They end when this is dropped.
 #[derive(Default)]
@@ -18,12 +16,11 @@ impl Containers {
     #[cfg(unix)]
     pub(super) fn command(
         &self,
-        context: &Context,
+        project: &Project,
         selection: &Selection<'_>,
-        stored: impl FnOnce() -> Result<Stored, Error>,
         script: &str,
     ) -> Result<Option<Command>, Error> {
-        let policy = selection.builder()?.build()?;
+        let policy = selection.preview()?;
         if !policy.names_container() {
             return Ok(None);
         }
@@ -31,17 +28,15 @@ impl Containers {
         let mut started = self.started.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let slot = started.entry(key).or_default().clone();
         drop(started);
-        let container =
-            slot.get_or_init(|| shared::Container::start(context, selection, stored()?));
-        container.as_ref().map_err(Error::clone)?.command(context, selection, script).map(Some)
+        let container = slot.get_or_init(|| shared::Container::start(project, selection));
+        container.as_ref().map_err(Error::clone)?.command(project, selection, script).map(Some)
     }
 
     #[cfg(not(unix))]
     pub(super) fn command(
         &self,
-        _: &Context,
+        _: &Project,
         _: &Selection<'_>,
-        _: impl FnOnce() -> Result<Stored, Error>,
         _: &str,
     ) -> Result<Option<Command>, Error> {
         Ok(None)
@@ -63,9 +58,9 @@ mod shared {
     use std::sync::{Arc, OnceLock};
 
     use sbx_exec::Instance;
+    use sbx_project::{Prepared, Purpose};
 
-    use super::{Command, Context, Error, Selection, Stored};
-    use crate::assemble::{self, Assembled, Purpose};
+    use super::{Command, Error, Project, Selection};
 
     /// A sandbox's name, and whether the project is read-only. A container's mounts are fixed, so
     /// the steps that may not write share another one.
@@ -74,32 +69,27 @@ mod shared {
 
     pub(super) struct Container {
         instance: Instance,
-        assembled: Assembled,
+        prepared: Prepared,
     }
 
     impl Container {
         /// It has no step's variables or timeout, so that none reaches another step.
-        pub(super) fn start(
-            context: &Context,
-            selection: &Selection<'_>,
-            stored: Stored,
-        ) -> Result<Self, Error> {
+        pub(super) fn start(project: &Project, selection: &Selection<'_>) -> Result<Self, Error> {
             let bare = selection.without_command_settings();
-            let assembled = assemble::from_selection(context, &bare, stored, Purpose::Run, |b| b)?;
-            Ok(Self { instance: assembled.sandbox.start()?, assembled })
+            let prepared = project.prepare_selection(&bare, Purpose::Run)?;
+            Ok(Self { instance: prepared.sandbox().start()?, prepared })
         }
 
         pub(super) fn command(
             &self,
-            context: &Context,
+            project: &Project,
             selection: &Selection<'_>,
             script: &str,
         ) -> Result<Command, Error> {
-            let stored = Stored::default();
-            let own = assemble::from_selection(context, selection, stored, Purpose::Run, |b| b)?;
-            let (own, mut command) = (&own.sandbox, self.instance.script(script));
+            let own = project.prepare_selection(selection, Purpose::Run)?;
+            let (own, mut command) = (own.sandbox(), self.instance.script(script));
             if let Some(plan) = self.instance.plan() {
-                let present = self.assembled.sandbox.variables(plan);
+                let present = self.prepared.sandbox().variables(plan);
                 for (name, value) in own.variables(&own.plan(plan.engine())?) {
                     let is_named = own.policy().env().any(|(named, ..)| named == name);
                     if is_named || !present.contains_key(&name) {
@@ -117,7 +107,7 @@ mod shared {
     impl Drop for Container {
         fn drop(&mut self) {
             if self.instance.stop().is_ok() {
-                let sandbox = self.assembled.sandbox.policy().name();
+                let sandbox = self.prepared.sandbox().policy().name();
                 tracing::info!(name: "sbx.stopped", sandbox);
             }
         }

@@ -12,9 +12,8 @@ use std::num::NonZeroUsize;
 use sbx_config::{Selection, Step};
 use sbx_exec::{Error, ErrorKind};
 
-use crate::context::Context;
 use crate::options::SandboxOptions;
-use crate::{assemble, output};
+use crate::output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Pipeline {
@@ -63,8 +62,8 @@ impl Pipeline {
 
 impl Steps {
     fn run(&self) -> Result<i32, Error> {
-        let context = Context::current()?;
-        let (config, _) = assemble::load(&context, &self.options)?;
+        let project = self.options.open()?;
+        let config = project.config();
         if config.steps(&[])?.is_empty() && !self.list {
             return Err(Error::new(
                 ErrorKind::Invalid,
@@ -75,7 +74,7 @@ impl Steps {
         // A mistake in the last step's policy is found before the first step runs.
         let plan = |step| {
             let selection = config.select_step(step, self.options.source.sandbox.as_deref())?;
-            selection.builder()?.build()?;
+            selection.preview()?;
             Ok(Planned { step, selection })
         };
         let names: Vec<_> = self.names.iter().map(String::as_str).collect();
@@ -92,7 +91,7 @@ impl Steps {
         let interrupt = interrupt::Interrupt::catch()?;
         // Shared containers end with the runner, before the result is given.
         let endings = {
-            let runner = runner::Runner::new(&context, workspace, &steps, self.json, &interrupt);
+            let runner = runner::Runner::new(&project, &steps, self.json, &interrupt);
             schedule::run(&steps, jobs, &interrupt, |step| runner.run(step))
         };
 

@@ -6,19 +6,16 @@ use std::time::Duration;
 
 use sbx_config::Action;
 use sbx_exec::{Child, Command, Error, Outcome, Stdio};
+use sbx_project::{Project, Purpose};
 
 use super::containers::Containers;
 use super::interrupt::{Interrupt, TICK};
 use super::schedule::{Ending, INTERRUPTED, no_thread};
 use super::{Planned, relay};
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
 use crate::output;
-use crate::storage::Stored;
 
 pub(super) struct Runner<'a> {
-    context: &'a Context,
-    workspace: Option<&'a str>,
+    project: &'a Project,
     /// Of the longest name.
     width: usize,
     captures: bool,
@@ -28,15 +25,14 @@ pub(super) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub(super) fn new(
-        context: &'a Context,
-        workspace: Option<&'a str>,
+        project: &'a Project,
         steps: &[Planned<'_>],
         captures: bool,
         interrupt: &'a Interrupt,
     ) -> Self {
         let widths = steps.iter().map(|planned| planned.step.name().chars().count());
         let width = widths.max().unwrap_or(0);
-        Self { context, workspace, width, captures, interrupt, containers: Containers::default() }
+        Self { project, width, captures, interrupt, containers: Containers::default() }
     }
 
     pub(super) fn run(&self, planned: &Planned<'_>) -> Ending {
@@ -59,16 +55,14 @@ impl<'a> Runner<'a> {
 
     fn run_script(&self, planned: &Planned<'_>, script: &str) -> Result<Outcome, Error> {
         let (name, selection) = (planned.step.name(), &planned.selection);
-        let stored = || Stored::open(self.context, self.workspace);
-        if let Some(command) = self.containers.command(self.context, selection, stored, script)? {
+        if let Some(command) = self.containers.command(self.project, selection, script)? {
             return self.supervise(name, command);
         }
-        let assembled =
-            assemble::from_selection(self.context, selection, stored()?, Purpose::Run, |b| b)?;
+        let prepared = self.project.prepare_selection(selection, Purpose::Run)?;
         let owned = name.to_owned();
         let notify = move |notice: &str| output::say(&format!("{owned}: {notice}"));
-        let command = assembled.sandbox.clone().on_notice(notify).script(script);
-        assembled.finish(self.supervise(name, command))
+        let command = prepared.sandbox().clone().on_notice(notify).script(script);
+        prepared.finish(self.supervise(name, command))
     }
 
     fn supervise(&self, name: &str, mut command: Command) -> Result<Outcome, Error> {

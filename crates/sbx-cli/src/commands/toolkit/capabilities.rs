@@ -3,11 +3,9 @@
 use std::str::FromStr;
 
 use sbx_exec::Error;
+use sbx_project::Purpose;
+use sbx_project::capabilities::{self, Target};
 
-use super::remembered::Memory;
-use crate::assemble::{self, Purpose};
-use crate::capabilities::{Capabilities, Target};
-use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
 
@@ -32,26 +30,14 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
+    pub(super) fn execute(self) -> Result<(), Error> {
+        let project = self.options.open()?;
+        let context = project.context();
         let named = context.env.get("SBX_PROBE_URL").filter(|url| !url.is_empty());
         let named = named.map_or(DEFAULT_TARGET.into(), |url| url.to_string_lossy());
         let target = self.probe_url.map_or_else(|| named.parse(), Ok)?;
-        let assembled = assemble::from_options(context, &self.options, Purpose::Run)?;
-        let sandbox = &assembled.sandbox;
-        let memory = Memory::of(context, sandbox, &target)?;
-        let found = match memory.still_valid().filter(|_| !self.refresh) {
-            Some(found) => found.clone(),
-            None => {
-                let found =
-                    Capabilities::probe(|it| sandbox.script(it), sandbox.policy(), Some(&target))?;
-                let changes = memory.last().map(|last| found.changes_since(last));
-                if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
-                    output::say(&format!("changed since the last probe: {}", changes.join("; ")));
-                }
-                memory.keep(&found);
-                found
-            }
-        };
+        let prepared = project.prepare(Purpose::Run)?;
+        let found = capabilities::cached(context, prepared.sandbox(), &target, self.refresh)?;
         output::print(match (self.json, self.prompt) {
             (true, _) => found.to_json() + "\n",
             (_, true) => found.prompt(),

@@ -3,18 +3,18 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::Purpose;
+use sbx_project::snippet::{Document, Language, Snippet};
 
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
-use crate::snippet::{Document, Language, Snippet};
 
 #[derive(clap::Args)]
 pub(crate) struct Code {
     /// The snippet's language
-    #[arg(long, value_name = "LANGUAGE")]
+    #[arg(long, value_name = "LANGUAGE", value_parser = language())]
     lang: Language,
     /// A JSON object whose keys become variables; `-` is standard input
     #[arg(long, value_name = "JSON_FILE")]
@@ -24,6 +24,11 @@ pub(crate) struct Code {
     file: PathBuf,
     #[command(flatten)]
     options: SandboxOptions,
+}
+
+fn language() -> impl TypedValueParser<Value = Language> {
+    PossibleValuesParser::new(["python", "node", "bash"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl Code {
@@ -44,9 +49,9 @@ impl Code {
         }
         let input = self.input.as_deref().map(read).transpose()?;
         let snippet = Snippet::new(self.lang, &read(&self.file)?, input.as_deref())?;
-        let assembled = assemble::from_options(&Context::current()?, &self.options, Purpose::Run)?;
-        let mut command = snippet.command(|script| assembled.sandbox.script(script))?;
-        let outcome = assembled.finish(command.foreground(true).output())?;
+        let prepared = self.options.open()?.prepare(Purpose::Run)?;
+        let mut command = snippet.command(|script| prepared.sandbox().script(script))?;
+        let outcome = prepared.finish(command.foreground(true).output())?;
         Ok((snippet.document(&outcome), outcome.exit_code()))
     }
 }

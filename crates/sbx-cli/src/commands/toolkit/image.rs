@@ -7,14 +7,13 @@ use sbx_config::Setting;
 use sbx_exec::Error;
 use sbx_policy::EngineChoice;
 use sbx_policy::units::parse_size;
+use sbx_project::images::{self, from_rootfs};
+use sbx_project::{ConfigFiles, Context};
 use sbx_rootfs::{Recipe, Tier};
 use serde_json::{Value, json};
 
 use super::table;
-use crate::context::Context;
-use crate::options::SourceOptions;
 use crate::output;
-use crate::storage::roots::{building, from_rootfs, images};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ImageCommand {
@@ -36,7 +35,7 @@ pub(crate) enum ImageCommand {
 #[derive(clap::Args)]
 pub(crate) struct Build {
     /// The image's name
-    #[arg(default_value = building::ALPINE)]
+    #[arg(default_value = images::ALPINE)]
     name: String,
     /// The Alpine mirror [default: SBX_ALPINE_MIRROR, else Alpine's own]
     #[arg(long, value_name = "URL")]
@@ -66,7 +65,7 @@ impl ImageCommand {
         match self {
             Self::Build(build) => build.execute(context),
             Self::List { json } => {
-                let names = images(context).list().map_err(from_rootfs)?;
+                let names = context.images().list().map_err(from_rootfs)?;
                 let entries: Vec<_> = names.iter().map(|name| describe(context, name)).collect();
                 table::print(
                     "images",
@@ -75,7 +74,7 @@ impl ImageCommand {
                     json,
                 )
             }
-            Self::Rm { name } => images(context).remove(&name).map_err(from_rootfs),
+            Self::Rm { name } => context.images().remove(&name).map_err(from_rootfs),
         }
     }
 }
@@ -83,13 +82,13 @@ impl ImageCommand {
 impl Build {
     fn execute(self, context: &Context) -> Result<(), Error> {
         let mut recipe =
-            self.from.map_or_else(|| building::alpine_recipe(context), Recipe::from_path);
+            self.from.map_or_else(|| images::alpine_recipe(context), Recipe::from_path);
         recipe = self.mirror.into_iter().fold(recipe, Recipe::mirror);
         recipe = self.alpine_version.into_iter().fold(recipe, Recipe::version);
         recipe = self.tier.into_iter().fold(recipe, Recipe::tier);
         recipe = self.package.into_iter().fold(recipe, Recipe::package);
         recipe = self.max_size.into_iter().fold(recipe, Recipe::max_size);
-        let image = building::build(context, &self.name, &recipe, &engines(context, self.engine)?)?;
+        let image = images::build(context, &self.name, &recipe, &engines(context, self.engine)?)?;
         let (name, size) = (image.name(), output::human_bytes(image.size()));
         output::say(&format!("built the image {name:?} ({size}); try `sbx shell --image {name}`"));
         Ok(())
@@ -97,18 +96,14 @@ impl Build {
 }
 
 /// The engines of the flag, else of `SBX_ENGINE`. The configured ones may not run images at all.
-pub(super) fn engines(
-    context: &Context,
-    flag: Vec<EngineChoice>,
-) -> Result<Vec<EngineChoice>, Error> {
-    let options = SourceOptions { no_config: true, ..SourceOptions::default() };
+fn engines(context: &Context, flag: Vec<EngineChoice>) -> Result<Vec<EngineChoice>, Error> {
     let flag = (!flag.is_empty()).then_some(Setting::Engine(flag));
-    let config = context.sources(&context.cwd, &options).flags(flag).load()?;
-    Ok(config.select(None)?.builder()?.build()?.engines().to_vec())
+    let config = context.sources(&context.cwd, &ConfigFiles::None).flags(flag).load()?;
+    Ok(config.select(None)?.preview()?.engines().to_vec())
 }
 
 fn describe(context: &Context, name: &str) -> Value {
-    match images(context).open(name) {
+    match context.images().open(name) {
         Ok(image) => json!({
             "name": name,
             "generation": image.generation().as_str(),

@@ -6,7 +6,6 @@ mod capabilities;
 mod code;
 #[cfg(unix)]
 mod image;
-mod remembered;
 #[cfg(unix)]
 mod secret;
 #[cfg(unix)]
@@ -18,7 +17,8 @@ mod workspace;
 
 use sbx_exec::Error;
 
-use crate::context::Context;
+#[cfg(unix)]
+use crate::observer;
 use crate::output;
 
 #[derive(clap::Subcommand)]
@@ -66,15 +66,15 @@ impl Toolkit {
     fn run(self) -> Result<i32, Error> {
         match self {
             Self::Code(command) => return command.execute(),
-            Self::Capabilities(command) => command.execute(&Context::current()?),
+            Self::Capabilities(command) => command.execute(),
             #[cfg(unix)]
-            Self::Image(command) => command.execute(&Context::current()?),
+            Self::Image(command) => command.execute(&observer::context()?),
             #[cfg(unix)]
-            Self::Workspace(command) => command.execute(&Context::current()?),
+            Self::Workspace(command) => command.execute(&observer::context()?),
             #[cfg(unix)]
-            Self::Secret(command) => command.execute(&Context::current()?),
+            Self::Secret(command) => command.execute(&observer::context()?),
             #[cfg(unix)]
-            Self::Setup(command) => command.execute(&Context::current()?),
+            Self::Setup(command) => command.execute(&observer::context()?),
         }
         .map(|()| 0)
     }

@@ -3,12 +3,11 @@
 use std::io::{self, IsTerminal, Read};
 
 use sbx_exec::{Error, ErrorKind};
+use sbx_project::Context;
 use serde_json::json;
 
 use super::table;
-use crate::context::Context;
 use crate::output;
-use crate::storage::roots::secrets;
 
 /// Linux refuses a variable of 128 KiB, name included.
 const MAX_BYTES: usize = 127 << 10;
@@ -38,7 +37,7 @@ pub(crate) enum SecretCommand {
 
 impl SecretCommand {
     pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
-        let store = secrets(context);
+        let store = context.secrets();
         match self {
             Self::Set { name, value } if !value.is_empty() || name.contains('=') => {
                 Err(Error::new(

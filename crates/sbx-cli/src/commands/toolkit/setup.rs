@@ -5,14 +5,12 @@ use std::str::FromStr;
 use sbx_config::Setting;
 use sbx_exec::{Engine, Error, ErrorKind, Policy, Sandbox};
 use sbx_policy::EngineChoice;
+use sbx_project::capabilities::Capabilities;
+use sbx_project::images::{self, ALPINE};
+use sbx_project::{ConfigFiles, Context, workspaces};
 
-use super::{asking, workspace};
-use crate::capabilities::Capabilities;
-use crate::context::Context;
-use crate::options::SourceOptions;
+use super::asking;
 use crate::output;
-use crate::storage::roots::building::{self, ALPINE};
-use crate::storage::roots::{images, secrets, workspaces};
 
 const WORKSPACE: &str = "default";
 
@@ -56,15 +54,15 @@ impl Setup {
         )?;
 
         self.write_configuration(context)?;
-        secrets(context).ensure_key()?;
+        context.secrets().ensure_key()?;
         output::say("the key of the secret store is ready");
         let has_image = matches!(engine, Engine::Native | Engine::Bwrap)
             && self.offer_image(context, sandbox.policy().engines())?;
-        if workspaces(context).list()?.iter().any(|name| name == WORKSPACE) {
+        if context.workspaces().list()?.iter().any(|name| name == WORKSPACE) {
             output::say("the workspace \"default\" exists, and is left as it is");
         } else {
             let flags = Vec::from_iter(has_image.then(|| Setting::Image(ALPINE.into())));
-            workspace::create(context, WORKSPACE, None, flags)?;
+            workspaces::create(context, WORKSPACE, None, flags)?;
             output::say("created the workspace \"default\"");
         }
         output::say("done; try `sbx shell -w default`");
@@ -77,8 +75,8 @@ impl Setup {
         project: &std::path::Path,
     ) -> Result<(Sandbox, Engine), Error> {
         let flag = (!self.engine.is_empty()).then(|| Setting::Engine(self.engine.clone()));
-        let config = context.sources(project, &SourceOptions::default()).flags(flag).load()?;
-        let configured = config.select(None)?.builder()?.build()?;
+        let config = context.sources(project, &ConfigFiles::UserAndProject).flags(flag).load()?;
+        let configured = config.select(None)?.preview()?;
         let mut builder = Policy::builder(project).engines(configured.engines().iter().copied());
         if let Some(image) = configured.image().filter(|_| configured.names_container()) {
             builder = builder.image(image);
@@ -111,12 +109,12 @@ impl Setup {
             "download Alpine and build the image, so that workspaces can install packages?";
         if self.no_image
             || !(self.yes
-                || images(context).open(ALPINE).is_ok()
+                || context.images().open(ALPINE).is_ok()
                 || asking::confirm(question, true))
         {
             return Ok(false);
         }
-        building::open(context, ALPINE, engines).map(|_| true).map_err(|error| {
+        images::open(context, ALPINE, engines).map(|_| true).map_err(|error| {
             let hint = format!("{}, or pass --no-image", error.hint());
             Error::new(error.kind(), error.message(), hint)
         })

@@ -1,18 +1,15 @@
 //! `sbx workspace`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use sbx_config::{Setting, merge_stored};
-use sbx_exec::{Error, ErrorKind, Policy, Sandbox};
-use sbx_rootfs::Image;
-use sbx_workspace::{NewWorkspace, Workspace};
+use sbx_exec::{Error, ErrorKind};
+use sbx_project::{Context, workspaces};
+use sbx_workspace::Workspace;
 use serde_json::{Value, json};
 
 use super::{asking, table};
-use crate::context::Context;
-use crate::options::{PolicyOptions, SourceOptions};
+use crate::options::PolicyOptions;
 use crate::output;
-use crate::storage::roots::{building, golden_name, workspaces};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum WorkspaceCommand {
@@ -67,11 +64,14 @@ pub(crate) enum WorkspaceCommand {
 
 impl WorkspaceCommand {
     pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
-        let store = workspaces(context);
+        let store = context.workspaces();
         match self {
-            Self::Create { name, path, policy } => {
-                create(context, &name, path.as_deref(), policy.settings(&context.user.home)?)
-            }
+            Self::Create { name, path, policy } => workspaces::create(
+                context,
+                &name,
+                path.as_deref(),
+                policy.settings(&context.user.home)?,
+            ),
             Self::List { json } => {
                 let entry = |name: &String| match store.get(name) {
                     Ok(workspace) => describe(&workspace),
@@ -82,103 +82,12 @@ impl WorkspaceCommand {
             }
             Self::Show { name, json } => show(&store.get(&name)?, json),
             Self::Set { name, unset, policy } => {
-                set(context, &name, &unset, &policy.settings(&context.user.home)?)
+                workspaces::set(context, &name, &unset, &policy.settings(&context.user.home)?)
             }
             Self::Reset { name } => store.reset(&name).map(drop),
             Self::Rm { name, yes } => remove(context, &name, yes),
         }
     }
-}
-
-pub(super) fn create(
-    context: &Context,
-    name: &str,
-    path: Option<&Path>,
-    mut flags: Vec<Setting>,
-) -> Result<(), Error> {
-    let store = workspaces(context);
-    store.check_free(name)?;
-    let path = path.map(|path| context.project(Some(path)));
-    if let Some(path) = &path {
-        // The rules for any project: not home, not above it, and apart from sbx's state.
-        Sandbox::new(Policy::builder(path).toolchains(false).build()?).map_err(|error| {
-            Error::new(error.kind(), error.message(), "give --path an existing folder of its own")
-        })?;
-    }
-    let policy = effective(context, name, &merge_stored("", &flags, &context.cwd)?)?;
-    let image = image_of(context, &policy)?;
-    // An image from the configuration stays the workspace's, whatever that says later.
-    flags.extend(image.as_ref().map(|image| Setting::Image(image.name().into())));
-    let mut new = NewWorkspace::named(name).policy(merge_stored("", &flags, &context.cwd)?);
-    new = path.into_iter().fold(new, NewWorkspace::path);
-    store.create(image.iter().fold(new, NewWorkspace::image)).map(drop)
-}
-
-fn set(context: &Context, name: &str, unset: &[String], flags: &[Setting]) -> Result<(), Error> {
-    if unset.is_empty() && flags.is_empty() {
-        let hint = "give an option such as `--net host`, or `--unset KEY`";
-        return Err(Error::new(ErrorKind::Invalid, "there is nothing to set", hint));
-    }
-    let edit = |stored: &str| merge_stored(&without(stored, unset)?, flags, &context.cwd);
-    let store = workspaces(context);
-    let workspace = store.get(name)?;
-    let policy = effective(context, name, &edit(workspace.policy())?)?;
-    let moves =
-        flags.iter().any(|flag| flag.key() == "image") || unset.iter().any(|key| key == "image");
-    if moves && policy.image() != workspace.image() {
-        store.set_image(name, image_of(context, &policy)?.as_ref())?;
-    }
-    store.update_policy(name, edit).map(drop)
-}
-
-/// What a run would get from the user's configuration and `stored`, if they go together.
-fn effective(context: &Context, name: &str, stored: &str) -> Result<Policy, Error> {
-    let options = SourceOptions { workspace: Some(name.into()), ..SourceOptions::default() };
-    let sources = context.sources(&context.cwd, &options);
-    let config = sources.stored(format!("workspace {name}"), stored).load()?;
-    let selection = config.select(None)?;
-    if selection.cow() {
-        return Err(Error::new(
-            ErrorKind::Invalid,
-            "--cow does not apply to a workspace",
-            "leave it out",
-        ));
-    }
-    selection.builder()?.build()
-}
-
-fn image_of(context: &Context, policy: &Policy) -> Result<Option<Image>, Error> {
-    golden_name(context, policy)?
-        .map(|name| building::open(context, name, policy.engines()))
-        .transpose()
-}
-
-fn without(stored: &str, keys: &[String]) -> Result<String, Error> {
-    if keys.is_empty() {
-        return Ok(stored.to_owned());
-    }
-    let mut table: toml::Table = stored.parse().map_err(|_| {
-        Error::new(ErrorKind::Invalid, "the stored policy is damaged", "create the workspace anew")
-    })?;
-    for key in keys {
-        let was_set = match key.split_once('.') {
-            None => table.remove(&key.replace('-', "_")).is_some(),
-            Some((list, name)) => {
-                table.get_mut(list).and_then(toml::Value::as_array_mut).is_some_and(|items| {
-                    let before = items.len();
-                    items.retain(|item| {
-                        item.as_str().and_then(|it| it.split('=').next()) != Some(name)
-                    });
-                    items.len() < before
-                })
-            }
-        };
-        if !was_set {
-            let message = format!("the workspace does not set {key:?}");
-            return Err(Error::new(ErrorKind::Invalid, message, "see `sbx workspace show`"));
-        }
-    }
-    Ok(table.to_string())
 }
 
 fn describe(workspace: &Workspace) -> Value {
@@ -207,7 +116,7 @@ fn show(workspace: &Workspace, as_json: bool) -> Result<(), Error> {
 }
 
 fn remove(context: &Context, name: &str, is_sure: bool) -> Result<(), Error> {
-    let store = workspaces(context);
+    let store = context.workspaces();
     let kept = match store.get(name) {
         Ok(workspace) => (!workspace.owns_files()).then(|| workspace.files()),
         Err(error) if !store.list()?.iter().any(|known| known == name) => return Err(error),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::tools::Tools;
-use crate::snippet::Language;
+use sbx_project::snippet::Language;
 
 pub(super) const INSTRUCTIONS: &str = "All tools act in one sandbox, which keeps its files and \
     background processes between calls. Relative paths start in the project. Only the user can \

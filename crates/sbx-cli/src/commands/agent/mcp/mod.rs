@@ -11,13 +11,12 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use sbx_config::Setting;
 use sbx_exec::{Error, ErrorKind};
-use sbx_policy::PolicyBuilder;
+use sbx_project::Purpose;
 use serde_json::json;
 use tools::Tools;
 
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
 use crate::options::SandboxOptions;
 
 /// Bytes of each stream, unless the policy says otherwise: about 8,000 tokens.
@@ -31,13 +30,10 @@ pub(crate) struct Mcp {
 
 impl Mcp {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = Context::current()?;
-        let (config, stored) = assemble::load(&context, &self.options)?;
-        let selection = config.select(self.options.source.sandbox.as_deref())?;
-        let assembled =
-            assemble::from_selection(&context, &selection, stored, Purpose::Run, cap_output)?;
-        let instance = assembled.sandbox.start()?;
-        let tools = Tools::new(&context, &assembled.sandbox, instance.clone())?;
+        let project = self.options.open_with(vec![Setting::MaxOutput(DEFAULT_MAX_OUTPUT)])?;
+        let prepared = project.prepare(Purpose::Run)?;
+        let instance = prepared.sandbox().start()?;
+        let tools = Tools::new(project.context(), prepared.sandbox(), instance.clone())?;
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
         let served = runtime.block_on(serve(Server(Arc::new(tools))));
@@ -45,15 +41,6 @@ impl Mcp {
         runtime.shutdown_background();
         instance.stop()?;
         served.map(|()| 0)
-    }
-}
-
-fn cap_output(builder: PolicyBuilder) -> PolicyBuilder {
-    match builder.clone().build() {
-        Ok(policy) if policy.limits().max_output.is_none() => {
-            builder.max_output(DEFAULT_MAX_OUTPUT)
-        }
-        _ => builder,
     }
 }
 

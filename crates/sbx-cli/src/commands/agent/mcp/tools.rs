@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use sbx_exec::{Command, Error, ErrorKind, Instance, Outcome, Sandbox, Stdio};
+use sbx_project::Context;
+use sbx_project::capabilities::Capabilities;
+use sbx_project::snippet::{Snippet, unnamed_file};
 use serde_json::{Value, json};
 
 use super::catalog::Call;
-use crate::capabilities::Capabilities;
-use crate::context::Context;
 use crate::output;
-use crate::snippet::{Snippet, unnamed_file};
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -42,7 +42,7 @@ impl Tools {
         Ok(Self {
             #[cfg(target_os = "linux")]
             held: (instance.plan().filter(|plan| plan.policy().cow_layer().is_some()))
-                .map(|plan| crate::storage::held::guarded(context, plan))
+                .map(|plan| sbx_project::held::guarded(context, plan))
                 .transpose()?,
             sandbox: sandbox.clone(),
             instance,
@@ -163,7 +163,7 @@ impl Tools {
 fn list_changes(review: &sbx_changes::Review, document: &mut Value) {
     let shown =
         review.changes().iter().filter(|change| !change.is_git_data()).take(MOST_LISTED_CHANGES);
-    let shown: Vec<_> = shown.map(super::super::review::describe).collect();
+    let shown: Vec<_> = shown.map(sbx_project::held::to_json).collect();
     document["unlisted_changes"] = (review.changes().len() - shown.len()).into();
     document["changes"] = shown.into();
 }

@@ -7,9 +7,9 @@ use std::path::Path;
 use sbx_argv::quote;
 use sbx_exec::{Engine, Error};
 use sbx_policy::{Access, Guarantee, Mount, MountKind, Origin, Plan};
+use sbx_project::Context;
 
 use super::{Action, Answer, removal, view};
-use crate::context::Context;
 
 /// The entries of `/dev` that every sandbox has.
 const DEVICES: [&str; 12] = [
@@ -29,10 +29,7 @@ pub(super) fn answer(
     path: &Path,
 ) -> Result<Answer, Error> {
     let question = Question { plan, writes: action == Action::Write };
-    let path = match path.strip_prefix("~") {
-        Ok(rest) => context.user.home.join(rest),
-        Err(_) => plan.start_dir().join(path),
-    };
+    let path = plan.start_dir().join(context.expand(path));
     let real = view::on_host(&path)?;
     let guarantee = if question.writes { Guarantee::FileWrite } else { Guarantee::FileRead };
     if let Some(answer) = Answer::unenforced(plan, guarantee) {

@@ -11,10 +11,9 @@ use sbx_config::Selection;
 use sbx_exec::{Error, ErrorKind, Network, Sandbox};
 use sbx_policy::egress::{Host, Reason, Target};
 use sbx_policy::{Guarantee, Level, Origin, Plan};
+use sbx_project::{Context, Purpose};
 use serde_json::json;
 
-use crate::assemble::{self, Purpose};
-use crate::context::Context;
 use crate::options::SandboxOptions;
 use crate::output;
 
@@ -108,12 +107,10 @@ impl Why {
             let hint = "name one path, host or variable, as in `sbx why env HOME`";
             return Err(Error::new(ErrorKind::Invalid, "that names nothing to ask about", hint));
         }
-        let context = Context::current()?;
-        let (config, stored) = assemble::load(&context, &self.options)?;
-        let selection = config.select(self.options.source.sandbox.as_deref())?;
-        let purpose = Purpose::Describe(None);
-        let assembled = assemble::from_selection(&context, &selection, stored, purpose, |b| b)?;
-        let sandbox = &assembled.sandbox;
+        let project = self.options.open()?;
+        let (context, selection) = (project.context(), project.selection()?);
+        let prepared = project.prepare(Purpose::Describe(None))?;
+        let sandbox = prepared.sandbox();
         let plan = sandbox.plan(sandbox.working_engine())?;
         // What a run would refuse has no answer.
         plan.accept()?.iter().for_each(|notice| output::say(notice));
@@ -121,14 +118,14 @@ impl Why {
         let mut target = self.target.to_string_lossy().into_owned();
         let answer = match self.action {
             Action::Read | Action::Write => {
-                files::answer(&context, &plan, self.action, self.target.as_ref())?
+                files::answer(context, &plan, self.action, self.target.as_ref())?
             }
             Action::Connect => {
                 let parsed = parse_target(&target)?;
                 target = parsed.to_string();
                 connect(&selection, &plan, &parsed)
             }
-            Action::Env => variable(&context, sandbox, &plan, &self.target),
+            Action::Env => variable(context, sandbox, &plan, &self.target),
         };
         output::print(if self.json {
             let document = json!({

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Capabilities, NetworkMode, Program};
+use super::report::{Capabilities, NetworkMode, Program};
 
 impl Capabilities {
     /// One line for each topic.
-    pub(crate) fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let system = ["distribution", "os", "kernel", "arch"].map(|key| self.system.get(key));
         let system: Vec<_> = system.into_iter().flatten().map(String::as_str).collect();
         format!(
@@ -20,14 +20,13 @@ impl Capabilities {
     }
 
     /// As [`summary`](Self::summary), for a probe whose project was only a scratch folder.
-    #[cfg(unix)]
-    pub(crate) fn host_summary(mut self) -> String {
+    pub fn host_summary(mut self) -> String {
         self.system.remove("workdir");
         self.summary()
     }
 
     /// The paragraph for an agent's system prompt.
-    pub(crate) fn prompt(&self) -> String {
+    pub fn prompt(&self) -> String {
         let advice = match self.network.mode {
             NetworkMode::Off => {
                 "Nothing can be downloaded, so plan with the tools that are listed."
@@ -41,7 +40,7 @@ impl Capabilities {
     }
 
     /// What differs from `before`, apart from free space.
-    pub(crate) fn changes_since(&self, before: &Self) -> Vec<String> {
+    pub(super) fn changes_since(&self, before: &Self) -> Vec<String> {
         let mut changes = Vec::new();
         for (name, now) in self.runtimes.iter().chain(&self.tools) {
             let Some(was) = before.runtimes.get(name).or(before.tools.get(name)) else { continue };

@@ -2,14 +2,15 @@
 
 use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sbx_exec::{Engine, Error, Sandbox};
 use sbx_policy::EngineChoice;
 use serde::{Deserialize, Serialize};
 
-use crate::capabilities::{self, Capabilities, Target};
+use super::report::{Capabilities, programs};
+use super::target::Target;
 use crate::context::Context;
 
 const VERSION: u32 = 1;
@@ -26,57 +27,59 @@ struct Entry {
     capabilities: Capabilities,
 }
 
-pub(super) struct Memory {
-    file: PathBuf,
-    fingerprint: u64,
-    lifetime: u64,
-    /// A damaged entry, or one of another version, is only a miss.
-    last: Option<Entry>,
+/// The capabilities of `sandbox`: those of its last probe if they still hold and no `refresh` is
+/// asked for. What a new probe finds changed is a notice.
+pub fn cached(
+    context: &Context,
+    sandbox: &Sandbox,
+    target: &Target,
+    refresh: bool,
+) -> Result<Capabilities, Error> {
+    let policy = sandbox.policy();
+    let mut key = DefaultHasher::new();
+    (policy.project(), policy.name()).hash(&mut key);
+    let file = context.dirs.cache.join(format!("capabilities/{:016x}.json", key.finish()));
+    let lifetime = match target.is_allowed(policy) {
+        // A container's image can change out of sight.
+        _ if policy.image().is_some() && !policy.has_root() || policy.names_container() => 0,
+        true => NETWORK_SECONDS,
+        false => DAY,
+    };
+    let fingerprint = if lifetime == 0 { 0 } else { fingerprint(sandbox, target)? };
+    let holds = |last: &Entry| {
+        last.fingerprint == fingerprint
+            && now().checked_sub(last.probed).is_some_and(|age| age < lifetime)
+    };
+    let last = match load(&file) {
+        Some(last) if !refresh && holds(&last) => return Ok(last.capabilities),
+        last => last,
+    };
+    let capabilities = Capabilities::probe(|it| sandbox.script(it), policy, Some(target))?;
+    let changes = last.map(|last| capabilities.changes_since(&last.capabilities));
+    if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
+        context.notice(&format!("changed since the last probe: {}", changes.join("; ")));
+    }
+    let entry = Entry { version: VERSION, probed: now(), fingerprint, capabilities };
+    // A cache that cannot be written only costs another probe.
+    let _ = save(&file, &entry);
+    Ok(entry.capabilities)
 }
 
-impl Memory {
-    pub(super) fn of(context: &Context, sandbox: &Sandbox, target: &Target) -> Result<Self, Error> {
-        let policy = sandbox.policy();
-        let mut key = DefaultHasher::new();
-        (policy.project(), policy.name()).hash(&mut key);
-        let file = context.dirs.cache.join(format!("capabilities/{:016x}.json", key.finish()));
-        let last =
-            fs::read(&file).ok().and_then(|bytes| serde_json::from_slice::<Entry>(&bytes).ok());
-        let lifetime = match target.is_allowed(policy) {
-            // A container's image can change out of sight.
-            _ if policy.image().is_some() && !policy.has_root() || policy.names_container() => 0,
-            true => NETWORK_SECONDS,
-            false => DAY,
-        };
-        let fingerprint = if lifetime == 0 { 0 } else { fingerprint(sandbox, target)? };
-        Ok(Self { file, fingerprint, lifetime, last: last.filter(|last| last.version == VERSION) })
-    }
+/// A damaged entry, or one of another version, is only a miss.
+fn load(file: &Path) -> Option<Entry> {
+    let entry: Entry = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+    (entry.version == VERSION).then_some(entry)
+}
 
-    pub(super) fn last(&self) -> Option<&Capabilities> {
-        self.last.as_ref().map(|last| &last.capabilities)
-    }
-
-    pub(super) fn still_valid(&self) -> Option<&Capabilities> {
-        let last = self.last.as_ref().filter(|last| last.fingerprint == self.fingerprint)?;
-        (now().checked_sub(last.probed)? < self.lifetime).then_some(&last.capabilities)
-    }
-
-    /// A cache that cannot be written only costs another probe.
-    pub(super) fn keep(&self, found: &Capabilities) {
-        let (fingerprint, capabilities) = (self.fingerprint, found.clone());
-        let entry = Entry { version: VERSION, probed: now(), fingerprint, capabilities };
-        let write = || -> std::io::Result<()> {
-            let folder = self.file.parent().unwrap_or(&self.file);
-            let mut builder = fs::DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            builder.recursive(true).create(folder)?;
-            let draft = tempfile::NamedTempFile::new_in(folder)?;
-            fs::write(draft.path(), serde_json::to_vec(&entry)?)?;
-            Ok(draft.persist(&self.file).map(drop)?)
-        };
-        let _ = write();
-    }
+fn save(file: &Path, entry: &Entry) -> std::io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    fs::write(draft.path(), serde_json::to_vec(entry)?)?;
+    Ok(draft.persist(file).map(drop)?)
 }
 
 fn now() -> u64 {
@@ -109,7 +112,7 @@ fn fingerprint(sandbox: &Sandbox, target: &Target) -> Result<u64, Error> {
             }
         };
         for place in places.iter().filter(|place| place.is_dir()) {
-            for file in capabilities::programs().map(|name| place.join(name)) {
+            for file in programs().map(|name| place.join(name)) {
                 (stamp(file.symlink_metadata().ok()), stamp(file.metadata().ok()))
                     .hash(&mut hasher);
             }

@@ -13,15 +13,20 @@ use sbx_exec::{Command, Error, ErrorKind, Outcome};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+/// What a snippet is written in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Language {
+pub enum Language {
+    /// Run by `python3`.
     Python,
+    /// Run by `node`.
     Node,
+    /// Run by `bash`.
     Bash,
 }
 
-pub(crate) struct Snippet {
+/// A snippet with its input.
+pub struct Snippet {
     language: Language,
     marker: String,
     payload: String,
@@ -29,30 +34,30 @@ pub(crate) struct Snippet {
 
 /// What `sbx code` prints. The value stays text, so large numbers keep every digit.
 #[derive(serde::Serialize)]
-pub(crate) struct Document {
+pub struct Document {
     version: u32,
-    pub(crate) value: Option<Box<RawValue>>,
-    pub(crate) result: Value,
+    /// What the snippet gave.
+    pub value: Option<Box<RawValue>>,
+    /// The run's result.
+    pub result: Value,
 }
 
 impl Document {
-    pub(crate) fn of_error(error: &Error) -> Self {
+    /// For a snippet that could not be run.
+    pub fn of_error(error: &Error) -> Self {
         let result = serde_json::from_str(&sbx_exec::error_to_json(error)).unwrap_or_default();
         Self { version: 1, value: None, result }
     }
 
-    pub(crate) fn text(&self) -> String {
+    /// The document as one line.
+    pub fn text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default() + "\n"
     }
 }
 
 impl Snippet {
     /// `input` is the text of a JSON object, whose keys become variables.
-    pub(crate) fn new(
-        language: Language,
-        source: &str,
-        input: Option<&str>,
-    ) -> Result<Self, Error> {
+    pub fn new(language: Language, source: &str, input: Option<&str>) -> Result<Self, Error> {
         let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let input = input.unwrap_or("{}").trim_start_matches('\u{feff}');
         let variables: Map<String, Value> = serde_json::from_str(input).map_err(|cause| {
@@ -68,7 +73,7 @@ impl Snippet {
     }
 
     /// The command to run with `output()`. `script` makes a command from a shell script.
-    pub(crate) fn command(&self, script: impl Fn(&OsStr) -> Command) -> Result<Command, Error> {
+    pub fn command(&self, script: impl Fn(&OsStr) -> Command) -> Result<Command, Error> {
         let (program, flag, runner, name) = match self.language {
             Language::Python => ("python3", "-c", include_str!("runner.py"), ""),
             Language::Node => ("node", "-e", include_str!("runner.js"), ""),
@@ -86,7 +91,7 @@ impl Snippet {
     }
 
     /// The value and the run's result. A snippet that failed has the value `null`.
-    pub(crate) fn document(&self, outcome: &Outcome) -> Document {
+    pub fn document(&self, outcome: &Outcome) -> Document {
         let mut result: Value = serde_json::from_str(&outcome.to_json()).unwrap_or_default();
         let (printed, given) = split(outcome.stdout(), self.marker.as_bytes());
         let text = String::from_utf8_lossy(&printed);
@@ -168,7 +173,7 @@ fn quote(text: &str) -> String {
 }
 
 /// A command's standard input, which nobody has to feed.
-pub(crate) fn unnamed_file(contents: &str) -> Result<std::fs::File, Error> {
+pub fn unnamed_file(contents: &str) -> Result<std::fs::File, Error> {
     let filled = tempfile::tempfile().and_then(|mut file| {
         file.write_all(contents.as_bytes())?;
         file.rewind().map(|()| file)

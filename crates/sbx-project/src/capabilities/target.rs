@@ -7,14 +7,14 @@ use sbx_policy::egress::{self, Port};
 
 /// An `http` or `https` URL, of characters that need no quoting inside single quotes.
 #[derive(Debug, Clone)]
-pub(crate) struct Target {
+pub struct Target {
     url: String,
     host: String,
     address: egress::Target,
 }
 
 impl Target {
-    pub(crate) fn url(&self) -> &str {
+    pub(super) fn url(&self) -> &str {
         &self.url
     }
 
@@ -22,7 +22,7 @@ impl Target {
         &self.host
     }
 
-    pub(crate) fn is_allowed(&self, policy: &Policy) -> bool {
+    pub(super) fn is_allowed(&self, policy: &Policy) -> bool {
         policy.network() == Network::Host || policy.egress().decide(&self.address).is_allowed()
     }
 }

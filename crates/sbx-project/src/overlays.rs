@@ -7,18 +7,18 @@ use sbx_exec::{Error, ErrorKind, Policy, Sandbox};
 use sbx_policy::EngineChoice;
 use sbx_rootfs::Image;
 
-use super::scratch::Scratch;
 use crate::context::Context;
+use crate::scratch::Scratch;
 
 /// Where the layer's writes go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Upper {
+pub(crate) enum Upper {
     Memory,
     Disk,
 }
 
 /// A failure for any other reason counts as yes, so that the run itself reports it.
-pub(super) fn work(
+pub(crate) fn work(
     context: &Context,
     image: &Image,
     engines: &[EngineChoice],

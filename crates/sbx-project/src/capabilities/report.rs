@@ -1,18 +1,13 @@
-//! What a command would find in a sandbox, probed from inside in one launch.
-
-mod target;
-mod words;
+//! The probe, and what it found.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use sbx_exec::{Command, Error, ErrorKind, Policy};
+use sbx_exec::{Command, Error, ErrorKind, Network, Policy};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use target::Target;
-
-use crate::output::NetworkMode;
+use super::target::Target;
 
 const RUNTIMES: &[&str] = &["python3", "pip3", "node", "npm"];
 const TOOLS: &[&str] = &[
@@ -20,49 +15,72 @@ const TOOLS: &[&str] = &[
     "find", "sort", "awk", "xargs", "tee", "curl", "wget", "git", "tar", "unzip", "jq", "uname",
     "df", "free",
 ];
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The JSON document of `sbx capabilities`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Capabilities {
+pub struct Capabilities {
     version: u32,
-    engine: String,
-    runtimes: BTreeMap<String, Program>,
-    tools: BTreeMap<String, Program>,
-    network: Reach,
+    pub(super) engine: String,
+    pub(super) runtimes: BTreeMap<String, Program>,
+    pub(super) tools: BTreeMap<String, Program>,
+    pub(super) network: Connectivity,
     /// Whether `workspace`, `tmp`, `home` and `system` can be written.
-    writable: BTreeMap<String, bool>,
-    system: BTreeMap<String, String>,
+    pub(super) writable: BTreeMap<String, bool>,
+    pub(super) system: BTreeMap<String, String>,
     /// Of `disk` and `memory`, when probed.
     free_bytes: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Program {
-    available: bool,
-    path: Option<String>,
-    version: Option<String>,
-    busybox: bool,
+pub(super) struct Program {
+    pub(super) available: bool,
+    pub(super) path: Option<String>,
+    pub(super) version: Option<String>,
+    pub(super) busybox: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Reach {
-    mode: NetworkMode,
-    allowed_hosts: Vec<String>,
+pub(super) struct Connectivity {
+    pub(super) mode: NetworkMode,
+    pub(super) allowed_hosts: Vec<String>,
     /// Absent, as are the two results, if the policy does not allow it.
     target: Option<String>,
-    dns: Option<bool>,
-    http: Option<bool>,
+    pub(super) dns: Option<bool>,
+    pub(super) http: Option<bool>,
+}
+
+/// How much of the network a policy gives, in one word.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NetworkMode {
+    /// None.
+    Off,
+    /// The allowed hosts.
+    AllowList,
+    /// All that the host has.
+    Host,
+}
+
+impl NetworkMode {
+    /// The mode of `policy`.
+    pub fn of(policy: &Policy) -> Self {
+        match policy.network() {
+            Network::Host => Self::Host,
+            _ if policy.egress().allowed().is_empty() => Self::Off,
+            _ => Self::AllowList,
+        }
+    }
 }
 
 /// The programs that are looked for.
-pub(crate) fn programs() -> impl Iterator<Item = &'static str> {
+pub(super) fn programs() -> impl Iterator<Item = &'static str> {
     RUNTIMES.iter().chain(TOOLS).copied()
 }
 
 impl Capabilities {
     /// `script` makes a command under `policy`. `target` is contacted only if that allows it.
-    pub(crate) fn probe(
+    pub fn probe(
         script: impl Fn(&OsStr) -> Command,
         policy: &Policy,
         target: Option<&Target>,
@@ -72,7 +90,7 @@ impl Capabilities {
         let names = programs().collect::<Vec<_>>().join(" ");
         let text =
             format!("programs='{names}' url='{url}' host='{host}'\n{}", include_str!("probe.sh"));
-        let outcome = script(text.as_ref()).timeout(PATIENCE).output()?;
+        let outcome = script(text.as_ref()).timeout(TIMEOUT).output()?;
         let stdout = String::from_utf8_lossy(outcome.stdout());
         let facts = Facts::parse(&stdout);
         if facts.get("probe", "complete").is_none() || outcome.is_truncated() {
@@ -89,7 +107,7 @@ impl Capabilities {
             engine: outcome.engine().to_string(),
             runtimes: facts.programs(RUNTIMES),
             tools: facts.programs(TOOLS),
-            network: Reach {
+            network: Connectivity {
                 mode: NetworkMode::of(policy),
                 allowed_hosts: policy.egress().allowed().iter().map(ToString::to_string).collect(),
                 target: target.map(|target| target.url().to_owned()),
@@ -102,7 +120,8 @@ impl Capabilities {
         })
     }
 
-    pub(crate) fn to_json(&self) -> String {
+    /// The document, on one line.
+    pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
 }

@@ -1,4 +1,4 @@
-//! Building an image: the recipe's defaults, and the sandbox for apk.
+//! Finding and building golden images.
 
 use std::time::Duration;
 
@@ -6,20 +6,48 @@ use sbx_exec::{Error, ErrorKind, Network, Policy, Sandbox};
 use sbx_policy::EngineChoice;
 use sbx_rootfs::{Image, Install, Recipe};
 
-use super::overlays::{self, Upper};
-use super::progress::ProgressLine;
-use super::{from_rootfs, images};
 use crate::context::Context;
-use crate::output;
+use crate::overlays::{self, Upper};
 
 /// The image that is built when it is first named.
-pub(crate) const ALPINE: &str = "alpine";
+pub const ALPINE: &str = "alpine";
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// How much of apk's output goes into an error.
 const LAST_LINES: usize = 12;
 
+/// An error of the image store, as any other of sbx's.
+pub fn from_rootfs(error: sbx_rootfs::Error) -> Error {
+    let kind = match error.kind() {
+        sbx_rootfs::ErrorKind::Invalid => ErrorKind::Invalid,
+        sbx_rootfs::ErrorKind::NotFound => ErrorKind::MissingPath,
+        _ => ErrorKind::Setup,
+    };
+    Error::new(kind, error.message(), error.hint())
+}
+
+/// The policy's image, unless it is a reference for docker or podman.
+pub(crate) fn golden_name<'p>(
+    context: &Context,
+    policy: &'p Policy,
+) -> Result<Option<&'p str>, Error> {
+    let Some(name) = policy.image().filter(|_| !policy.names_container()) else { return Ok(None) };
+    let is_oci =
+        |choice: &EngineChoice| matches!(choice, EngineChoice::Named(it) if it.capabilities().oci);
+    if policy.engines().iter().any(is_oci) {
+        return Ok(context.images().open(name).is_ok().then_some(name));
+    }
+    if name.contains([':', '/']) {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("{name:?} is not the name of a golden image"),
+            "for a container image add --engine docker or --engine podman; else see `sbx image list`",
+        ));
+    }
+    Ok(Some(name))
+}
+
 /// Alpine, from the mirror and at the version that the caller's variables pin.
-pub(crate) fn alpine_recipe(context: &Context) -> Recipe {
+pub fn alpine_recipe(context: &Context) -> Recipe {
     let pinned = |name| context.env.get(name).filter(|value| !value.is_empty());
     let mut recipe = Recipe::alpine();
     if let Some(mirror) = pinned("SBX_ALPINE_MIRROR") {
@@ -32,25 +60,21 @@ pub(crate) fn alpine_recipe(context: &Context) -> Recipe {
 }
 
 /// Whether this failure to open `name` calls for building it.
-pub(super) fn is_due(name: &str, error: &sbx_rootfs::Error) -> bool {
+pub(crate) fn is_due(name: &str, error: &sbx_rootfs::Error) -> bool {
     name == ALPINE && error.kind() == sbx_rootfs::ErrorKind::NotFound
 }
 
 /// Opens an image, and builds `alpine` first if there is none.
-pub(crate) fn open(
-    context: &Context,
-    name: &str,
-    engines: &[EngineChoice],
-) -> Result<Image, Error> {
-    match images(context).open(name) {
+pub fn open(context: &Context, name: &str, engines: &[EngineChoice]) -> Result<Image, Error> {
+    match context.images().open(name) {
         Err(error) if is_due(name, &error) => {
-            output::say("building the image \"alpine\", which happens only once");
-            let (recipe, line) = (alpine_recipe(context), ProgressLine::default());
-            let built = images(context).ensure(
+            context.notice("building the image \"alpine\", which happens only once");
+            let recipe = alpine_recipe(context);
+            let built = context.images().ensure(
                 name,
                 &recipe,
                 |it| install(it, engines),
-                |it| line.show(it),
+                |it| context.observer.progress(Some(it)),
             );
             settle(context, built, engines)
         }
@@ -58,14 +82,19 @@ pub(crate) fn open(
     }
 }
 
-pub(crate) fn build(
+/// Builds an image, with the first of `engines` that can run apk.
+pub fn build(
     context: &Context,
     name: &str,
     recipe: &Recipe,
     engines: &[EngineChoice],
 ) -> Result<Image, Error> {
-    let line = ProgressLine::default();
-    let built = images(context).build(name, recipe, |it| install(it, engines), |it| line.show(it));
+    let built = context.images().build(
+        name,
+        recipe,
+        |it| install(it, engines),
+        |it| context.observer.progress(Some(it)),
+    );
     settle(context, built, engines)
 }
 
@@ -75,6 +104,7 @@ fn settle(
     built: Result<Image, sbx_rootfs::Error>,
     engines: &[EngineChoice],
 ) -> Result<Image, Error> {
+    context.observer.progress(None);
     let image = built.map_err(from_rootfs)?;
     overlays::work(context, &image, engines, Upper::Disk);
     Ok(image)

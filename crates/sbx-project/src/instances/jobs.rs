@@ -7,13 +7,15 @@
 //! ```
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use sbx_exec::Error;
+use sbx_exec::{Child, Command, Error, Stdio};
 use serde::{Deserialize, Serialize};
 
-use super::registry::{Entry, cannot, is_held, load, locked, names_in, save};
+use super::files::{cannot, is_held, load, locked, names_in, save};
+use super::registry::Entry;
 
 /// A log is two files of at most this size.
 const HALF_LOG: usize = 512 << 10;
@@ -27,38 +29,45 @@ struct Record {
     exit_code: Option<i32>,
 }
 
-/// A detached command, in the process that attends to it.
-pub(super) struct Job {
-    pub(super) id: u64,
+/// A detached command, in the process that supervises it.
+pub struct Job {
+    /// Its number in the instance.
+    pub id: u64,
     dir: PathBuf,
     command: Vec<String>,
+    child: Child,
+    output: PipeReader,
     _lock: File,
 }
 
 /// A detached command, as others see it.
 #[derive(Serialize)]
-pub(super) struct Listed {
-    pub(super) id: u64,
-    pub(super) command: Vec<String>,
-    pub(super) running: bool,
-    pub(super) exit_code: Option<i32>,
+pub struct JobStatus {
+    /// Its number in the instance.
+    pub id: u64,
+    /// Its words.
+    pub command: Vec<String>,
+    /// Whether it has yet to end.
+    pub running: bool,
+    /// Its status, if that was recorded.
+    pub exit_code: Option<i32>,
     #[serde(skip)]
     dir: PathBuf,
 }
 
 /// The instance's detached commands, oldest first.
-pub(super) fn list(entry: &Entry) -> Result<Vec<Listed>, Error> {
+pub fn jobs(entry: &Entry) -> Result<Vec<JobStatus>, Error> {
     let mut ids: Vec<u64> = names_in(&entry.path("jobs"))?;
     ids.sort_unstable();
     let mut listed = Vec::new();
     for id in ids {
         let dir = entry.path("jobs").join(id.to_string());
-        let is_attended = is_held(&dir.join("lock"))?;
+        let is_supervised = is_held(&dir.join("lock"))?;
         if let Some(Record { command, exit_code }) = load(&dir.join(RECORD))? {
-            listed.push(Listed {
+            listed.push(JobStatus {
                 id,
                 command,
-                running: is_attended && exit_code.is_none(),
+                running: is_supervised && exit_code.is_none(),
                 exit_code,
                 dir,
             });
@@ -67,53 +76,53 @@ pub(super) fn list(entry: &Entry) -> Result<Vec<Listed>, Error> {
     Ok(listed)
 }
 
-impl Listed {
+impl JobStatus {
     /// The end of what it wrote to standard output and standard error.
-    pub(super) fn log(&self) -> Vec<u8> {
+    pub fn log(&self) -> Vec<u8> {
         let read = |name| fs::read(self.dir.join(name)).unwrap_or_default();
         [read("log.old"), read("log")].concat()
     }
 }
 
 impl Job {
-    pub(super) fn add(entry: &Entry, command: Vec<String>) -> Result<Self, Error> {
-        let _turn = entry.take_turn()?;
+    /// Starts `command`, which is one of the instance's, and records it as `words`.
+    pub fn start(entry: &Entry, mut command: Command, words: Vec<String>) -> Result<Self, Error> {
         let jobs = entry.path("jobs");
+        let (output, writer) = io::pipe().map_err(cannot("log to", &jobs))?;
+        let writer = Stdio::from(File::from(OwnedFd::from(writer)));
+        let child = command.stdin(Stdio::null()).stdout(writer.clone()).stderr(writer).spawn();
+        let child = child.or_else(|error| entry.require_alive().and(Err(error)))?;
+
+        let _registry = entry.lock_registry()?;
         let id = names_in::<u64>(&jobs)?.into_iter().max().unwrap_or(0) + 1;
-        for old in list(entry)?.iter().rev().filter(|job| !job.running).skip(MOST_ENDED) {
+        for old in self::jobs(entry)?.iter().rev().filter(|job| !job.running).skip(MOST_ENDED) {
             let _ = fs::remove_dir_all(&old.dir);
         }
         let dir = jobs.join(id.to_string());
         // Not its parents: the instance may just have gone.
         let _ = fs::create_dir(&jobs);
         fs::create_dir(&dir).map_err(cannot("make", &dir))?;
-        let job = Self { id, _lock: locked(&dir.join("lock"))?, dir, command };
-        job.record(None).map(|()| job)
+        let lock = locked(&dir.join("lock"))?;
+        save(&dir.join(RECORD), &Record { command: words.clone(), exit_code: None })?;
+        Ok(Self { id, dir, command: words, child, output, _lock: lock })
     }
 
-    fn record(&self, exit_code: Option<i32>) -> Result<(), Error> {
-        save(&self.dir.join(RECORD), &Record { command: self.command.clone(), exit_code })
-    }
-
-    /// Logs `output` to its end, which may come after the exit that `wait` gives.
-    pub(super) fn attend(
-        &self,
-        mut output: impl Read + Send,
-        wait: impl FnOnce() -> Result<i32, Error>,
-    ) -> Result<i32, Error> {
+    /// Logs the output to its end, which may come after the exit, and gives the exit status.
+    pub fn wait(mut self) -> Result<i32, Error> {
         let (finished, is_finished) = std::sync::mpsc::channel::<()>();
         std::thread::scope(|scope| {
-            scope.spawn(move || {
+            scope.spawn(|| {
                 // A full disk must not stop the command.
-                if keep_end(&mut output, &self.dir).is_err() {
-                    let _ = io::copy(&mut output, &mut io::sink());
+                if keep_end(&mut self.output, &self.dir).is_err() {
+                    let _ = io::copy(&mut self.output, &mut io::sink());
                 }
                 drop(finished);
             });
-            let code = wait()?;
+            let code = self.child.wait()?.exit_code();
             // So that the log is whole once the command is listed as ended, unless it left a writer.
             let _ = is_finished.recv_timeout(std::time::Duration::from_secs(1));
-            self.record(Some(code)).map(|()| code)
+            let record = Record { command: self.command, exit_code: Some(code) };
+            save(&self.dir.join(RECORD), &record).map(|()| code)
         })
     }
 }

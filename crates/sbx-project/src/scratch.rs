@@ -10,14 +10,14 @@ use sbx_rootfs::remove_tree;
 
 use crate::context::Context;
 
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     path: PathBuf,
     _in_use: File,
 }
 
 impl Scratch {
     /// Also removes those of processes that were killed.
-    pub(super) fn new(context: &Context) -> Result<Self, Error> {
+    pub(crate) fn new(context: &Context) -> Result<Self, Error> {
         let parent = context.dirs.data.join("scratch");
         Self::create(&parent).map_err(|cause| {
             let message = format!("cannot create a folder in {parent:?}: {cause}");
@@ -41,7 +41,7 @@ impl Scratch {
         Ok(Self { path, _in_use: in_use })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 }

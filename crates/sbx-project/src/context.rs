@@ -1,0 +1,125 @@
+//! Who is calling from where, and where their state is kept.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sbx_config::Sources;
+use sbx_detect::{CurrentUser, Environment, StateDirs, git};
+use sbx_exec::{Caller, Error, ErrorKind};
+
+use crate::options::ConfigFiles;
+
+/// The calling program's view of the work.
+pub trait Observer: Send + Sync {
+    /// Something that the user should know. It may hold text from a sandbox, not yet escaped.
+    fn notice(&self, text: &str);
+
+    /// How far the build of an image has come. `None` follows its last step.
+    #[cfg(unix)]
+    fn progress(&self, _progress: Option<sbx_rootfs::Progress>) {}
+
+    /// The variables with which a command that starts now continues the caller's trace.
+    fn trace_variables(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+/// The calling process.
+#[derive(Clone)]
+pub struct Context {
+    /// Its variables.
+    pub env: Environment,
+    /// Its user.
+    pub user: CurrentUser,
+    /// The folders of that user's state.
+    pub dirs: StateDirs,
+    /// Its current directory.
+    pub cwd: PathBuf,
+    pub(crate) observer: Arc<dyn Observer>,
+}
+
+impl Context {
+    /// This process, as it is now.
+    pub fn current(observer: impl Observer + 'static) -> Result<Self, Error> {
+        let Caller { env, user, cwd } = Caller::current()?;
+        Ok(Self { dirs: StateDirs::new(&env, &user), env, user, cwd, observer: Arc::new(observer) })
+    }
+
+    /// Gives the observer a notice.
+    pub fn notice(&self, text: &str) {
+        self.observer.notice(text);
+    }
+
+    /// [`notice`](Self::notice), for a sandbox to keep.
+    pub(crate) fn notifier(&self) -> impl Fn(&str) + Send + Sync + use<> {
+        let observer = self.observer.clone();
+        move |text| observer.notice(text)
+    }
+
+    /// `path`, with the home directory for a leading `~`.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.user.home.join(rest))
+    }
+
+    /// The folder `dir`, else the enclosing git work tree, else the current directory.
+    pub fn project(&self, dir: Option<&Path>) -> PathBuf {
+        match dir {
+            Some(dir) => self.cwd.join(self.expand(dir)),
+            None => {
+                git::enclosing_work_tree(&self.cwd, &self.user.home).unwrap_or(&self.cwd).to_owned()
+            }
+        }
+    }
+
+    /// As [`project`](Self::project), for a command that must not act on a mistyped folder.
+    pub fn existing_project(&self, dir: Option<&Path>) -> Result<PathBuf, Error> {
+        let project = self.project(dir);
+        if project.is_dir() {
+            return Ok(project);
+        }
+        let message = format!("the project {project:?} is not a folder");
+        Err(Error::new(ErrorKind::MissingPath, message, "check the spelling"))
+    }
+
+    /// The user's configuration file.
+    pub fn user_config(&self) -> PathBuf {
+        self.dirs.config.join("config.toml")
+    }
+
+    /// The configuration files and `SBX_*` variables for `project`.
+    pub fn sources(&self, project: &Path, files: &ConfigFiles) -> Sources {
+        let (real, home) = (project.to_owned(), self.user.home.clone());
+        let sources = Sources::new(project)
+            .home(&self.user.home)
+            .trust_dir(self.dirs.config.join("trust"))
+            .variables(self.env.iter())
+            .guarded(move || Some(git::Layout::detect(&real.canonicalize().ok()?, &home).guarded));
+        match files {
+            ConfigFiles::UserAndProject => sources.user_file(self.user_config()).project_file(),
+            ConfigFiles::UserAnd(file) => {
+                sources.user_file(self.user_config()).config_file(self.cwd.join(file))
+            }
+            ConfigFiles::User => sources.user_file(self.user_config()),
+            ConfigFiles::None => sources,
+        }
+    }
+}
+
+#[cfg(unix)]
+impl Context {
+    /// The user's golden images.
+    pub fn images(&self) -> sbx_rootfs::ImageStore {
+        sbx_rootfs::ImageStore::new(self.dirs.data.join("images"))
+    }
+
+    /// The user's workspaces.
+    pub fn workspaces(&self) -> sbx_workspace::WorkspaceStore {
+        sbx_workspace::WorkspaceStore::new(self.dirs.data.join("workspaces"), self.images())
+    }
+
+    /// The user's secrets.
+    pub fn secrets(&self) -> sbx_workspace::SecretStore {
+        sbx_workspace::SecretStore::new(self.dirs.data.join("secrets"))
+            .key(self.env.get("SBX_SECRET_KEY").and_then(|key| key.to_str()))
+    }
+}

@@ -1,0 +1,10 @@
+//! Named instances: sandboxes that stay up, and that any process of the user's can reach.
+
+mod files;
+mod jobs;
+mod name;
+mod registry;
+
+pub use jobs::{Job, JobStatus, jobs};
+pub use name::Name;
+pub use registry::{Entry, Record, living};

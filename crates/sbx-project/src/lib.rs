@@ -1,0 +1,26 @@
+#![doc = include_str!("../README.md")]
+
+pub mod capabilities;
+mod context;
+#[cfg(target_os = "linux")]
+pub mod held;
+#[cfg(unix)]
+pub mod images;
+#[cfg(unix)]
+pub mod instances;
+mod options;
+#[cfg(unix)]
+mod overlays;
+mod project;
+mod resolver;
+#[cfg_attr(not(unix), path = "roots/unsupported.rs")]
+mod roots;
+#[cfg(unix)]
+mod scratch;
+pub mod snippet;
+#[cfg(unix)]
+pub mod workspaces;
+
+pub use context::{Context, Observer};
+pub use options::{ConfigFiles, Options, Purpose};
+pub use project::{Prepared, Project};

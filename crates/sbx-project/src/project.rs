@@ -1,0 +1,195 @@
+//! From options and configuration to a sandbox, with the stored things that it needs.
+
+use sbx_config::{Config, Selection};
+use sbx_exec::{Caller, Engine, Error, Outcome, Policy, Sandbox};
+use sbx_policy::{EngineChoice, Origin, PolicyBuilder};
+
+use crate::context::Context;
+use crate::options::{ConfigFiles, Options, Purpose};
+use crate::resolver::StoredState;
+use crate::roots::Roots;
+
+/// A folder or workspace, with its configuration.
+pub struct Project {
+    context: Context,
+    config: Config,
+    sandbox: Option<String>,
+    roots: Roots,
+}
+
+/// A sandbox, whose image, workspace and held changes cannot be removed while this exists.
+pub struct Prepared {
+    sandbox: Sandbox,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    in_use: InUse,
+}
+
+struct InUse {
+    _roots: Roots,
+    #[cfg(target_os = "linux")]
+    held: Option<sbx_changes::Run>,
+}
+
+impl Project {
+    /// Loads the configuration. An untrusted `sbx.toml` that widens the policy is refused.
+    pub fn open(context: Context, options: &Options) -> Result<Self, Error> {
+        let roots = Roots::open(&context, options.workspace.as_deref())?;
+        let files = match &options.files {
+            // A workspace's files are its agent's, who must not configure the next run.
+            ConfigFiles::UserAndProject if options.workspace.is_some() => &ConfigFiles::User,
+            files => files,
+        };
+        let sources = roots
+            .workspace_sources(&context, files)
+            .unwrap_or_else(|| context.sources(&context.project(options.dir.as_deref()), files));
+        let config =
+            sources.defaults(options.defaults.clone()).flags(options.flags.clone()).load()?;
+        config.notices().iter().for_each(|notice| context.notice(notice));
+        Ok(Self { context, config, sandbox: options.sandbox.clone(), roots })
+    }
+
+    /// The caller.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The configuration.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The sandbox that the options name, or else the default one.
+    pub fn selection(&self) -> Result<Selection<'_>, Error> {
+        self.config.select(self.sandbox.as_deref())
+    }
+
+    /// The sandbox of [`selection`](Self::selection).
+    pub fn prepare(&self, purpose: Purpose) -> Result<Prepared, Error> {
+        self.prepare_selection(&self.selection()?, purpose)
+    }
+
+    /// Another sandbox of the configuration, such as a step's.
+    pub fn prepare_selection(
+        &self,
+        selection: &Selection<'_>,
+        purpose: Purpose,
+    ) -> Result<Prepared, Error> {
+        let (policy, in_use) = self.policy(selection, purpose)?;
+        Ok(Prepared { sandbox: Sandbox::new(policy)?.on_notice(self.context.notifier()), in_use })
+    }
+
+    /// As [`prepare`](Self::prepare), for one command that starts at once. That command gives the
+    /// errors of planning, so the policy is planned only once.
+    pub fn prepare_one_command(self) -> Result<Prepared, Error> {
+        let (policy, in_use) = self.policy(&self.selection()?, Purpose::Run)?;
+        let notifier = self.context.notifier();
+        let Context { env, user, cwd, .. } = self.context;
+        let sandbox = Sandbox::unchecked(policy, Caller { env, user, cwd });
+        Ok(Prepared { sandbox: sandbox.on_notice(notifier), in_use })
+    }
+
+    /// The changes that are held for the project, with all that its sandbox guards protected.
+    #[cfg(target_os = "linux")]
+    pub fn held_changes(&self) -> Result<sbx_changes::Pending, Error> {
+        let plan = self.prepare(Purpose::Describe(None))?.sandbox.plan(Engine::Native)?;
+        crate::held::guarded(&self.context, &plan)
+    }
+
+    fn policy(
+        &self,
+        selection: &Selection<'_>,
+        purpose: Purpose,
+    ) -> Result<(Policy, InUse), Error> {
+        let (context, mut roots) = (&self.context, self.roots.for_another_sandbox());
+        if selection.cow() {
+            roots.check_cow()?;
+        }
+        let mut state = StoredState {
+            context,
+            purpose,
+            #[cfg(target_os = "linux")]
+            held: None,
+        };
+        let mut builder = selection.builder(&mut state)?;
+        if let Purpose::Describe(Some(engine)) = purpose {
+            builder = on_engine(builder, engine)?;
+        }
+        let mut policy = with_own_binary(selection, builder)?.build()?;
+        policy = with_trace(context, policy)?;
+        policy = roots.apply(context, policy, purpose)?;
+        let in_use = InUse {
+            _roots: roots,
+            #[cfg(target_os = "linux")]
+            held: state.held,
+        };
+        Ok((policy, in_use))
+    }
+}
+
+/// A container engine gets a made-up image, so that its form can be seen without naming one.
+fn on_engine(builder: PolicyBuilder, engine: Engine) -> Result<PolicyBuilder, Error> {
+    let policy = builder.engine(engine).build()?;
+    let lacks_image = engine.capabilities().oci
+        && policy.image().is_none()
+        && policy.container_source().is_none();
+    Ok(if lacks_image { policy.to_builder().image("IMAGE") } else { policy.to_builder() })
+}
+
+/// Puts this program at a Visor sandbox's `visor_path`, where it can run and paths can be remapped.
+fn with_own_binary(
+    selection: &Selection<'_>,
+    builder: PolicyBuilder,
+) -> Result<PolicyBuilder, Error> {
+    let Some((place, origin)) = selection.visor_path().filter(|_| cfg!(target_os = "linux")) else {
+        return Ok(builder);
+    };
+    let policy = builder.build()?;
+    let remaps = |choice: &_| !matches!(choice, EngineChoice::Named(engine) if !engine.capabilities().own_mounts);
+    // An upgrade may have removed the file since this process started.
+    Ok(match std::env::current_exe().ok().filter(|program| program.is_file()) {
+        Some(program) if origin.is_explicit() || policy.engines().iter().any(remaps) => {
+            policy.to_builder().origin(origin).bind(program, place)
+        }
+        _ => policy.to_builder(),
+    })
+}
+
+/// Lets the command continue the caller's trace, unless the user gives it another.
+fn with_trace(context: &Context, mut policy: Policy) -> Result<Policy, Error> {
+    for (name, value) in context.observer.trace_variables() {
+        if !policy.env().any(|(named, value, _)| named == name && value.is_some()) {
+            policy = policy
+                .to_builder()
+                .origin(Origin::Default("telemetry"))
+                .env(name, value)
+                .build()?;
+        }
+    }
+    Ok(policy)
+}
+
+impl Prepared {
+    /// The sandbox, from which commands are made.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    /// Settles the stored state once the last command has ended, and lists the held changes in
+    /// its outcome.
+    pub fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+        #[cfg(target_os = "linux")]
+        if let Some(run) = self.in_use.held {
+            return crate::held::finish(run, &self.sandbox, outcome);
+        }
+        outcome
+    }
+
+    /// As [`finish`](Self::finish) with no list, which saves planning again.
+    pub fn finish_unreported(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+        #[cfg(target_os = "linux")]
+        if let Some(run) = self.in_use.held {
+            run.finish()?;
+        }
+        outcome
+    }
+}

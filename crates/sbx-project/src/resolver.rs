@@ -1,0 +1,56 @@
+//! The secrets and the layer for held changes that a configuration asks for.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use sbx_config::{Placeholders, Resolver, SecretResolver, SecretSource};
+use sbx_exec::Error;
+use sbx_policy::Origin;
+
+use crate::context::Context;
+use crate::options::Purpose;
+use crate::roots;
+
+pub(crate) struct StoredState<'a> {
+    pub(crate) context: &'a Context,
+    pub(crate) purpose: Purpose,
+    /// The run that was begun on the project's held changes.
+    #[cfg(target_os = "linux")]
+    pub(crate) held: Option<sbx_changes::Run>,
+}
+
+impl Resolver for StoredState<'_> {
+    fn secret(
+        &self,
+        project: &Path,
+        source: &SecretSource,
+        origin: &Origin,
+    ) -> Result<OsString, Error> {
+        if self.purpose != Purpose::Run {
+            return Placeholders.secret(project, source, origin);
+        }
+        let variables: Vec<_> =
+            self.context.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let store = |name: &str| roots::stored_secret(self.context, name);
+        SecretResolver::new(project, &variables).resolve(source, origin, store)
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.context.env.get(name)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn cow_layer(&mut self, project: &Path) -> Result<PathBuf, Error> {
+        if self.purpose != Purpose::Run {
+            return Ok(crate::held::store(self.context));
+        }
+        let run = crate::held::pending(self.context, project)?.begin()?;
+        Ok(self.held.insert(run).layer().to_owned())
+    }
+
+    /// The engines of this system refuse any layer.
+    #[cfg(not(target_os = "linux"))]
+    fn cow_layer(&mut self, _: &Path) -> Result<PathBuf, Error> {
+        Ok(self.context.dirs.data.clone())
+    }
+}

@@ -1,0 +1,144 @@
+//! Giving a policy the folders of its workspace and golden image.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
+
+use sbx_config::Sources;
+use sbx_exec::{Error, ErrorKind, Policy};
+use sbx_policy::PolicyBuilder;
+use sbx_rootfs::Image;
+use sbx_workspace::OpenWorkspace;
+
+use crate::context::Context;
+use crate::images::{self, from_rootfs, golden_name};
+use crate::options::{ConfigFiles, Purpose};
+use crate::overlays::{self, Upper};
+use crate::scratch::Scratch;
+
+/// What is held here cannot be removed by another process.
+#[derive(Default)]
+pub(crate) struct Roots {
+    workspace: Option<Arc<OpenWorkspace>>,
+    image: Option<Image>,
+    scratch: Option<Scratch>,
+}
+
+/// The value of `store:NAME`.
+pub(crate) fn stored_secret(context: &Context, name: &str) -> Result<OsString, Error> {
+    Ok(OsString::from_vec(context.secrets().get(name)?.expose().to_vec()))
+}
+
+impl Roots {
+    pub(crate) fn open(context: &Context, workspace: Option<&str>) -> Result<Self, Error> {
+        let workspace = workspace.map(|name| context.workspaces().open(name)).transpose()?;
+        Ok(Self { workspace: workspace.map(Arc::new), ..Self::default() })
+    }
+
+    /// Only the workspace is shared.
+    pub(crate) fn for_another_sandbox(&self) -> Self {
+        Self { workspace: self.workspace.clone(), ..Self::default() }
+    }
+
+    /// The sources for the workspace's files, with its stored policy.
+    pub(crate) fn workspace_sources(
+        &self,
+        context: &Context,
+        files: &ConfigFiles,
+    ) -> Option<Sources> {
+        let workspace = self.workspace.as_ref()?.workspace();
+        let sources = context.sources(&workspace.files(), files);
+        Some(sources.stored(format!("workspace {}", workspace.name()), workspace.policy()))
+    }
+
+    pub(crate) fn check_cow(&self) -> Result<(), Error> {
+        let Some(open) = &self.workspace else { return Ok(()) };
+        Err(Error::new(
+            ErrorKind::Invalid,
+            format!("--cow does not apply to the workspace {:?}", open.workspace().name()),
+            "leave it out, or use a folder of your own as the project with -C",
+        ))
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        context: &Context,
+        policy: Policy,
+        purpose: Purpose,
+    ) -> Result<Policy, Error> {
+        match (&self.workspace, golden_name(context, &policy)?) {
+            (Some(open), image) => in_workspace(context, open, image, &policy, purpose)?.build(),
+            (None, Some(image)) => self.disposable(context, image, &policy, purpose)?.build(),
+            (None, None) => Ok(policy),
+        }
+    }
+
+    /// The image under a layer that ends with the run.
+    fn disposable(
+        &mut self,
+        context: &Context,
+        name: &str,
+        policy: &Policy,
+        purpose: Purpose,
+    ) -> Result<PolicyBuilder, Error> {
+        let builder = policy.to_builder();
+        let image = match context.images().open(name) {
+            Ok(image) => image,
+            Err(error) if !images::is_due(name, &error) => return Err(from_rootfs(error)),
+            Err(_) if purpose == Purpose::Run => images::open(context, name, policy.engines())?,
+            Err(_) => {
+                context.notice("the first run will build the image; an empty folder stands for it");
+                return Ok(builder.root(self.scratch.insert(Scratch::new(context)?).path()));
+            }
+        };
+        let image = self.image.insert(image);
+        if purpose != Purpose::Run
+            || overlays::work(context, image, policy.engines(), Upper::Memory)
+        {
+            return Ok(builder.root(image.root()));
+        }
+        context.notice(
+            "overlays do not work here, so the image is copied for each run; a workspace copies it once",
+        );
+        let copy = self.scratch.insert(Scratch::new(context)?).path().join("root");
+        image.copy_root(&copy).map_err(from_rootfs)?;
+        Ok(builder.writable_root(copy))
+    }
+}
+
+fn in_workspace(
+    context: &Context,
+    open: &OpenWorkspace,
+    named_image: Option<&str>,
+    policy: &Policy,
+    purpose: Purpose,
+) -> Result<PolicyBuilder, Error> {
+    let (workspace, name) = (open.workspace(), open.workspace().name());
+    let builder = policy.to_builder().workspace(workspace.tmp(), workspace.layers());
+    // Its layer is only valid over the generation that it was made on.
+    if let Some(other) = named_image.filter(|it| Some(*it) != workspace.image()) {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("the workspace {name:?} is not on the image {other:?}"),
+            format!("move it there with `sbx workspace set {name} --image {other}`"),
+        ));
+    }
+    let Some(image) = open.image().filter(|_| !policy.names_container()) else {
+        return Ok(builder);
+    };
+    if !open.has_private_root() {
+        // What a layer holds would be missing from a copy.
+        let has_layer = workspace.layers().join("root/work/work").exists()
+            && std::fs::read_dir(workspace.layers().join("root/upper"))
+                .is_ok_and(|mut entries| entries.next().is_some());
+        if purpose != Purpose::Run
+            || has_layer
+            || overlays::work(context, image, policy.engines(), Upper::Disk)
+        {
+            return Ok(builder.root(image.root()));
+        }
+        context
+            .notice("overlays do not work here, so the workspace gets its own copy of the image");
+    }
+    Ok(builder.writable_root(open.private_root()?))
+}

@@ -1,0 +1,81 @@
+//! Creating workspaces, and changing their stored policies.
+
+use std::path::Path;
+
+use sbx_config::{Setting, merge_stored, remove_stored};
+use sbx_exec::{Error, ErrorKind, Policy, Sandbox};
+use sbx_rootfs::Image;
+use sbx_workspace::NewWorkspace;
+
+use crate::context::Context;
+use crate::images::{self, golden_name};
+use crate::options::ConfigFiles;
+
+/// Creates a workspace whose stored policy is `flags`. Its files are in `path`, if that is given.
+pub fn create(
+    context: &Context,
+    name: &str,
+    path: Option<&Path>,
+    mut flags: Vec<Setting>,
+) -> Result<(), Error> {
+    let store = context.workspaces();
+    store.check_free(name)?;
+    let path = path.map(|path| context.project(Some(path)));
+    if let Some(path) = &path {
+        // The rules for any project: not home, not above it, and apart from sbx's state.
+        Sandbox::new(Policy::builder(path).toolchains(false).build()?).map_err(|error| {
+            Error::new(error.kind(), error.message(), "give --path an existing folder of its own")
+        })?;
+    }
+    let policy = effective(context, name, &merge_stored("", &flags, &context.cwd)?)?;
+    let image = image_of(context, &policy)?;
+    // An image from the configuration stays the workspace's, whatever that says later.
+    flags.extend(image.as_ref().map(|image| Setting::Image(image.name().into())));
+    let mut new = NewWorkspace::named(name).policy(merge_stored("", &flags, &context.cwd)?);
+    new = path.into_iter().fold(new, NewWorkspace::path);
+    store.create(image.iter().fold(new, NewWorkspace::image)).map(drop)
+}
+
+/// Takes the keys `unset` out of a stored policy, and adds `flags`.
+pub fn set(
+    context: &Context,
+    name: &str,
+    unset: &[String],
+    flags: &[Setting],
+) -> Result<(), Error> {
+    if unset.is_empty() && flags.is_empty() {
+        let hint = "give an option such as `--net host`, or `--unset KEY`";
+        return Err(Error::new(ErrorKind::Invalid, "there is nothing to set", hint));
+    }
+    let edit = |stored: &str| merge_stored(&remove_stored(stored, unset)?, flags, &context.cwd);
+    let store = context.workspaces();
+    let workspace = store.get(name)?;
+    let policy = effective(context, name, &edit(workspace.policy())?)?;
+    let moves =
+        flags.iter().any(|flag| flag.key() == "image") || unset.iter().any(|key| key == "image");
+    if moves && policy.image() != workspace.image() {
+        store.set_image(name, image_of(context, &policy)?.as_ref())?;
+    }
+    store.update_policy(name, edit).map(drop)
+}
+
+/// What a run would get from the user's configuration and `stored`, if they go together.
+fn effective(context: &Context, name: &str, stored: &str) -> Result<Policy, Error> {
+    let sources = context.sources(&context.cwd, &ConfigFiles::User);
+    let config = sources.stored(format!("workspace {name}"), stored).load()?;
+    let selection = config.select(None)?;
+    if selection.cow() {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            "--cow does not apply to a workspace",
+            "leave it out",
+        ));
+    }
+    selection.preview()
+}
+
+fn image_of(context: &Context, policy: &Policy) -> Result<Option<Image>, Error> {
+    golden_name(context, policy)?
+        .map(|name| images::open(context, name, policy.engines()))
+        .transpose()
+}
