@@ -6,7 +6,6 @@ mod dial;
 mod explicit;
 #[cfg(any(fuzzing, test))]
 #[cfg_attr(not(fuzzing), allow(unreachable_pub))]
-#[doc(hidden)]
 pub mod fuzzing;
 mod parse;
 mod proxy;

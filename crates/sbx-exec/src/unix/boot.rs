@@ -88,7 +88,8 @@ fn boot_engine(
     prepared = prepared.with_limits(sandbox, &limits)?;
     let is_transparent =
         !sandbox.policy.egress().is_empty() && matches!(engine, Engine::Native | Engine::Bwrap);
-    let explicit = (sandbox.policy.egress().opens_a_way() && !engine.capabilities().own_mounts)
+    let explicit = (sandbox.policy.egress().allows_connections()
+        && !engine.capabilities().own_mounts)
         .then(|| network::start_explicit(sandbox))
         .transpose()?;
     let (mut proxy, endpoint) = explicit.unzip();

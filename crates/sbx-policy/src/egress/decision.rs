@@ -94,13 +94,11 @@ impl Egress {
     }
 
     /// The addresses that `--add-host` gives a name, in order.
-    #[doc(hidden)]
     pub fn pinned(&self, name: &HostName) -> impl Iterator<Item = IpAddr> {
         self.pins.iter().filter(move |pin| pin.name() == name).map(|pin| pin.address())
     }
 
     /// The ports on which [`decide`](Self::decide) allows a host by an `--allow-host` rule.
-    #[doc(hidden)]
     pub fn allowed_ports(&self, host: &Host) -> Vec<Port> {
         if self.denied.iter().any(|rule| rule.matches(host)) {
             return Vec::new();

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
+use idna::uts46::{AsciiDenyList, DnsLength, Hyphens, Uts46};
+
 use crate::Error;
 
 /// A DNS name in lower-case ASCII, without a trailing dot, that no resolver reads as an address.
@@ -18,6 +20,20 @@ impl HostName {
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Also takes an international name, which UTS 46 maps to its `xn--` form.
+    pub(super) fn parse_unicode(text: &str) -> Result<Self, Error> {
+        if text.is_ascii() {
+            return text.parse();
+        }
+        let (denied, hyphens) = (AsciiDenyList::URL, Hyphens::CheckFirstLast);
+        let ascii = Uts46::new().to_ascii(text.as_bytes(), denied, hyphens, DnsLength::Ignore);
+        let invalid = |_| {
+            let message = format!("{text:?} is not a valid international host name");
+            Error::invalid(message, "check its spelling, or write its xn-- form")
+        };
+        ascii.map_err(invalid)?.parse()
     }
 
     pub(super) fn is_below(&self, parent: &Self) -> bool {
@@ -88,8 +104,12 @@ pub enum Host {
 }
 
 impl Host {
+    /// As [`HostName::parse_unicode`]. An address is only ever ASCII.
+    pub(super) fn parse_unicode(text: &str) -> Result<Self, Error> {
+        if text.is_ascii() { text.parse() } else { HostName::parse_unicode(text).map(Self::Name) }
+    }
+
     /// Whether this is `localhost`, `127.0.0.1` or `::1`, the spellings that `--host-port` covers.
-    #[doc(hidden)]
     pub fn is_localhost(&self) -> bool {
         match self {
             Self::Name(name) => name.is_localhost(),
@@ -184,8 +204,7 @@ impl Target {
         }
     }
 
-    /// Parses `HOST[:PORT]` with another default port.
-    #[doc(hidden)]
+    /// Parses a URL's `HOST[:PORT]`, which is ASCII, with its scheme's port as the `default`.
     pub fn parse_or(text: &str, default: Port) -> Result<Self, Error> {
         let (host, port) = split_port(text)?;
         Ok(Self::new(host.parse()?, port.unwrap_or(default)))
@@ -207,7 +226,7 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let (host, port) = split_port(text)?;
-        Ok(Self::new(super::international::to_ascii(host)?.parse()?, port.unwrap_or(Port::HTTPS)))
+        Ok(Self::new(Host::parse_unicode(host)?, port.unwrap_or(Port::HTTPS)))
     }
 }
 

@@ -15,7 +15,6 @@
 mod address;
 mod decision;
 mod host;
-mod international;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -48,8 +47,7 @@ impl Egress {
         self
     }
 
-    /// As [`deny_host`](Self::deny_host), with the place that hints are to name.
-    #[doc(hidden)]
+    /// As [`deny_host`](Self::deny_host). If `origin` is a file, hints name it instead of the flag.
     pub fn deny_host_by(&mut self, rule: DenyRule, origin: crate::Origin) -> &mut Self {
         if let crate::Origin::File(_) = origin {
             push_new(&mut self.denied_by, (rule.clone(), origin));
@@ -100,9 +98,8 @@ impl Egress {
         &self.published
     }
 
-    /// Whether any way in or out is opened. `--deny-host` and `--add-host` open none.
-    #[doc(hidden)]
-    pub fn opens_a_way(&self) -> bool {
+    /// Whether any connection in or out is allowed. `--deny-host` and `--add-host` allow none.
+    pub fn allows_connections(&self) -> bool {
         // Ratings depend on this, so a new list must be named here.
         let Self { allowed, host_ports, published, denied: _, denied_by: _, pins: _ } = self;
         !(allowed.is_empty() && host_ports.is_empty() && published.is_empty())

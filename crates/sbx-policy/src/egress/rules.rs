@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use super::host::{Host, HostName, Port, parse_ip, split_port};
-use super::international::to_ascii;
 use crate::Error;
 
 pub(super) const DEFAULT_PORTS: [Port; 2] = [Port::HTTP, Port::HTTPS];
@@ -26,8 +25,8 @@ impl Pattern {
             ));
         }
         match parent {
-            Some(parent) => to_ascii(parent)?.parse().map(Self::Below),
-            None => to_ascii(text)?.parse().map(Self::Exact),
+            Some(parent) => HostName::parse_unicode(parent).map(Self::Below),
+            None => Host::parse_unicode(text).map(Self::Exact),
         }
     }
 
@@ -70,7 +69,6 @@ impl AllowRule {
     }
 
     /// The address, if the rule gives one instead of a name.
-    #[doc(hidden)]
     pub fn address(&self) -> Option<IpAddr> {
         match self.pattern {
             Pattern::Exact(Host::Ip(ip)) => Some(ip),
@@ -170,7 +168,7 @@ impl FromStr for Pin {
                 "write NAME:IP, such as db.example.com:10.0.0.5",
             )
         })?;
-        Ok(Self { name: to_ascii(name)?.parse()?, address })
+        Ok(Self { name: HostName::parse_unicode(name)?, address })
     }
 }
 

@@ -42,23 +42,43 @@ fn a_host_has_one_spelling() {
 }
 
 #[test]
-fn a_plain_international_name_becomes_what_clients_send() {
-    // The right-hand sides are from Python's `idna` codec.
+fn an_international_name_becomes_what_clients_send() {
     for (text, shown) in [
         ("bücher.example", "xn--bcher-kva.example"),
         ("пример.рф", "xn--e1afmkfd.xn--p1ai"),
         ("例え.テスト", "xn--r8jz45g.xn--zckzah"),
         ("παράδειγμα.δοκιμή", "xn--hxajbheg2az3al.xn--jxalpdlp"),
         ("한국어.test", "xn--3e0bk47br7k.test"),
-        ("łódź-2.test", "xn--d-2-fna80b2k.test"),
-        ("他们为什么不说中文.test", "xn--ihqwcrb4cv8a8dqg056pqjye.test"),
-        ("*.Bücher.example:22", "*.xn--bcher-kva.example:22"),
+        ("مثال.إختبار", "xn--mgbh0fb.xn--kgbechtv"),
+        ("בדיקה.test", "xn--5dbedt4e.test"),
+        ("उदाहरण.परीक्षा", "xn--p1b6ci4b4b3a.xn--11b5bs3a9aj6g"),
+        ("ทดสอบ.test", "xn--l3cfk7dp.test"),
+        ("việt.test", "xn--vit-5kz.test"),
+        ("abc中文.test", "xn--abc-x68do18h.test"),
+        ("straße.example", "xn--strae-oqa.example"),
+        ("BU\u{308}CHER。example.", "xn--bcher-kva.example"),
+        ("*._a.Bücher.example:22", "*._a.xn--bcher-kva.example:22"),
     ] {
         assert_eq!(text.parse::<AllowRule>().unwrap().to_string(), shown);
     }
-    let long = "힣".repeat(100_000);
-    let doubtful = ["\u{430}pple.test", "bu\u{308}cher.test", "Über.test", "ａ.test", "ü。test"];
-    for text in doubtful.into_iter().chain(["ü\u{200d}.test", "-ü.test", "ü\0.test", &long]) {
+    assert_eq!("Ü.test=::1".parse::<Pin>().unwrap().name().as_str(), "xn--tda.test");
+    assert!(hint("--allow-host *.ü.test --deny-host A.Ü.test", "a.xn--tda.test").is_some());
+    assert!(hint("--allow-host *.xn--tda.test", "a.ü.test").is_none());
+}
+
+#[test]
+fn a_look_alike_is_another_host_and_is_shown_as_one() {
+    let rule: AllowRule = "\u{430}pple.test".parse().unwrap();
+    assert_eq!(rule.to_string(), "xn--pple-43d.test");
+    assert!(!rule.matches(&"apple.test".parse().unwrap()));
+}
+
+#[test]
+fn an_invalid_international_name_is_refused() {
+    let (long, huge) = ("ü".repeat(60), "힣".repeat(100_000));
+    let names = ["ü\u{200d}.test", "-ü.test", "ü\0.test", "aב.test", "\u{202e}a.test", "\u{ad}"];
+    let other_things = ["１０.０.０.１", "：：１", "＊.a.test", "a.test：22", "ｌocalhost"];
+    for text in names.into_iter().chain(other_things).chain([&*long, &huge]) {
         assert!(text.parse::<AllowRule>().is_err(), "{text:?}");
     }
 }
@@ -81,7 +101,7 @@ fn malformed_rules_are_refused() {
 fn common_mistakes_name_their_remedy() {
     let error = |text: &str| text.parse::<AllowRule>().unwrap_err().to_string();
     assert!(error("localhost:3000").contains("--host-port 3000"));
-    assert!(error("straße.example").contains("xn--"));
+    assert!(error("-ü.example").contains("xn--"));
     let url = error("https://user:hunter2@a.test/x");
     assert!(url.contains("no scheme") && !url.contains("hunter2"));
 }

@@ -78,7 +78,7 @@ impl<'a> Facts<'a> {
             options: Options {
                 shares_network: *network == Some(Network::Host),
                 has_egress_rules: !egress.is_empty(),
-                opens_network: egress.opens_a_way(),
+                opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
                 is_lenient: *lenient,
                 container_source: container_source.as_ref(),

@@ -120,7 +120,7 @@ fn confine_with_landlock(
 pub(super) fn landlock_syscalls(policy: &Policy) -> Syscalls {
     let sockets = match policy.network() {
         Network::Host => Sockets::Internet,
-        _ if policy.egress().opens_a_way() => Sockets::UnixAndTcp,
+        _ if policy.egress().allows_connections() => Sockets::UnixAndTcp,
         _ => Sockets::Unix,
     };
     let allow_nested = policy.allows_nested();
