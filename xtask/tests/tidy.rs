@@ -7,6 +7,7 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
 
 /// Each crate, and the crates of this workspace that it may use. No arrow leads back up.
 const LAYERS: &[(&str, &[&str])] = &[
+    ("sbx-escape", &[]),
     ("sbx-policy", &[]),
     ("sbx-env-filter", &[]),
     ("sbx-detect", &[]),
@@ -17,9 +18,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-wsl", &["sbx-policy"]),
     ("sbx-proxy", &["sbx-policy"]),
     ("sbx-cgroup", &["sbx-policy"]),
-    ("sbx-changes", &["sbx-policy"]),
+    ("sbx-changes", &["sbx-escape", "sbx-policy"]),
     ("sbx-docker", &["sbx-policy", "sbx-detect", "sbx-launch", "sbx-argv"]),
-    ("sbx-config", &["sbx-policy", "sbx-env-filter"]),
+    ("sbx-config", &["sbx-escape", "sbx-policy", "sbx-env-filter"]),
     ("sbx-workspace", &["sbx-policy", "sbx-rootfs"]),
     (
         "sbx-exec",

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
 use crate::guard::{Guard, guards};
@@ -10,7 +11,7 @@ use crate::journal::refuse_conflicts;
 use crate::pending::{BASELINE, Pending};
 use crate::review::Change;
 use crate::scan::{self, Row};
-use crate::text::{list, printable};
+use crate::text::list;
 use crate::{land, stored};
 
 /// What to land, and which refusals to lift.
@@ -112,7 +113,7 @@ impl Pending {
         let mut chosen = BTreeMap::new();
         for named in &request.paths {
             let unknown = || {
-                let message = format!("no change is pending at {}", printable(named));
+                let message = format!("no change is pending at {}", printable_path(named));
                 Error::new(ErrorKind::MissingPath, message, "`sbx diff --stat` lists the paths")
             };
             let path = self.relative(named).ok_or_else(unknown)?;

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use crate::pending::{BASELINE, JOURNAL, Pending};
 use crate::review::Change;
 use crate::scan::{self, Row};
 use crate::stored::{self, Name};
-use crate::text::{list, printable};
+use crate::text::list;
 use crate::{content, land};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,7 +82,7 @@ impl Pending {
         if let Some(row) = rows.iter().find(|row| in_the_way(row)) {
             let message = format!(
                 "{} is new in a folder that an apply has yet to remove",
-                printable(&row.path)
+                printable_path(&row.path)
             );
             return Err(Error::new(
                 ErrorKind::Invalid,
@@ -144,7 +145,7 @@ impl Pending {
 }
 
 pub(crate) fn refuse_conflicts<'a>(rows: impl Iterator<Item = &'a &'a Row>) -> Result<(), Error> {
-    let names = list(rows.map(|row| printable(&row.path)));
+    let names = list(rows.map(|row| printable_path(&row.path)));
     if names.is_empty() {
         return Ok(());
     }

@@ -4,13 +4,14 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use sbx_escape::printable_lines;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use crate::content;
 use crate::dir::{Dir, READ};
 use crate::review::{Change, Review};
 use crate::stamp::Stamp;
-use crate::text::{for_terminal, quoted};
+use crate::text::quoted;
 
 const MOST_TEXT: u64 = 8 << 20;
 /// After this long on one file, the diff settles for a longer but still correct answer.
@@ -187,7 +188,7 @@ impl Review {
             let text = self.render(change)?;
             match output {
                 Output::Exact => out.write_all(&text)?,
-                Output::Terminal => out.write_all(for_terminal(&text).as_bytes())?,
+                Output::Terminal => out.write_all(printable_lines(&text).as_bytes())?,
             }
         }
         out.flush()

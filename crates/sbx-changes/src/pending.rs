@@ -17,6 +17,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
 use crate::baseline::Baseline;
@@ -24,7 +25,7 @@ use crate::dir::{Dir, WRITE};
 use crate::review::Review;
 use crate::scan::{Row, Trees, scan};
 use crate::stamp::Time;
-use crate::text::{Context, printable};
+use crate::text::Context;
 use crate::{content, stored};
 
 pub(crate) const BASELINE: &str = "baseline.json";
@@ -173,7 +174,7 @@ impl Pending {
         if !self.is_live()? {
             return Ok(());
         }
-        let message = format!("a --cow run is live in {}", printable(&self.trees.project));
+        let message = format!("a --cow run is live in {}", printable_path(&self.trees.project));
         Err(Error::new(ErrorKind::Invalid, message, "wait for it to end, or stop it"))
     }
 

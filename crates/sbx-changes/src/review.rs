@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use sbx_escape::printable_path;
+
 use crate::baseline::Baseline;
 use crate::guard::{Guard, guards, is_git_data};
 use crate::pending::{JOURNAL, Pending};
 use crate::scan::{Row, Trees};
 use crate::stamp::Stamp;
-use crate::text::printable;
 
 /// What happened to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,7 +96,7 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let slash = if self.new.or(self.old).is_some_and(Stamp::is_dir) { "/" } else { "" };
-        write!(f, "{} {}{slash}", self.kind().as_str(), printable(&self.path))?;
+        write!(f, "{} {}{slash}", self.kind().as_str(), printable_path(&self.path))?;
         let notes =
             self.guard.map(Guard::in_words).into_iter().chain(self.conflict.then_some("conflict"));
         notes.into_iter().try_for_each(|note| write!(f, " ({note})"))

@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
+use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{Context, printable};
+use crate::text::Context;
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -65,13 +66,13 @@ pub(crate) fn check_version(version: u32, path: &Path) -> Result<(), Error> {
     if version <= VERSION {
         return Ok(());
     }
-    let message = format!("{} has format version {version}, newer than {VERSION}", printable(path));
+    let message = format!("{} has format version {version}, newer than {VERSION}", printable_path(path));
     Err(Error::new(ErrorKind::Invalid, message, "use the newer sbx that wrote it"))
 }
 
 pub(crate) fn damaged(path: &Path) -> Error {
     let hint = "copy what you need from layer/upper beside it, then run `sbx discard`";
-    Error::new(ErrorKind::Invalid, format!("{} is damaged", printable(path)), hint)
+    Error::new(ErrorKind::Invalid, format!("{} is damaged", printable_path(path)), hint)
 }
 
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {

@@ -12,15 +12,8 @@ pub(crate) fn say(message: &str) {
     let mut stderr = io::stderr().lock();
     // A command may have the terminal in raw mode.
     let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
-    let mut line = String::from("sbx: ");
-    for character in message.chars() {
-        match character {
-            '\n' => line += end,
-            _ if character.is_control() => line.extend(character.escape_default()),
-            _ => line.push(character),
-        }
-    }
-    let _ = stderr.write_all((line + end).as_bytes());
+    let lines: Vec<_> = message.split('\n').map(sbx_escape::printable).collect();
+    let _ = stderr.write_all(format!("sbx: {}{end}", lines.join(end)).as_bytes());
 }
 
 /// Says what went wrong, and gives the exit status for it.

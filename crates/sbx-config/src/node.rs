@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use sbx_escape::printable;
+
 use crate::layer::{Entry, Place};
 use crate::{Error, Result, Setting, invalid};
 
@@ -164,19 +166,6 @@ impl<'a> Context<'a> {
         path.extend(rest.strip_prefix(".").ok().filter(|_| is_below).unwrap_or(rest).components());
         Ok(path)
     }
-}
-
-/// `text` with control characters spelled out, so that a file cannot drive the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
 }
 
 pub(crate) fn excerpt(text: &str) -> String {

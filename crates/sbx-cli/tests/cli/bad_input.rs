@@ -141,3 +141,11 @@ fn whoever_asks_for_json_gets_one_document() {
     let hint = failure("workspace show w --json --zzz")["error"]["hint"].take();
     assert_eq!(hint, "see `sbx workspace show --help`");
 }
+
+#[test]
+fn a_name_in_a_message_cannot_drive_the_terminal() {
+    let scene = scene!(Who::User);
+    let mut run = scene.sbx(&["run", "--read", "a\u{1b}[2J\u{202e}b\u{2067}", "true"]);
+    let ran = run.run().refuses(&[r"a\u{1b}[2J\u{202e}b\u{2067}"]);
+    assert!(ran.stderr.is_ascii(), "{:?}", ran.stderr);
+}

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use sbx_escape::printable;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::instances::{self, Entry, JobStatus, Name};
 use serde::Serialize;
@@ -67,7 +68,7 @@ impl Ps {
         }
         let mut rows = vec![["NAME", "ENGINE", "PID", "PROJECT"].map(String::from)];
         rows.extend(instances.iter().map(|(_, name, record)| {
-            let project = one_line(&record.project) + if record.cow { " (--cow)" } else { "" };
+            let project = printable(&record.project) + if record.cow { " (--cow)" } else { "" };
             [name.to_string(), record.engine.clone(), record.pid.to_string(), project]
         }));
         let mut lines = output::columns(&rows).into_iter();
@@ -116,9 +117,5 @@ fn summary(job: &JobStatus) -> String {
         Some(code) => format!("exit {code}"),
         None => if job.running { "running" } else { "ended" }.into(),
     };
-    format!("[{}] {state}: {:.100}", job.id, one_line(&job.command.join(" ")))
-}
-
-fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    format!("[{}] {state}: {:.100}", job.id, printable(&job.command.join(" ")))
 }

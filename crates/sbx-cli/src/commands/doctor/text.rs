@@ -20,7 +20,7 @@ pub(super) fn render(findings: &Findings) -> String {
         Some(engine) => format!("auto picks {engine}\n"),
         None => "auto has no engine here; follow one of the remedies above\n".into(),
     };
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+    sbx_escape::printable_lines(text)
 }
 
 fn section(title: &str, rows: Rows) -> String {

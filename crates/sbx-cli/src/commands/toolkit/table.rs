@@ -36,7 +36,7 @@ pub(super) fn damaged(name: &str, error: &Error) -> Value {
 pub(super) fn cell(column: &str, entry: &Value) -> String {
     match &entry[column] {
         Value::Null => "-".into(),
-        Value::String(text) => text.replace(char::is_control, "?"),
+        Value::String(text) => sbx_escape::printable(text),
         size if column.ends_with("_bytes") => output::human_bytes(size.as_u64().unwrap_or(0)),
         other => other.to_string(),
     }
