@@ -3,17 +3,18 @@
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use sbx_policy::{Error, ErrorKind};
 
 use crate::control::{self, keyed, number};
 use crate::group::{self, Group};
-use crate::host::{Hierarchy, Host};
+use crate::hierarchy::Hierarchy;
+use crate::host::Host;
+use crate::leaf::{self, LeafGuard};
 use crate::limits::{Limits, Resource, Status};
+use crate::placement::{self, Place};
 use crate::scope::Scope;
-use crate::unified::{self, Place, Stay};
 
 /// What the members of a group have used. A figure is absent if no controller counted it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -27,7 +28,7 @@ pub struct Usage {
 
 #[derive(Debug)]
 struct Member {
-    entrance: File,
+    join_file: File,
     group: Group,
     unified: bool,
 }
@@ -41,13 +42,7 @@ pub struct Cgroup {
     // In the order in which they must be dropped.
     members: Vec<Member>,
     scope: Option<Scope>,
-    stay: Option<Stay>,
-}
-
-/// Threads take turns, because making or removing a group may move the whole process.
-pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    leaf: Option<LeafGuard>,
 }
 
 impl Cgroup {
@@ -57,7 +52,7 @@ impl Cgroup {
         if *limits == Limits::new() {
             return Self::default();
         }
-        let _turn = take_turn();
+        let _lock = leaf::lock_process();
         Self::create_on(&Host::current(), limits)
     }
 
@@ -95,8 +90,8 @@ impl Cgroup {
         let dir = group.dir.clone();
         // Moving one's own thread through `tasks` skips a lock that can cost an RCU grace period.
         let path = dir.join(if unified { "cgroup.procs" } else { "tasks" });
-        let entrance = File::create(&path).map_err(|e| control::failure("open", &path, e))?;
-        self.members.push(Member { entrance, group, unified });
+        let join_file = File::create(&path).map_err(|e| control::failure("open", &path, e))?;
+        self.members.push(Member { join_file, group, unified });
         Ok(dir)
     }
 
@@ -104,14 +99,14 @@ impl Cgroup {
         Ok(match place {
             Place::Below => hierarchy.own.clone(),
             Place::Beside(parent) => {
-                if hierarchy.own.ends_with(unified::LEAF) {
-                    self.stay = Some(Stay(parent.to_owned()));
+                if hierarchy.own.ends_with(leaf::LEAF) {
+                    self.leaf = Some(LeafGuard(parent.to_owned()));
                 }
                 parent.to_owned()
             }
-            Place::Vacated => {
-                self.stay = Some(Stay(hierarchy.own.clone()));
-                unified::vacate(&hierarchy.own, 0)?;
+            Place::BesideLeaf => {
+                self.leaf = Some(LeafGuard(hierarchy.own.clone()));
+                leaf::move_to_leaf(&hierarchy.own, 0)?;
                 hierarchy.own.clone()
             }
             Place::Scope(systemd) => {
@@ -126,18 +121,18 @@ impl Cgroup {
         limits: &Limits,
         wanted: &[Resource],
     ) -> Result<(), String> {
-        let (hierarchy, place) = unified::choose(host, wanted)?;
+        let (hierarchy, place) = placement::choose(host, wanted)?;
         let parent = self.parent_at(hierarchy, place)?;
         let dir = self.group_in(&parent, true)?;
         let nested = matches!(place, Place::Below);
-        self.systemd_moves = self.scope.is_some() && !unified::can_migrate(hierarchy, &dir);
+        self.systemd_moves = self.scope.is_some() && !placement::can_migrate(hierarchy, &dir);
         self.needs_add = self.systemd_moves || (host.namespace_confines && !nested);
         for resource in Resource::ALL {
             let asked = limits.get(resource).filter(|_| wanted.contains(&resource));
             // A group outside the caller's must not be a way around the caller's limits.
             let outer = if nested { None } else { control::outer_v2(hierarchy, resource) };
             let Some(value) = asked.into_iter().chain(outer).min() else { continue };
-            let status = unified::enable(&parent, resource)
+            let status = control::enable(&parent, resource)
                 .and_then(|()| control::set_v2(&dir, resource, value, host.has_swap));
             if asked.is_some() {
                 self.statuses.push((resource, status.unwrap_or_else(Status::Unavailable)));
@@ -157,7 +152,7 @@ impl Cgroup {
 
     /// A single-threaded process joins by writing `0` to each of these. They close on `exec`.
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        self.members.iter().map(|member| member.entrance.as_fd()).collect()
+        self.members.iter().map(|member| member.join_file.as_fd()).collect()
     }
 
     /// Whether the descriptors may be refused here, so that [`Self::add`] must be used.
@@ -205,7 +200,7 @@ impl Cgroup {
     /// Kills every member and waits until they are gone. The group is not for use afterwards.
     pub fn kill(&self) -> Result<(), Error> {
         let all_empty = || self.dirs().filter(|dir| !group::kill_once(dir)).count() == 0;
-        group::retry(group::PATIENCE, all_empty).then_some(()).ok_or_else(|| {
+        group::retry(group::KILL_TIMEOUT, all_empty).then_some(()).ok_or_else(|| {
             let hint = "it may be waiting for a device or a network file system";
             Error::new(ErrorKind::Setup, "a killed process has not ended", hint)
         })

@@ -3,15 +3,17 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::host::Hierarchy;
+use rustix::fs::{Access, access};
+
+use crate::hierarchy::Hierarchy;
 use crate::limits::{Resource, Status};
 
 pub(crate) const V1_SWAP: &str = "memory.memsw.limit_in_bytes";
 pub(crate) const V2_SWAP: &str = "memory.swap.max";
 /// The kernel refuses a larger `pids.max`, and cannot have more processes anyway.
-const MOST_PIDS: u64 = 1 << 22;
+const MAX_PIDS: u64 = 1 << 22;
 /// A hundred thousand cores; the kernel refuses a quota that overflows its arithmetic.
-const MOST_CPU: u64 = 100_000_000_000;
+const MAX_CPU: u64 = 100_000_000_000;
 
 pub(crate) fn read(dir: &Path, file: &str) -> String {
     fs::read_to_string(dir.join(file)).unwrap_or_default()
@@ -31,6 +33,26 @@ pub(crate) fn write(dir: &Path, file: &str, value: impl ToString) -> Result<(), 
     fs::write(&path, value.to_string()).map_err(|error| failure("write", &path, error))
 }
 
+pub(crate) fn writable(path: &Path) -> bool {
+    access(path, Access::WRITE_OK).is_ok()
+}
+
+pub(crate) fn lists(dir: &Path, file: &str, resource: Resource) -> bool {
+    control::read(dir, file).split_whitespace().any(|name| name == resource.controller())
+}
+
+/// Lets the children of `parent` use a controller.
+pub(crate) fn enable(parent: &Path, resource: Resource) -> Result<(), String> {
+    let name = resource.controller();
+    if lists(parent, "cgroup.subtree_control", resource) {
+        Ok(())
+    } else if lists(parent, "cgroup.controllers", resource) {
+        write(parent, "cgroup.subtree_control", format_args!("+{name}"))
+    } else {
+        Err(format!("the {name} controller is not delegated to {}", parent.display()))
+    }
+}
+
 pub(crate) fn failure(verb: &str, path: &Path, error: io::Error) -> String {
     format!("cannot {verb} {}: {}", path.display(), error.to_string().to_lowercase())
 }
@@ -41,7 +63,7 @@ pub(crate) fn swap_gap() -> Status {
 
 /// Quota and period in microseconds. A quota is at least 1 ms, so small shares get a long period.
 fn bandwidth(per_second: u64) -> (u64, u64) {
-    match per_second.clamp(1000, MOST_CPU) {
+    match per_second.clamp(1000, MAX_CPU) {
         small @ ..10_000 => (small, 1_000_000),
         share => (share / 10, 100_000),
     }
@@ -62,7 +84,7 @@ pub(crate) fn outer_v2(hierarchy: &Hierarchy, resource: Resource) -> Option<u64>
             share(quota.parse().ok()?, period.parse().ok()?)
         }
     };
-    hierarchy.lineage().filter_map(limit).min()
+    hierarchy.ancestors().filter_map(limit).min()
 }
 
 pub(crate) fn set_v2(
@@ -82,7 +104,7 @@ pub(crate) fn set_v2(
             let (quota, period) = bandwidth(value);
             write(dir, "cpu.max", format_args!("{quota} {period}"))?;
         }
-        Resource::Pids => write(dir, "pids.max", value.min(MOST_PIDS))?,
+        Resource::Pids => write(dir, "pids.max", value.min(MAX_PIDS))?,
     }
     Ok(Status::Enforced)
 }
@@ -110,14 +132,14 @@ pub(crate) fn set_v1(
         }
         Resource::Cpus => {
             // Version 1 refuses a share above an ancestor's.
-            let outer = hierarchy.lineage().filter_map(|above| {
+            let outer = hierarchy.ancestors().filter_map(|above| {
                 share(number(above, "cpu.cfs_quota_us")?, number(above, "cpu.cfs_period_us")?)
             });
             let (quota, period) = bandwidth(outer.fold(value, u64::min));
             write(dir, "cpu.cfs_period_us", period)?;
             write(dir, "cpu.cfs_quota_us", quota)?;
         }
-        Resource::Pids => write(dir, "pids.max", value.min(MOST_PIDS))?,
+        Resource::Pids => write(dir, "pids.max", value.min(MAX_PIDS))?,
     }
     Ok(Status::Enforced)
 }

@@ -15,7 +15,7 @@ use crate::control;
 
 const PREFIX: &str = "sbx-run-";
 /// How long an owner waits for killed members to go. A later run collects what outlasts it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A group that lives as long as this value.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        destroy(&self.dir, PATIENCE);
+        destroy(&self.dir, KILL_TIMEOUT);
     }
 }
 
@@ -132,11 +132,11 @@ pub(crate) fn kill_once(dir: &Path) -> bool {
     empty
 }
 
-/// Repeats `done` until it holds, for at most `patience`.
-pub(crate) fn retry(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
+/// Repeats `done` until it holds, for at most `timeout`.
+pub(crate) fn retry(timeout: Duration, mut done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !done() {
-        if start.elapsed() > patience {
+        if start.elapsed() > timeout {
             return false;
         }
         std::thread::sleep((start.elapsed() / 4).max(Duration::from_micros(100)));
@@ -144,9 +144,9 @@ pub(crate) fn retry(patience: Duration, mut done: impl FnMut() -> bool) -> bool 
     true
 }
 
-fn destroy(dir: &Path, patience: Duration) {
+fn destroy(dir: &Path, timeout: Duration) {
     let settled = || !fs::remove_dir(dir).is_err_and(|e| e.kind() == ErrorKind::ResourceBusy);
-    retry(patience, || {
+    retry(timeout, || {
         settled() || {
             kill_once(dir);
             for below in subtree(dir).iter().skip(1).rev() {

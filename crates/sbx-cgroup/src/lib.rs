@@ -6,11 +6,14 @@ mod control;
 #[cfg(test)]
 mod fixture_tests;
 mod group;
+mod hierarchy;
 mod host;
+mod leaf;
 mod limits;
+mod offer;
+mod placement;
 mod scope;
-mod unified;
 
 pub use cgroup::{Cgroup, Usage};
-pub use host::{Mechanism, Offer, offers};
 pub use limits::{Limits, Resource, Status};
+pub use offer::{Mechanism, Offer, offers};

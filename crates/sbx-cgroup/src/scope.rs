@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use rustix::process::geteuid;
 
-use crate::host::Hierarchy;
+use crate::hierarchy::Hierarchy;
 use crate::limits::Resource;
-use crate::{control, group, unified};
+use crate::{control, group, leaf};
 
 /// Never `PATH`, which may lead into a project that a sandbox can write.
 const PROGRAM_DIRS: [&str; 3] = ["/usr/bin", "/bin", "/run/current-system/sw/bin"];
@@ -52,7 +52,7 @@ impl Systemd {
         let uid = geteuid().as_raw();
         let manager = tree.mount.join(format!("user.slice/user-{uid}.slice/user@{uid}.service"));
         let known = self.runtime.is_some() && manager.exists();
-        if known && !unified::lists(&manager, "cgroup.controllers", resource) {
+        if known && !control::lists(&manager, "cgroup.controllers", resource) {
             let name = resource.controller();
             return Err(format!("user@.service lacks {name} in its Delegate= setting"));
         }
@@ -95,7 +95,7 @@ impl Scope {
         let group = scope.await_group().map_err(|why| format!("systemd made no scope: {why}"))?;
         let dir = hierarchy.directory(Path::new(&group)).filter(|dir| dir.ends_with(&scope.unit));
         scope.dir = dir.ok_or(format!("systemd put the scope out of reach, at {group}"))?;
-        unified::vacate(&scope.dir, scope.holder.id())?;
+        leaf::move_to_leaf(&scope.dir, scope.holder.id())?;
         // Survivors of a killed run would keep its scope alive.
         for sibling in scope.dir.parent().into_iter().flat_map(group::runs) {
             group::collect_orphans(&sibling);

@@ -1,17 +1,16 @@
 //! Where a v2 group can go, given that a group with controllers cannot hold processes.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::Path;
 
 use rustix::process::getpid;
 
-use crate::host::{Hierarchy, Host, writable};
+use crate::control::{lists, writable};
+use crate::group;
+use crate::hierarchy::Hierarchy;
+use crate::host::Host;
 use crate::limits::Resource;
 use crate::scope::Systemd;
-use crate::{control, group};
-
-/// The leaf that holds the processes which would otherwise sit in the parent of a run.
-pub(crate) const LEAF: &str = "sbx-supervisor";
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Place<'a> {
@@ -20,12 +19,8 @@ pub(crate) enum Place<'a> {
     /// In this parent of the caller's group.
     Beside(&'a Path),
     /// Below the caller's group, once the caller has moved to a leaf.
-    Vacated,
+    BesideLeaf,
     Scope(&'a Systemd),
-}
-
-pub(crate) fn lists(dir: &Path, file: &str, resource: Resource) -> bool {
-    control::read(dir, file).split_whitespace().any(|name| name == resource.controller())
 }
 
 /// The first place that has all of `wanted`, else the first that has some.
@@ -56,14 +51,14 @@ pub(crate) fn choose<'a>(
     if ours(own) && !own.join("cgroup.type").exists() {
         places.push((count(own), Place::Below));
     }
-    if let Some(parent) = hierarchy.lineage().nth(1).filter(|dir| ours(dir) && !managed(dir)) {
+    if let Some(parent) = hierarchy.ancestors().nth(1).filter(|dir| ours(dir) && !managed(dir)) {
         // Threaded controllers would make a parent with processes unfit for whole processes.
         if !parent.join("cgroup.type").exists() || group::members(parent).is_empty() {
             places.push((count(parent), Place::Beside(parent)));
         }
     }
     if ours(own) && !managed(own) && group::members(own) == [getpid()] {
-        places.push((count(own), Place::Vacated));
+        places.push((count(own), Place::BesideLeaf));
     }
     if let Some(systemd) = &host.systemd {
         let given = wanted.iter().filter(|&&r| systemd.check_delegates(hierarchy, r).is_ok());
@@ -78,48 +73,8 @@ pub(crate) fn choose<'a>(
     })
 }
 
-/// Lets the children of `parent` use a controller.
-pub(crate) fn enable(parent: &Path, resource: Resource) -> Result<(), String> {
-    let name = resource.controller();
-    if lists(parent, "cgroup.subtree_control", resource) {
-        Ok(())
-    } else if lists(parent, "cgroup.controllers", resource) {
-        control::write(parent, "cgroup.subtree_control", format_args!("+{name}"))
-    } else {
-        Err(format!("the {name} controller is not delegated to {}", parent.display()))
-    }
-}
-
-/// Moves `pid` from `parent` to a leaf below it.
-pub(crate) fn vacate(parent: &Path, pid: u32) -> Result<(), String> {
-    let leaf = parent.join(LEAF);
-    fs::create_dir_all(&leaf).map_err(|error| control::failure("make", &leaf, error))?;
-    control::write(&leaf, "cgroup.procs", pid)
-}
-
-/// The caller's stay in a leaf. The last run to end moves it back.
-#[derive(Debug)]
-pub(crate) struct Stay(pub(crate) PathBuf);
-
-impl Drop for Stay {
-    fn drop(&mut self) {
-        let _turn = crate::cgroup::take_turn();
-        let (parent, leaf) = (&self.0, self.0.join(LEAF));
-        if group::children(parent).any(|child| child != leaf) || group::members(&leaf) != [getpid()]
-        {
-            return;
-        }
-        for name in control::read(parent, "cgroup.subtree_control").split_whitespace() {
-            let _ = control::write(parent, "cgroup.subtree_control", format_args!("-{name}"));
-        }
-        if control::write(parent, "cgroup.procs", 0).is_ok() {
-            let _ = fs::remove_dir(leaf);
-        }
-    }
-}
-
 /// Whether this process may move one of its children into `dir`.
 pub(crate) fn can_migrate(hierarchy: &Hierarchy, dir: &Path) -> bool {
-    let common = hierarchy.lineage().find(|above| dir.starts_with(above));
+    let common = hierarchy.ancestors().find(|above| dir.starts_with(above));
     common.is_some_and(|above| File::options().write(true).open(above.join("cgroup.procs")).is_ok())
 }
