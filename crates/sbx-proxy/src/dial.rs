@@ -9,10 +9,9 @@ use std::time::Duration;
 use sbx_policy::Error;
 use sbx_policy::egress::{Egress, Host, HostName, Target};
 
+use crate::latch::Latch;
 use crate::parse::http;
-use crate::report::Denial;
-use crate::server::setup_error;
-use crate::signal::Signal;
+use crate::report::{Denial, setup_error};
 use crate::sockets;
 use crate::upstream::{Server, Upstream};
 use crate::wire::Wire;
@@ -20,7 +19,7 @@ use crate::wire::Wire;
 /// The host's resolver and sockets; a stub in tests.
 pub(crate) trait Network: Send + Sync {
     fn resolve(&self, name: &HostName) -> io::Result<Vec<IpAddr>>;
-    fn connect(&self, addresses: &[SocketAddr], stop: &Signal) -> io::Result<TcpStream>;
+    fn connect(&self, addresses: &[SocketAddr], stop: &Latch) -> io::Result<TcpStream>;
 }
 
 struct HostNetwork;
@@ -30,7 +29,7 @@ impl Network for HostNetwork {
         Ok((name.as_str(), 0).to_socket_addrs()?.map(|address| address.ip()).collect())
     }
 
-    fn connect(&self, addresses: &[SocketAddr], stop: &Signal) -> io::Result<TcpStream> {
+    fn connect(&self, addresses: &[SocketAddr], stop: &Latch) -> io::Result<TcpStream> {
         sockets::connect(&sockets::host_socket, addresses, stop)
     }
 }
@@ -71,7 +70,7 @@ impl Dialler {
         &self,
         target: &Target,
         plain_http: bool,
-        stop: &Signal,
+        stop: &Latch,
     ) -> Result<Route<'_>, Refusal> {
         self.check(target)?;
         let port = target.port();
@@ -118,7 +117,7 @@ impl Dialler {
     }
 
     /// A lookup cannot be interrupted, so it gets a thread that holds no socket of the sandbox.
-    fn resolve(&self, name: &HostName, stop: &Signal) -> io::Result<Vec<IpAddr>> {
+    fn resolve(&self, name: &HostName, stop: &Latch) -> io::Result<Vec<IpAddr>> {
         let (sender, receiver) = mpsc::sync_channel(1);
         let (network, name) = (Arc::clone(&self.network), name.clone());
         std::thread::Builder::new().spawn(move || sender.send(network.resolve(&name)))?;
@@ -136,7 +135,7 @@ impl Dialler {
         &self,
         target: &Target,
         route: &Route<'_>,
-        stop: &Signal,
+        stop: &Latch,
     ) -> Result<TcpStream, Refusal> {
         match route {
             Route::Direct(addresses) => {
@@ -153,7 +152,7 @@ impl Dialler {
         &self,
         target: &Target,
         route: &Route<'_>,
-        stop: &Signal,
+        stop: &Latch,
     ) -> Result<TcpStream, Refusal> {
         let socket = self.open(target, route, stop)?;
         if let Route::Chained(server, asked) = route {
@@ -163,7 +162,7 @@ impl Dialler {
         Ok(socket)
     }
 
-    fn connect_upstream(&self, server: &Server, stop: &Signal) -> io::Result<TcpStream> {
+    fn connect_upstream(&self, server: &Server, stop: &Latch) -> io::Result<TcpStream> {
         let ips = match server.target.host() {
             Host::Ip(ip) => vec![*ip],
             Host::Name(name) => self.resolve(name, stop)?,

@@ -10,7 +10,8 @@ use sbx_policy::{Error, ErrorKind};
 use crate::dial::Refusal;
 use crate::parse::http::{self, Request};
 use crate::parse::socks::{self, Reply};
-use crate::server::{Listener, setup_error};
+use crate::report::setup_error;
+use crate::server::Listener;
 use crate::session::Session;
 use crate::{publish, sockets};
 

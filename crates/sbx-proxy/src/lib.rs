@@ -7,15 +7,18 @@ mod explicit;
 #[cfg(any(fuzzing, test))]
 #[cfg_attr(not(fuzzing), allow(unreachable_pub))]
 pub mod fuzzing;
+mod latch;
 mod parse;
+mod pipes;
 mod proxy;
 mod publish;
 mod relay;
 mod report;
 mod server;
 mod session;
-mod signal;
+mod shared;
 mod sockets;
+mod sync;
 #[cfg(target_os = "linux")]
 mod transparent;
 mod upstream;

@@ -11,10 +11,12 @@ use sbx_policy::Error;
 use sbx_policy::egress::Egress;
 
 use crate::dial::Dialler;
-use crate::report::{Denial, Reporter, Summary};
-use crate::server::{self, Opened, Shared, setup_error};
-use crate::signal::Signal;
-use crate::{Endpoint, Upstream, explicit};
+use crate::explicit::{self, Endpoint};
+use crate::latch::Latch;
+use crate::report::{Denial, Reporter, Summary, setup_error};
+use crate::server::{self, Opened};
+use crate::shared::Shared;
+use crate::upstream::Upstream;
 
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -57,8 +59,8 @@ impl Builder {
                 dialler: self.dialler,
                 reporter: self.reporter,
                 pipes: Default::default(),
-                closing: Signal::new()?,
-                stop: Signal::new()?,
+                closing: Latch::new()?,
+                stop: Latch::new()?,
                 connections: Arc::default(),
                 undelivered: Arc::default(),
             });
@@ -108,12 +110,12 @@ impl Standby {
     #[cfg(target_os = "linux")]
     pub fn start_transparent(
         self,
-        sockets: impl Fn(crate::SocketRequest) -> io::Result<std::os::fd::OwnedFd>
+        sockets: impl Fn(crate::transparent::SocketRequest) -> io::Result<std::os::fd::OwnedFd>
         + Send
         + Sync
         + 'static,
     ) -> Result<Proxy, Error> {
-        let inside = crate::transparent::Inside::new(sockets);
+        let inside = crate::transparent::Netns::new(sockets);
         let opened = crate::transparent::open(&self.proxy.shared.dialler.egress, inside)?;
         Ok(self.serve(opened))
     }

@@ -7,7 +7,8 @@ use sbx_policy::Error;
 use sbx_policy::egress::{Port, Publish};
 use socket2::{Domain, Socket};
 
-use crate::server::{Handler, Listener, make_room, setup_error};
+use crate::report::setup_error;
+use crate::server::{Handler, Listener, raise_fd_limit};
 use crate::sockets::{self, TcpSockets};
 
 /// Listens on both addresses of `localhost`, or on the first where there is no IPv6.
@@ -17,7 +18,7 @@ pub(crate) fn listen_on_localhost(
     handler: Handler,
     listeners: &mut Vec<Listener>,
 ) -> io::Result<()> {
-    make_room(listeners.len());
+    raise_fd_limit(listeners.len());
     for address in sockets::localhost(port.get()) {
         match sockets::listen(sockets, address) {
             Ok(socket) => listeners.push(Listener { socket, handler: Arc::clone(&handler) }),

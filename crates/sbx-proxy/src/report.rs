@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use sbx_policy::Error;
-use sbx_policy::egress::{Decision, Target};
+use sbx_policy::egress::{Decision, Reason, Target};
+use sbx_policy::{Error, ErrorKind};
 
-use crate::server::lock;
+use crate::sync::lock;
 
 const MAX_DENIALS: usize = 256;
 const MAX_FAILURES: usize = 32;
@@ -36,7 +36,7 @@ impl DenialKind {
 pub struct Denial {
     kind: DenialKind,
     target: String,
-    reason: String,
+    reason: Reason,
     hint: String,
 }
 
@@ -45,7 +45,7 @@ impl Denial {
         Self {
             kind,
             target: target.to_string(),
-            reason: decision.reason().to_string(),
+            reason: decision.reason().clone(),
             hint: decision.hint().unwrap_or_default().to_owned(),
         }
     }
@@ -74,7 +74,7 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, target, reason, hint } = self;
         let action = if *kind == DenialKind::Connect { "connection to" } else { "lookup of" };
-        let verb = if hint.starts_with("--") { "add " } else { "" };
+        let verb = if matches!(reason, Reason::DenyHost(_)) { "" } else { "add " };
         write!(f, "denied a {action} {target} ({reason}); to allow it, {verb}{hint}")
     }
 }
@@ -102,6 +102,10 @@ impl Summary {
     pub fn is_truncated(&self) -> bool {
         self.truncated
     }
+}
+
+pub(crate) fn setup_error(message: String, hint: &str) -> Error {
+    Error::new(ErrorKind::Setup, message, hint)
 }
 
 type Callback<T> = Option<Box<dyn Fn(&T) + Send + Sync>>;

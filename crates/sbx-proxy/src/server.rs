@@ -1,21 +1,18 @@
-//! The thread that accepts connections, and the state it shares with theirs.
+//! The thread that accepts connections.
 
 use std::io::{self, ErrorKind};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use nix::poll::PollFlags;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use sbx_policy::Error;
 use socket2::Socket;
 
-use crate::dial::Dialler;
-use crate::relay::Pipes;
-use crate::report::Reporter;
+use crate::report::setup_error;
 use crate::session::Session;
-use crate::signal::Signal;
+use crate::shared::Shared;
 use crate::sockets::reset_on_close;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -23,59 +20,6 @@ const MAX_CONNECTIONS: usize = 4096;
 const FEW_SOCKETS: usize = 32;
 const ACCEPT_BATCH: usize = 64;
 const STACK_SIZE: usize = 256 * 1024;
-
-/// No lock here guards an invariant that a panic could break.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) fn setup_error(message: String, hint: &str) -> Error {
-    Error::new(sbx_policy::ErrorKind::Setup, message, hint)
-}
-
-/// A count that can be waited on until it is zero.
-#[derive(Default)]
-pub(crate) struct Gauge(Mutex<usize>, Condvar);
-
-/// One unit of a [`Gauge`], until dropped.
-pub(crate) struct Held(Arc<Gauge>);
-
-impl Gauge {
-    pub(crate) fn hold(self: &Arc<Self>) -> Held {
-        *lock(&self.0) += 1;
-        Held(Arc::clone(self))
-    }
-
-    fn get(&self) -> usize {
-        *lock(&self.0)
-    }
-
-    /// Returns the count that is left.
-    pub(crate) fn wait_for_zero(&self, timeout: Duration) -> usize {
-        drop(self.1.wait_timeout_while(lock(&self.0), timeout, |count| *count > 0));
-        self.get()
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        *lock(&self.0.0) -= 1;
-        self.0.1.notify_all();
-    }
-}
-
-pub(crate) struct Shared {
-    pub(crate) dialler: Dialler,
-    pub(crate) reporter: Reporter,
-    pub(crate) pipes: Pipes,
-    /// Ends the accepting thread.
-    pub(crate) closing: Signal,
-    /// Ends every connection.
-    pub(crate) stop: Signal,
-    pub(crate) connections: Arc<Gauge>,
-    /// Connections that may still hold bytes which the sandbox sent.
-    pub(crate) undelivered: Arc<Gauge>,
-}
 
 pub(crate) type Handler = Arc<dyn Fn(&mut Session<'_>) -> io::Result<()> + Send + Sync>;
 
@@ -112,7 +56,7 @@ pub(crate) fn run(
         }
         if let Some(service) = service.as_mut().filter(|_| serving.contains(&true)) {
             service.serve(shared, &mut listeners);
-            make_room(listeners.len());
+            raise_fd_limit(listeners.len());
         }
     }
     if !shared.stop.is_raised() {
@@ -148,11 +92,11 @@ fn spawn(shared: &Arc<Shared>, client: TcpStream, handler: &Handler) -> io::Resu
         reset_on_close(&client);
         return Err(io::Error::other(format!("{MAX_CONNECTIONS} are open")));
     }
-    make_room(open);
+    raise_fd_limit(open);
     // macOS refuses options on a socket that its peer has already reset.
     let _ = client.set_nodelay(true);
     client.set_nonblocking(true)?;
-    let (connection, undelivered) = (shared.connections.hold(), shared.undelivered.hold());
+    let (connection, undelivered) = (shared.connections.enter(), shared.undelivered.enter());
     let (shared, handler) = (Arc::clone(shared), Arc::clone(handler));
     let work = move || {
         if handler(&mut Session::new(&shared, &client, undelivered)).is_err() {
@@ -169,7 +113,7 @@ fn spawn(shared: &Arc<Shared>, client: TcpStream, handler: &Handler) -> io::Resu
 }
 
 /// Raises the descriptor limit, but only once it matters: processes started later inherit it.
-pub(crate) fn make_room(sockets: usize) {
+pub(crate) fn raise_fd_limit(sockets: usize) {
     static RAISE: Once = Once::new();
     if sockets < FEW_SOCKETS {
         return;

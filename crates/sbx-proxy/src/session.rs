@@ -9,18 +9,20 @@ use crate::dial::{Refusal, Route};
 use crate::parse::http::Request;
 use crate::parse::tls;
 use crate::relay::Relay;
-use crate::server::{Held, Shared, setup_error};
+use crate::report::setup_error;
+use crate::shared::Shared;
 use crate::sockets::reset_on_close;
+use crate::sync::WaitGuard;
 use crate::wire::Wire;
 
 pub(crate) struct Session<'a> {
     pub(crate) shared: &'a Shared,
     pub(crate) client: &'a TcpStream,
-    undelivered: Option<Held>,
+    undelivered: Option<WaitGuard>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(shared: &'a Shared, client: &'a TcpStream, undelivered: Held) -> Self {
+    pub(crate) fn new(shared: &'a Shared, client: &'a TcpStream, undelivered: WaitGuard) -> Self {
         Self { shared, client, undelivered: Some(undelivered) }
     }
 

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 use socket2::{Domain, SockRef, Socket, Type};
 
-use crate::signal::Signal;
+use crate::latch::Latch;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The head start of one address over the next, as RFC 8305 recommends.
@@ -31,7 +31,7 @@ pub(crate) fn host_socket(domain: Domain) -> io::Result<Socket> {
 pub(crate) fn connect(
     sockets: TcpSockets<'_>,
     addresses: &[SocketAddr],
-    stop: &Signal,
+    stop: &Latch,
 ) -> io::Result<TcpStream> {
     let mut untried = addresses.iter();
     let mut attempts: Vec<Socket> = Vec::new();

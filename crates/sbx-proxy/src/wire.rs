@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
 
+use crate::latch::Latch;
 use crate::parse::{Fault, Parsed};
-use crate::signal::Signal;
 
 /// The most that is buffered of a request head or a TLS hello.
 const MAX_MESSAGE: usize = 64 * 1024;
@@ -17,12 +17,12 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// One exchange on a socket, which must complete within the handshake timeout.
 pub(crate) struct Wire<'a> {
     socket: &'a TcpStream,
-    stop: &'a Signal,
+    stop: &'a Latch,
     deadline: Instant,
 }
 
 impl<'a> Wire<'a> {
-    pub(crate) fn new(socket: &'a TcpStream, stop: &'a Signal) -> Self {
+    pub(crate) fn new(socket: &'a TcpStream, stop: &'a Latch) -> Self {
         Self { socket, stop, deadline: Instant::now() + HANDSHAKE_TIMEOUT }
     }
 

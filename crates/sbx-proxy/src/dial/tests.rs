@@ -17,7 +17,7 @@ impl Network for Stub {
         Ok(self.addresses.clone())
     }
 
-    fn connect(&self, addresses: &[SocketAddr], _: &Signal) -> io::Result<TcpStream> {
+    fn connect(&self, addresses: &[SocketAddr], _: &Latch) -> io::Result<TcpStream> {
         self.calls.lock().unwrap().push(format!("connect {addresses:?}"));
         Err(io::ErrorKind::ConnectionRefused.into())
     }
@@ -34,7 +34,7 @@ fn dialler(resolves_to: &[&str]) -> (Dialler, Arc<Stub>) {
 
 /// The hint if the target was denied, and the calls that were made.
 fn dial(target: &str, resolves_to: &[&str]) -> (Option<String>, Vec<String>) {
-    let ((dialler, stub), stop) = (dialler(resolves_to), Signal::new().unwrap());
+    let ((dialler, stub), stop) = (dialler(resolves_to), Latch::new().unwrap());
     let target = target.parse().unwrap();
     let outcome =
         dialler.route(&target, false, &stop).and_then(|r| dialler.tunnel(&target, &r, &stop));
@@ -77,7 +77,7 @@ fn an_upstream_proxy_is_asked_only_for_what_passed() {
     let route = |target: &str, resolves_to: &[&str], no_proxy| {
         let (mut dialler, _) = dialler(resolves_to);
         dialler.upstream = Upstream::default().https_proxy("p.test:1").unwrap().no_proxy(no_proxy);
-        match dialler.route(&target.parse().unwrap(), false, &Signal::new().unwrap()) {
+        match dialler.route(&target.parse().unwrap(), false, &Latch::new().unwrap()) {
             Ok(Route::Chained(_, asked)) => asked.to_string(),
             Ok(Route::Direct(_)) => "direct".to_owned(),
             Err(_) => "refused".to_owned(),

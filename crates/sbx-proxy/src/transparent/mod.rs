@@ -3,38 +3,33 @@
 //! The namespace has only a loopback device, so nothing leaves it except through this process. Each
 //! name is given an address there, and the address that a client dials tells which name it meant.
 
-mod inside;
+mod connection;
+mod interceptor;
 mod names;
 mod netlink;
+mod netns;
 mod nftables;
 mod resolver;
 mod routes;
-mod trap;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use sbx_policy::egress::{Egress, Host, Port, Target};
+use sbx_policy::egress::{Egress, Host};
 use sbx_policy::{Error, ErrorKind};
 
-pub(crate) use self::inside::Inside;
-pub use self::inside::SocketRequest;
+use self::interceptor::Interceptor;
 use self::names::Names;
+pub use self::names::RESOLV_CONF;
+pub(crate) use self::netns::Netns;
+pub use self::netns::SocketRequest;
 use self::resolver::Resolver;
-use self::trap::Trap;
-use crate::dial::Route;
-use crate::parse::http;
 use crate::publish;
-use crate::server::{Handler, Listener, Opened, setup_error};
-use crate::session::Session;
-use crate::wire::Wire;
+use crate::report::setup_error;
+use crate::server::{Handler, Listener, Opened};
 
-/// The `/etc/resolv.conf` of a sandbox behind a transparent proxy.
-pub const RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
-const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
-
-pub(crate) fn open(egress: &Egress, inside: Inside) -> Result<Opened, Error> {
+pub(crate) fn open(egress: &Egress, inside: Netns) -> Result<Opened, Error> {
     let (loopback, remote): (Vec<_>, Vec<_>) =
         literals(egress).into_iter().partition(|address| address.ip().is_loopback());
     let mut listeners = Vec::new();
@@ -55,7 +50,7 @@ pub(crate) fn open(egress: &Egress, inside: Inside) -> Result<Opened, Error> {
         publish::open(mapping, move |domain| inside.tcp(domain), &mut listeners)?;
     }
     let names = Arc::new(Mutex::new(Names::default()));
-    let direct = trap::handler(&names, |client| client.local_addr());
+    let direct = connection::handler(&names, |client| client.local_addr());
     let mut forward_loopback = || -> io::Result<()> {
         for &port in egress.host_ports() {
             let handler: Handler = Arc::clone(&direct);
@@ -82,8 +77,9 @@ pub(crate) fn open(egress: &Egress, inside: Inside) -> Result<Opened, Error> {
     if egress.allowed().is_empty() && egress.pins().is_empty() {
         return Ok((listeners, None));
     }
-    let (trap, dns) = Trap::set(inside, &names, &remote, &mut listeners).map_err(cannot_set_up)?;
-    Ok((listeners, Some(Box::new(Resolver::new(dns, trap, names)))))
+    let (interceptor, dns) =
+        Interceptor::install(inside, &names, &remote, &mut listeners).map_err(cannot_set_up)?;
+    Ok((listeners, Some(Box::new(Resolver::new(dns, interceptor, names)))))
 }
 
 /// The addresses and ports that rules allow without a name.
@@ -103,26 +99,4 @@ fn cannot_set_up(error: io::Error) -> Error {
         format!("cannot set up the sandbox's network: {error}"),
         "run `sbx doctor`, or use --engine landlock, which needs no network namespace",
     )
-}
-
-fn serve(session: &mut Session<'_>, target: &Target) -> io::Result<()> {
-    let (dialler, stop) = (&session.shared.dialler, &session.shared.stop);
-    let route = dialler.route(target, target.port() == Port::HTTP, stop);
-    let route = route.map_err(|refusal| session.report(&refusal))?;
-    let mut already_read = Vec::new();
-    // Most proxies refuse CONNECT to port 80, and must be sent the request itself.
-    if matches!(route, Route::Chained(..)) && target.port() == Port::HTTP {
-        let (request, head) = session.wire().read(|bytes| match http::request(bytes) {
-            Err(crate::parse::Fault::Malformed) => Ok((None, bytes.len())),
-            parsed => parsed.map(|(request, length)| (Some(request), length)),
-        })?;
-        if let Some(request) = request.filter(|request| !request.needs_tunnel()) {
-            let server = dialler.open(target, &route, stop).map_err(|r| session.report(&r))?;
-            return session.forward(target, &request, &route, &server);
-        }
-        already_read = head;
-    }
-    let server = dialler.tunnel(target, &route, stop).map_err(|r| session.report(&r))?;
-    Wire::new(&server, stop).write(&already_read)?;
-    session.tunnel(target, &server)
 }

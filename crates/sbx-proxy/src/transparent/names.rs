@@ -5,6 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sbx_policy::egress::{Host, HostName, Port, Target};
 
+/// The `/etc/resolv.conf` of a sandbox behind a transparent proxy.
+pub const RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
+pub(super) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+
 /// Stand-in addresses are in 127.77.0.0/16.
 pub(super) const PREFIX: [u8; 2] = [127, 77];
 const FIRST: u32 = u32::from_be_bytes([PREFIX[0], PREFIX[1], 0, 1]);

@@ -7,7 +7,7 @@ use nix::libc;
 use nix::sys::socket::{MsgFlags, NetlinkAddr, sendto};
 use socket2::{Domain, Socket, Type};
 
-use super::Inside;
+use super::netns::Netns;
 
 const HEADER: usize = 16;
 const NESTED: u16 = 1 << 15;
@@ -34,7 +34,7 @@ pub(super) fn message(kind: u16, flags: u16, fixed: &[u8], attributes: &[Vec<u8>
 pub(super) struct Netlink(Socket);
 
 impl Netlink {
-    pub(super) fn open(inside: &Inside, protocol: i32) -> io::Result<Self> {
+    pub(super) fn open(inside: &Netns, protocol: i32) -> io::Result<Self> {
         inside.socket(Domain::from(libc::AF_NETLINK), Type::DGRAM, protocol).map(Self)
     }
 

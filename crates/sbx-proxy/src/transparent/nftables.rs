@@ -19,8 +19,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::libc;
 
+use super::names::{self, NAME_SERVER};
 use super::netlink::{CREATE, Netlink, attribute, family, message, nested, octets};
-use super::{Inside, NAME_SERVER, names};
+use super::netns::Netns;
 use crate::parse::packet_log;
 
 /// Where redirected connections and DNS queries arrive, on `localhost`.
@@ -38,7 +39,7 @@ pub(super) struct Nftables {
 
 impl Nftables {
     /// Installs all of the rules or none.
-    pub(super) fn install(inside: &Inside, literals: &[SocketAddr]) -> io::Result<Self> {
+    pub(super) fn install(inside: &Netns, literals: &[SocketAddr]) -> io::Result<Self> {
         let open = || Netlink::open(inside, libc::NETLINK_NETFILTER);
         let this = Self { rules: open()?, log: open()? };
         this.log.request(&subscribe_to_log())?;

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use sbx_policy::egress::{Host, HostName, Port, Reason, Target};
 
+use super::interceptor::Interceptor;
 use super::names::{MAX_NAMES, Names};
-use super::trap::Trap;
 use crate::parse::dns::{Answer, Query};
-use crate::report::{Denial, DenialKind};
-use crate::server::{Listener, Service, Shared, lock, setup_error};
+use crate::report::{Denial, DenialKind, setup_error};
+use crate::server::{Listener, Service};
+use crate::shared::Shared;
+use crate::sync::lock;
 
 /// So that denied names cannot use up the addresses of allowed ones.
 const MAX_DECOYS: usize = 1024;
@@ -18,7 +20,7 @@ const QUERY_BATCH: usize = 256;
 
 pub(super) struct Resolver {
     socket: UdpSocket,
-    trap: Trap,
+    interceptor: Interceptor,
     names: Arc<Mutex<Names>>,
     /// A denied name gets an address that refuses connections, because only the attempt to connect
     /// reveals the port, and with it the flag that would allow it.
@@ -28,8 +30,12 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
-    pub(super) fn new(socket: UdpSocket, trap: Trap, names: Arc<Mutex<Names>>) -> Self {
-        Self { socket, trap, names, decoys: 0, undialled: Vec::new() }
+    pub(super) fn new(
+        socket: UdpSocket,
+        interceptor: Interceptor,
+        names: Arc<Mutex<Names>>,
+    ) -> Self {
+        Self { socket, interceptor, names, decoys: 0, undialled: Vec::new() }
     }
 
     fn answer(
@@ -53,7 +59,7 @@ impl Resolver {
             return Answer::ServerFailure;
         };
         let addresses: Vec<SocketAddr> = ports.iter().map(|p| (address, p.get()).into()).collect();
-        if let Err(error) = self.trap.catch(&addresses, listeners) {
+        if let Err(error) = self.interceptor.catch(&addresses, listeners) {
             shared.reporter.fail(&setup_error(
                 format!("cannot catch connections to {name}: {error}"),
                 "if a server inside uses the same port on 0.0.0.0, bind it to 127.0.0.1",
@@ -72,7 +78,7 @@ impl Resolver {
         let target = Target::new(Host::Name(name.clone()), Port::HTTPS);
         let unlisted = *shared.dialler.egress.decide(&target).reason() == Reason::NotListed;
         if unlisted
-            && self.trap.nftables().is_some()
+            && self.interceptor.nftables().is_some()
             && self.decoys < MAX_DECOYS
             && let Some(address) = lock(&self.names).assign(name)
         {
@@ -85,7 +91,9 @@ impl Resolver {
     }
 
     fn report_refused(&mut self, shared: &Shared) {
-        for address in self.trap.nftables().map(|nftables| nftables.refused()).unwrap_or_default() {
+        for address in
+            self.interceptor.nftables().map(|nftables| nftables.refused()).unwrap_or_default()
+        {
             let Some(target) = lock(&self.names).target(address) else { continue };
             if let Host::Name(name) = target.host() {
                 self.undialled.retain(|other| other != name);
@@ -106,7 +114,7 @@ fn report_lookup(name: &HostName, shared: &Shared) {
 
 impl Service for Resolver {
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        let log = self.trap.nftables().map(|nftables| nftables.log());
+        let log = self.interceptor.nftables().map(|nftables| nftables.log());
         log.into_iter().chain([self.socket.as_fd()]).collect()
     }
 

@@ -5,8 +5,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use nix::libc;
 
+use super::names::NAME_SERVER;
 use super::netlink::{CREATE, Netlink, attribute, family, message, octets};
-use super::{Inside, NAME_SERVER};
+use super::netns::Netns;
 
 /// The index of loopback in every namespace.
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
@@ -14,7 +15,7 @@ const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 pub(super) struct Routes(Netlink);
 
 impl Routes {
-    pub(super) fn open(inside: &Inside) -> io::Result<Self> {
+    pub(super) fn open(inside: &Netns) -> io::Result<Self> {
         Netlink::open(inside, libc::NETLINK_ROUTE).map(Self)
     }
 

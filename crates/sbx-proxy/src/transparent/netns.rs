@@ -35,9 +35,9 @@ impl SocketRequest {
 }
 
 #[derive(Clone)]
-pub(crate) struct Inside(Arc<dyn Fn(SocketRequest) -> io::Result<OwnedFd> + Send + Sync>);
+pub(crate) struct Netns(Arc<dyn Fn(SocketRequest) -> io::Result<OwnedFd> + Send + Sync>);
 
-impl Inside {
+impl Netns {
     pub(crate) fn new(
         sockets: impl Fn(SocketRequest) -> io::Result<OwnedFd> + Send + Sync + 'static,
     ) -> Self {

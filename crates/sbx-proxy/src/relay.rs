@@ -1,7 +1,5 @@
 //! Copying both ways between two sockets, with half-close, no idle timeout and no queue of its own.
 
-mod pipes;
-
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsFd;
@@ -9,12 +7,12 @@ use std::time::Duration;
 
 use nix::poll::PollFlags;
 
-use self::pipes::Pipe;
-pub(crate) use self::pipes::Pipes;
+use crate::latch::Interest;
 use crate::parse::body::Body;
-use crate::server::{Held, Shared};
-use crate::signal::Interest;
+use crate::pipes::{Pipe, Pipes};
+use crate::shared::Shared;
 use crate::sockets::reset_on_close;
+use crate::sync::WaitGuard;
 
 /// Every connection's stack holds this much. Linux moves bulk data through pipes instead.
 const CHUNK: usize = if cfg!(target_os = "linux") { 8 * 1024 } else { 16 * 1024 };
@@ -154,7 +152,7 @@ impl<'a> Relay<'a> {
     }
 
     /// Relays until both directions end. `undelivered` is dropped when the outward one has.
-    pub(crate) fn run(mut self, mut undelivered: Option<Held>) -> io::Result<()> {
+    pub(crate) fn run(mut self, mut undelivered: Option<WaitGuard>) -> io::Result<()> {
         while self.outward.state != State::Done || self.inward.state != State::Done {
             if let Err(error) = self.step() {
                 // A cut stream must not look complete, but a complete one must not be cut.

@@ -10,9 +10,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 pub(crate) type Interest<'a> = (BorrowedFd<'a>, PollFlags);
 
 /// A flag that wakes every thread waiting on it. It stays raised.
-pub(crate) struct Signal(PipeReader, PipeWriter);
+pub(crate) struct Latch(PipeReader, PipeWriter);
 
-impl Signal {
+impl Latch {
     pub(crate) fn new() -> io::Result<Self> {
         io::pipe().map(|(reader, writer)| Self(reader, writer))
     }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
 
-use crate::server::lock;
+use crate::sync::lock;
 
 /// Pipe space is rationed per user, so a pipe for every connection would starve other programs.
 const MAX_PIPES: usize = if cfg!(target_os = "linux") { 8 } else { 0 };
@@ -23,7 +23,7 @@ struct Pool {
 }
 
 impl Pipes {
-    pub(super) fn take(&self) -> Option<Pipe<'_>> {
+    pub(crate) fn take(&self) -> Option<Pipe<'_>> {
         let mut pool = lock(&self.0);
         if pool.lent == MAX_PIPES {
             return None;
@@ -34,7 +34,7 @@ impl Pipes {
     }
 }
 
-pub(super) struct Pipe<'a> {
+pub(crate) struct Pipe<'a> {
     pool: &'a Pipes,
     /// Only `drop` takes them.
     ends: Option<Ends>,
@@ -46,16 +46,16 @@ impl Pipe<'_> {
         self.ends.as_ref().ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.queued == 0
     }
 
-    pub(super) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
+    pub(crate) fn fill(&mut self, from: &TcpStream) -> io::Result<usize> {
         self.queued = splice(from, &self.ends()?.1, PIPE_SIZE)?;
         Ok(self.queued)
     }
 
-    pub(super) fn drain(&mut self, to: &TcpStream) -> io::Result<()> {
+    pub(crate) fn drain(&mut self, to: &TcpStream) -> io::Result<()> {
         self.queued -= splice(&self.ends()?.0, to, self.queued)?;
         Ok(())
     }

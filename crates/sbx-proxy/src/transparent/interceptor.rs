@@ -6,23 +6,24 @@ use std::sync::{Arc, Mutex};
 
 use socket2::SockRef;
 
-use super::names::Names;
+use super::connection::handler;
+use super::names::{NAME_SERVER, Names};
+use super::netns::Netns;
 use super::nftables::{Nftables, OPEN_PORT};
 use super::routes::Routes;
-use super::{Inside, NAME_SERVER};
-use crate::server::{Handler, Listener, lock, make_room};
+use crate::server::{Handler, Listener, raise_fd_limit};
 use crate::sockets::localhost;
 
-pub(super) enum Trap {
+pub(super) enum Interceptor {
     Redirect(Nftables),
     /// Where nftables is missing. A listener keeps the sandbox from binding its port on 0.0.0.0.
-    Listen(Inside, Handler),
+    Listen(Netns, Handler),
 }
 
-impl Trap {
+impl Interceptor {
     /// Catches `literals`, and opens the socket on which DNS queries arrive.
-    pub(super) fn set(
-        inside: Inside,
+    pub(super) fn install(
+        inside: Netns,
         names: &Arc<Mutex<Names>>,
         literals: &[SocketAddr],
         listeners: &mut Vec<Listener>,
@@ -40,7 +41,7 @@ impl Trap {
             }
             Ok((sockets, inside.udp(v4)?, Nftables::install(&inside, literals)?))
         };
-        let (trap, dns) = match redirecting() {
+        let (interceptor, dns) = match redirecting() {
             Ok((sockets, dns, nftables)) => {
                 let handler = handler(names, original_destination);
                 listeners.extend(
@@ -61,9 +62,9 @@ impl Trap {
         if !literals.is_empty() {
             let routes = routes?;
             literals.iter().try_for_each(|address| routes.add_local(address.ip()))?;
-            trap.catch(literals, listeners)?;
+            interceptor.catch(literals, listeners)?;
         }
-        Ok((trap, dns))
+        Ok((interceptor, dns))
     }
 
     /// Catches as many of the addresses as it can, and returns the first failure.
@@ -78,7 +79,7 @@ impl Trap {
         };
         let mut outcome = Ok(());
         for &address in addresses {
-            make_room(listeners.len());
+            raise_fd_limit(listeners.len());
             match inside.listen(address) {
                 Ok(socket) => listeners.push(Listener { socket, handler: Arc::clone(handler) }),
                 Err(error) => outcome = outcome.and(Err(error)),
@@ -93,19 +94,6 @@ impl Trap {
             Self::Listen(..) => None,
         }
     }
-}
-
-/// Serves connections whose destination `dialled` can tell.
-pub(super) fn handler(
-    names: &Arc<Mutex<Names>>,
-    dialled: fn(&TcpStream) -> io::Result<SocketAddr>,
-) -> Handler {
-    let names = Arc::clone(names);
-    Arc::new(move |session| {
-        let address = dialled(session.client)?;
-        let target = lock(&names).target(address).ok_or(ErrorKind::InvalidInput)?;
-        super::serve(session, &target)
-    })
 }
 
 fn original_destination(client: &TcpStream) -> io::Result<SocketAddr> {

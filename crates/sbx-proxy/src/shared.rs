@@ -1,0 +1,22 @@
+//! The state that a proxy's threads share.
+
+use std::sync::Arc;
+
+use crate::dial::Dialler;
+use crate::latch::Latch;
+use crate::pipes::Pipes;
+use crate::report::Reporter;
+use crate::sync::WaitGroup;
+
+pub(crate) struct Shared {
+    pub(crate) dialler: Dialler,
+    pub(crate) reporter: Reporter,
+    pub(crate) pipes: Pipes,
+    /// Ends the accepting thread.
+    pub(crate) closing: Latch,
+    /// Ends every connection.
+    pub(crate) stop: Latch,
+    pub(crate) connections: Arc<WaitGroup>,
+    /// Connections that may still hold bytes which the sandbox sent.
+    pub(crate) undelivered: Arc<WaitGroup>,
+}
