@@ -38,7 +38,7 @@ pub(crate) fn writable(path: &Path) -> bool {
 }
 
 pub(crate) fn lists(dir: &Path, file: &str, resource: Resource) -> bool {
-    control::read(dir, file).split_whitespace().any(|name| name == resource.controller())
+    read(dir, file).split_whitespace().any(|name| name == resource.controller())
 }
 
 /// Lets the children of `parent` use a controller.

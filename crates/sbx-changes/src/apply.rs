@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
+use crate::entry::BASELINE;
 use crate::guard::{Guard, guards};
 use crate::journal::refuse_conflicts;
-use crate::pending::{BASELINE, Pending};
+use crate::pending::Pending;
 use crate::review::Change;
-use crate::scan::{self, Row};
+use crate::row::{self, Row};
 use crate::text::list;
 use crate::{land, stored};
 
@@ -81,26 +82,26 @@ pub struct Applied {
 impl Pending {
     /// Lands changes in the project. A conflict or a guard refuses before anything is written.
     pub fn apply(&self, request: &Apply) -> Result<Applied, Error> {
-        if !self.entry.exists() {
+        if !self.entry.dir.exists() {
             return self.select(request, &[], &[]).map(|_| Applied::default());
         }
-        let _turn = self.take_turn()?;
-        self.refuse_if_live()?;
-        let mut landed = self.resume(request.force)?;
-        let (rows, baseline) = self.settle()?;
+        let _lock = self.entry.lock()?;
+        self.entry.refuse_if_live()?;
+        let mut landed = self.entry.resume(request.force)?;
+        let (rows, baseline) = self.entry.rescan()?;
         let mut chosen = self.select(request, &rows, &landed)?;
         let skipped = self.hold_back(request, &rows, &mut chosen)?;
-        land::check_access(&self.trees, &chosen)?;
+        land::check_access(&self.entry.trees, &chosen)?;
         if request.force {
             // The user has agreed to lose what is there now, also if this has to be resumed.
-            let agreed = baseline.accepting(&self.trees.project, &chosen);
-            stored::save(&self.entry.join(BASELINE), &agreed, false)?;
+            let agreed = baseline.accepting(&self.entry.trees.project, &chosen);
+            stored::save(&self.entry.dir.join(BASELINE), &agreed, false)?;
         } else {
             refuse_conflicts(
-                chosen.iter().filter(|row| baseline.conflicts(&self.trees.project, row)),
+                chosen.iter().filter(|row| baseline.conflicts(&self.entry.trees.project, row)),
             )?;
         }
-        landed.extend(self.commit(&rows, &chosen)?);
+        landed.extend(self.entry.commit(&rows, &chosen)?);
         Ok(Applied { landed, skipped })
     }
 
@@ -124,7 +125,7 @@ impl Pending {
             if below.peek().is_none() && path.file_name().is_some() && !just_landed() {
                 return Err(unknown());
             }
-            let above = path.ancestors().filter_map(|above| scan::find(rows, above));
+            let above = path.ancestors().filter_map(|above| row::find(rows, above));
             let needed = above.filter(|row| row.is_changed() && !row.was_dir());
             chosen.extend(below.chain(needed).map(|row| (&row.path, row)));
         }
@@ -138,7 +139,10 @@ impl Pending {
         rows: &[Row],
         chosen: &mut Vec<&Row>,
     ) -> Result<Vec<Change>, Error> {
-        let barred = |row| guards(row, rows, self).find(|&guard| !request.allows(guard));
+        let barred = |row| {
+            guards(row, rows, &self.entry.trees.project, &self.protected)
+                .find(|&guard| !request.allows(guard))
+        };
         let held: Vec<_> = chosen.iter().filter_map(|&row| Some((row, barred(row)?))).collect();
         let changes: Vec<_> =
             held.iter().map(|&(row, why)| Change::new(row, Some(why), false)).collect();
@@ -152,7 +156,7 @@ impl Pending {
         let paths: BTreeSet<_> = held.iter().map(|(row, _)| &*row.path).collect();
         let above: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors()).collect();
         let unmade =
-            |path| paths.contains(path) && scan::find(rows, path).is_some_and(|row| !row.was_dir());
+            |path| paths.contains(path) && row::find(rows, path).is_some_and(|row| !row.was_dir());
         chosen.retain(|&row| {
             let must_stay = above.contains(&*row.path) && !row.is_dir();
             !must_stay && !paths.contains(&*row.path) && !row.path.ancestors().any(unmade)

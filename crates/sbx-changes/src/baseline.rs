@@ -6,13 +6,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::dir::{Dir, READ};
-use crate::scan::{Row, State};
+use crate::row::{Row, State};
 use crate::stamp::Stamp;
 use crate::stored::Name;
 use crate::{content, git_index};
 
 /// Files up to this size are hashed, so that a save of the same content is no conflict.
-const MOST_HASHED: u64 = 1 << 20;
+const MAX_HASHED: u64 = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,7 +100,7 @@ fn hash_of(project: &Path, path: &Path, stamp: Stamp) -> Option<String> {
         return None;
     }
     let (dir, name) = Dir::holding(project, path, READ).ok()?;
-    let most = if git_index::is_index(path) { git_index::MOST_BYTES } else { MOST_HASHED };
+    let most = if git_index::is_index(path) { git_index::MAX_BYTES } else { MAX_HASHED };
     let bytes = match stamp.is_link() {
         true => dir.link(name).ok()?.into_encoded_bytes(),
         false => content::read(&dir.file(name).ok()?, most).ok()??,

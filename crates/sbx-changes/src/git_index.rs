@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-pub(crate) const MOST_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_BYTES: u64 = 64 << 20;
 
 pub(crate) fn is_index(path: &Path) -> bool {
     path.ends_with("index") && path.iter().any(|name| name == ".git")

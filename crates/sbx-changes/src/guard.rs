@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use crate::pending::Pending;
-use crate::scan::{self, Row};
+use crate::row::{self, Row};
 use crate::stamp::Stamp;
 
 /// Files that a tool on the host obeys when it finds them.
@@ -62,14 +61,15 @@ impl Guard {
 pub(crate) fn guards(
     row: &Row,
     rows: &[Row],
-    pending: &Pending,
+    project: &Path,
+    protected: &[PathBuf],
 ) -> impl Iterator<Item = Guard> + use<> {
     let special = row.new.is_some_and(|new| match new.kind() {
         FileType::CharacterDevice | FileType::BlockDevice => true,
         FileType::Directory => false,
         _ => new.permissions() & 0o6000 != 0,
     });
-    let protected = is_protected(row, rows, pending);
+    let protected = is_protected(row, rows, project, protected);
     [(row.too_deep, Guard::TooDeep), (special, Guard::Special), (protected, Guard::Protected)]
         .into_iter()
         .filter_map(|(applies, guard)| applies.then_some(guard))
@@ -80,18 +80,18 @@ fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-fn is_protected(row: &Row, rows: &[Row], pending: &Pending) -> bool {
+fn is_protected(row: &Row, rows: &[Row], project: &Path, protected: &[PathBuf]) -> bool {
     let only_folders = row.old.into_iter().chain(row.new).all(Stamp::is_dir);
     let by_policy = |path: &PathBuf| {
         let mut pairs = path.iter().zip(&row.path);
         pairs.all(|(a, b)| a.eq_ignore_ascii_case(b))
             && (!only_folders || row.path.iter().count() >= path.iter().count())
     };
-    pending.protected.iter().any(by_policy)
+    protected.iter().any(by_policy)
         || row.path.file_name().is_some_and(|name| is_one_of(name, OBEYED))
         || match in_dot_git(&row.path) {
             Some(inside) => !only_folders && controls_git(row, inside),
-            None => controls_bare_repository(row, rows, &pending.trees.project),
+            None => controls_bare_repository(row, rows, project),
         }
 }
 
@@ -114,7 +114,7 @@ fn controls_git(row: &Row, inside: &Path) -> bool {
 fn controls_bare_repository(row: &Row, rows: &[Row], project: &Path) -> bool {
     let has = |dir: &Path, name| {
         let path = dir.join(name);
-        scan::find(rows, &path).is_some() || project.join(path).symlink_metadata().is_ok()
+        row::find(rows, &path).is_some() || project.join(path).symlink_metadata().is_ok()
     };
     let is_leaf = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| !stamp.is_dir());
     row.path.ancestors().skip(1).any(|dir| {

@@ -10,9 +10,9 @@ use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
-use crate::pending::{BASELINE, JOURNAL, Pending};
+use crate::entry::{BASELINE, Entry, JOURNAL};
 use crate::review::Change;
-use crate::scan::{self, Row};
+use crate::row::{self, Row};
 use crate::stored::{self, Name};
 use crate::text::list;
 use crate::{content, land};
@@ -29,19 +29,19 @@ struct Journal {
     folders: BTreeMap<Name, u32>,
 }
 
-impl Pending {
+impl Entry {
     /// Records that `chosen` is to land, then lands it.
     pub(crate) fn commit(&self, rows: &[Row], chosen: &[&Row]) -> Result<Vec<Change>, Error> {
         let journal = self.journal(rows, chosen)?;
-        stored::save(&self.entry.join(JOURNAL), &journal, !chosen.is_empty())?;
-        self.carry_out(&journal, rows, chosen)
+        stored::save(&self.dir.join(JOURNAL), &journal, !chosen.is_empty())?;
+        self.execute(&journal, rows, chosen)
     }
 
     fn journal(&self, rows: &[Row], chosen: &[&Row]) -> Result<Journal, Error> {
         let mut folders = BTreeMap::new();
         for path in chosen.iter().flat_map(|row| row.path.ancestors().skip(1)) {
             if !folders.contains_key(path) {
-                let row = scan::find(rows, path);
+                let row = row::find(rows, path);
                 let stamp = row.and_then(|row| if row.was_dir() { row.old } else { row.new });
                 let mode =
                     stamp.map_or_else(|| land::root_mode(&self.trees), |s| Ok(s.permissions()))?;
@@ -60,11 +60,11 @@ impl Pending {
 
     /// Finishes an interrupted apply, if there is one.
     pub(crate) fn resume(&self, force: bool) -> Result<Vec<Change>, Error> {
-        let Some(journal) = stored::load::<Journal>(&self.entry.join(JOURNAL))? else {
+        let Some(journal) = stored::load::<Journal>(&self.dir.join(JOURNAL))? else {
             return Ok(Vec::new());
         };
-        land::tidy(&self.trees, &journal.temporary.0, &journal.folders)?;
-        let (rows, baseline) = self.settle()?;
+        land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
+        let (rows, baseline) = self.rescan()?;
         let in_journal = |row: &&Row| row.is_changed() && journal.paths.contains(&*row.path);
         let chosen: Vec<_> = rows.iter().filter(in_journal).collect();
         let half_made = |row: &Row| {
@@ -75,7 +75,7 @@ impl Pending {
         let in_the_way = |row: &Row| {
             let goes = |above| {
                 journal.paths.contains(above)
-                    && scan::find(&rows, above).is_some_and(|r| !r.is_dir())
+                    && row::find(&rows, above).is_some_and(|r| !r.is_dir())
             };
             !in_journal(&row) && row.is_changed() && row.path.parent().is_some_and(goes)
         };
@@ -95,19 +95,21 @@ impl Pending {
                 |row: &&&Row| !half_made(row) && baseline.conflicts(&self.trees.project, row);
             refuse_conflicts(chosen.iter().filter(edited))?;
         }
-        self.carry_out(&journal, &rows, &chosen)
+        self.execute(&journal, &rows, &chosen)
     }
 
     /// Clears away what an interrupted apply left lying in the project.
     pub(crate) fn abandon_journal(&self) -> Result<(), Error> {
-        match stored::load::<Journal>(&self.entry.join(JOURNAL)) {
-            Ok(Some(journal)) => land::tidy(&self.trees, &journal.temporary.0, &journal.folders),
+        match stored::load::<Journal>(&self.dir.join(JOURNAL)) {
+            Ok(Some(journal)) => {
+                land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)
+            }
             // Discarding is the way out of a damaged entry, so it must not need the journal.
             _ => Ok(()),
         }
     }
 
-    fn carry_out(
+    fn execute(
         &self,
         journal: &Journal,
         rows: &[Row],
@@ -129,18 +131,18 @@ impl Pending {
     /// Takes landed paths out of the layer, so that later runs see the user's edits to them.
     fn forget(&self, landed: &BTreeSet<Name>) -> Result<(), Error> {
         let mut gone: Option<&Path> = None;
-        let (rows, _) = self.settle()?;
+        let (rows, _) = self.rescan()?;
         for row in rows.iter().filter(|row| landed.contains(&*row.path)) {
             let spent = !row.is_changed() && !row.changed_below && !row.covered;
             if spent && !gone.is_some_and(|gone| row.path.starts_with(gone)) {
-                self.throw_away(&self.trees.upper, &row.path)?;
+                self.remove_atomically(&self.trees.upper, &row.path)?;
                 gone = Some(&row.path);
             }
         }
-        let (rows, baseline) = self.settle()?;
+        let (rows, baseline) = self.rescan()?;
         let updated = baseline.updated(&self.trees.project, &rows, false);
-        stored::save(&self.entry.join(BASELINE), &updated, false)?;
-        stored::remove(&self.entry.join(JOURNAL))
+        stored::save(&self.dir.join(BASELINE), &updated, false)?;
+        stored::remove(&self.dir.join(JOURNAL))
     }
 }
 

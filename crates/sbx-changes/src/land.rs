@@ -12,13 +12,14 @@ use sbx_policy::Error;
 
 use crate::content;
 use crate::dir::{Dir, READ, WRITE};
-use crate::scan::{Row, Trees};
+use crate::row::Row;
+use crate::scan::Trees;
 use crate::stamp::Stamp;
 use crate::stored::Name;
 use crate::text::Context;
 
 /// Up to this many paths are synced one by one. For more, one sync of the file system is cheaper.
-const MOST_SYNCED_SINGLY: usize = 128;
+const MAX_SYNCED_SINGLY: usize = 128;
 
 pub(crate) fn root_mode(trees: &Trees) -> Result<u32, Error> {
     Ok(Stamp::new(&fs::stat(&trees.project).at("read", &trees.project)?).permissions())
@@ -42,7 +43,7 @@ pub(crate) fn check_access(trees: &Trees, rows: &[&Row]) -> Result<(), Error> {
 
 /// Makes the project hold what the layer holds at `rows`, and syncs it, for the layer goes next.
 pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(), Error> {
-    let singly = rows.len() <= MOST_SYNCED_SINGLY;
+    let singly = rows.len() <= MAX_SYNCED_SINGLY;
     let goes =
         |row: &Row| row.old.is_some() && (row.new.is_none() || row.was_dir() != row.is_dir());
     for row in rows.iter().rev().filter(|row| goes(row)) {
@@ -144,13 +145,13 @@ impl Placement<'_> {
 }
 
 /// After a kill: removes the temporary entry, and takes back permissions that were lent to folders.
-pub(crate) fn tidy(
+pub(crate) fn clean_up(
     trees: &Trees,
     temporary: &Path,
     folders: &BTreeMap<Name, u32>,
 ) -> Result<(), Error> {
     for (Name(path), &mode) in folders {
-        let tidy = || -> io::Result<()> {
+        let clean_up = || -> io::Result<()> {
             let Ok(dir) = Dir::walk(&trees.project, path, READ) else { return Ok(()) };
             if dir.stamp(temporary.as_os_str())?.is_some() {
                 dir.child(".".as_ref(), WRITE)?.unlink(temporary.as_os_str())?;
@@ -161,7 +162,7 @@ pub(crate) fn tidy(
             }
             Ok(())
         };
-        tidy().at("tidy", path)?;
+        clean_up().at("tidy", path)?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::review::{Change, Review};
 use crate::stamp::Stamp;
 use crate::text::quoted;
 
-const MOST_TEXT: u64 = 8 << 20;
+const MAX_TEXT: u64 = 8 << 20;
 /// After this long on one file, the diff settles for a longer but still correct answer.
 const EFFORT: Duration = Duration::from_millis(500);
 const LINK: u32 = 0o120000;
@@ -56,7 +56,7 @@ fn load(root: &Path, path: &Path, stamp: Option<Stamp>) -> Result<Option<Blob>, 
     if !stamp.is_file() {
         return Err("not a regular file");
     }
-    let read = dir.file(name).and_then(|file| content::read(&file, MOST_TEXT));
+    let read = dir.file(name).and_then(|file| content::read(&file, MAX_TEXT));
     let bytes = read.or(Err(UNREADABLE))?.ok_or("too large to show")?;
     let mode = if stamp.permissions() & 0o100 == 0 { 0o100644 } else { 0o100755 };
     if bytes.contains(&0) { Err("binary") } else { Ok(Some(Blob { mode, bytes })) }

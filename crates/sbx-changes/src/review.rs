@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use sbx_escape::printable_path;
 
 use crate::baseline::Baseline;
+use crate::entry::{Entry, JOURNAL};
 use crate::guard::{Guard, guards, is_git_data};
-use crate::pending::{JOURNAL, Pending};
-use crate::scan::{Row, Trees};
+use crate::row::Row;
+use crate::scan::Trees;
 use crate::stamp::Stamp;
 
 /// What happened to a path.
@@ -112,16 +113,21 @@ pub struct Review {
 }
 
 impl Review {
-    pub(crate) fn new(pending: &Pending, rows: &[Row], baseline: &Baseline) -> Self {
+    pub(crate) fn new(
+        entry: &Entry,
+        protected: &[PathBuf],
+        rows: &[Row],
+        baseline: &Baseline,
+    ) -> Self {
         let change = |row| {
-            let guard = guards(row, rows, pending).next();
-            Change::new(row, guard, baseline.conflicts(&pending.trees.project, row))
+            let guard = guards(row, rows, &entry.trees.project, protected).next();
+            Change::new(row, guard, baseline.conflicts(&entry.trees.project, row))
         };
         let changes = rows.iter().filter(|row| row.is_changed()).map(change);
         Self {
-            trees: pending.trees.clone(),
+            trees: entry.trees.clone(),
             changes: changes.filter(|change| !change.is_implied()).collect(),
-            interrupted: pending.entry.join(JOURNAL).exists(),
+            interrupted: entry.dir.join(JOURNAL).exists(),
         }
     }
 

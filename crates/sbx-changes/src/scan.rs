@@ -11,62 +11,19 @@ use sbx_policy::Error;
 use crate::baseline::Baseline;
 use crate::content;
 use crate::dir::{Dir, READ};
+use crate::row::{Row, State};
 use crate::stamp::{Stamp, Time};
 use crate::text::Context;
 
 /// Bounds the stack, and the descriptors at two a level.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 /// Bounds the memory for each name, since every row holds its whole path.
-const MOST_PATH_BYTES: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Trees {
     pub(crate) project: PathBuf,
     pub(crate) upper: PathBuf,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum State {
-    /// The layer and the project agree.
-    Same,
-    /// They once agreed and the layer has not moved since, so any difference is the user's.
-    Idle,
-    Changed,
-}
-
-/// One name that the layer holds or hides. Rows are sorted by path, so parents come first.
-#[derive(Debug, Clone)]
-pub(crate) struct Row {
-    pub(crate) path: PathBuf,
-    pub(crate) old: Option<Stamp>,
-    pub(crate) new: Option<Stamp>,
-    pub(crate) state: State,
-    /// The project's entries below this name do not show through.
-    pub(crate) hides: bool,
-    /// An ancestor hides the project's version of this name.
-    pub(crate) covered: bool,
-    /// The project's version was edited, moved or removed after the run began.
-    pub(crate) disturbed: bool,
-    pub(crate) changed_below: bool,
-    pub(crate) too_deep: bool,
-}
-
-impl Row {
-    pub(crate) fn was_dir(&self) -> bool {
-        self.old.is_some_and(Stamp::is_dir)
-    }
-
-    pub(crate) fn is_dir(&self) -> bool {
-        self.new.is_some_and(Stamp::is_dir)
-    }
-
-    pub(crate) fn is_changed(&self) -> bool {
-        self.state == State::Changed
-    }
-}
-
-pub(crate) fn find<'a>(rows: &'a [Row], path: &Path) -> Option<&'a Row> {
-    rows.binary_search_by(|row| row.path.as_path().cmp(path)).ok().map(|index| &rows[index])
 }
 
 /// `since` is when the earliest run that is not yet in `baseline` began.
@@ -176,7 +133,7 @@ impl Scan<'_> {
             };
         let has_entries = upper.is_some() || lower.is_some();
         let too_deep =
-            has_entries && (level.depth >= MOST_DEPTH || path.as_os_str().len() > MOST_PATH_BYTES);
+            has_entries && (level.depth >= MAX_DEPTH || path.as_os_str().len() > MAX_PATH_BYTES);
         let (path, covered, depth) = (path.to_owned(), level.hidden, level.depth + 1);
         let below = (has_entries && !too_deep).then(|| Level {
             path: path.clone(),

@@ -66,7 +66,8 @@ pub(crate) fn check_version(version: u32, path: &Path) -> Result<(), Error> {
     if version <= VERSION {
         return Ok(());
     }
-    let message = format!("{} has format version {version}, newer than {VERSION}", printable_path(path));
+    let message =
+        format!("{} has format version {version}, newer than {VERSION}", printable_path(path));
     Err(Error::new(ErrorKind::Invalid, message, "use the newer sbx that wrote it"))
 }
 
