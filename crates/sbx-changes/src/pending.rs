@@ -38,7 +38,7 @@ impl Pending {
 
     /// The project's real path.
     pub fn project(&self) -> &Path {
-        &self.trees.project
+        &self.entry.trees.project
     }
 
     /// Guards these paths as well as the built-in names. They are real paths, or relative to the

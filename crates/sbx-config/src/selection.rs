@@ -258,7 +258,7 @@ fn value_inside<'a>(
         .pass_env()
         .any(|(pattern, _)| EnvFilter::default().pass(pattern).decide(name) != Decision::Dropped);
     match policy.env().filter(|(named, ..)| *named == name).last() {
-        Some((_, Some(value), _)) => Some(value.expose()),
+        Some((_, Some(value), _)) => Some(value),
         named => resolver.variable(name).filter(|_| named.is_some() || is_matched),
     }
 }
