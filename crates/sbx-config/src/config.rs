@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::document::{Document, Reference};
+use crate::document::Document;
+use crate::reference::Reference;
 use crate::layer::{Entry, standing};
 use crate::node::unknown;
-use crate::widening::{Baseline, Request, lines};
+use crate::baseline::{Baseline, Request, lines};
 use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps, trust};
 
 /// Everything that was configured. Start with [`Sources`].
@@ -19,14 +20,9 @@ pub struct Config {
     pub(crate) later: Vec<Entry>,
     /// The sandbox that a variable names.
     pub(crate) chosen: Option<Reference>,
-    pub(crate) untrusted: Option<Found>,
+    /// The very bytes of the project's file that were parsed, unless they are trusted.
+    pub(crate) untrusted: Option<Vec<u8>>,
     pub(crate) named_file: Option<PathBuf>,
-}
-
-/// The very bytes of the project's file that were parsed.
-#[derive(Debug)]
-pub(crate) struct Found {
-    pub(crate) bytes: Vec<u8>,
 }
 
 impl Config {
@@ -106,8 +102,14 @@ impl Config {
             self.refuse(lines(requests))?;
         }
         entries.extend(&self.later);
-        let place = reference.map(|reference| &reference.place);
-        Ok(Selection { config: self, name, place, entries: standing(entries) })
+        Ok(Selection {
+            project: &self.sources.project,
+            named_file: self.named_file.as_deref(),
+            sandbox: name.and_then(|name| self.file.sandboxes.get(name)),
+            name,
+            place: reference.map(|reference| &reference.place),
+            entries: standing(entries),
+        })
     }
 
     /// The user's sandboxes that `lineage` brings in, bases first. A project can add to a sandbox
@@ -148,7 +150,7 @@ impl Config {
     /// Whether the user trusted the project's file as it was read.
     pub(crate) fn is_recorded(&self) -> Result<bool> {
         match (&self.sources.trust_dir, &self.untrusted) {
-            (Some(dir), Some(found)) => trust::holds(dir, &self.sources.project, &found.bytes),
+            (Some(dir), Some(bytes)) => trust::holds(dir, &self.sources.project, bytes),
             _ => Ok(false),
         }
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::layer::{Entry, Place};
-use crate::node::{Context, Field, MAX_DEPTH, unknown};
+use crate::layer::Entry;
+use crate::place::Place;
+use crate::reference::Reference;
+use crate::node::{Context, Field, MAX_DEPTH};
 use crate::{Result, Step};
 
 #[derive(Debug, Default)]
@@ -25,25 +27,6 @@ pub(crate) struct Sandbox {
     pub(crate) entries: Vec<Entry>,
     pub(crate) visor_path: Option<(PathBuf, Place)>,
     pub(crate) replaces_default_env: bool,
-}
-
-/// The name of a sandbox or step, where it is used.
-#[derive(Debug, Clone)]
-pub(crate) struct Reference {
-    pub(crate) name: String,
-    pub(crate) place: Place,
-}
-
-impl Reference {
-    pub(crate) fn read(field: &Field<'_>, context: &Context<'_>) -> Result<Self> {
-        let name = context.at(field, field.value.text())?.trim().to_owned();
-        Ok(Self { name, place: context.place(field.line) })
-    }
-
-    pub(crate) fn unknown(&self, what: &str, valid: &[&str]) -> crate::Error {
-        let error = unknown(what, &self.name, valid);
-        self.place.error(error.message(), error.hint())
-    }
 }
 
 /// The name under which `field` defines a sandbox. It ends up in the names of containers.

@@ -7,8 +7,9 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 use crate::encoding::{self, Encoding};
 use crate::files::{self, Author};
 use crate::node::Context;
-use crate::setting::{Key, Shape};
-use crate::{PROJECT_FILE, Result, invalid, sources, toml_file};
+use crate::declaration::Shape;
+use crate::setting::Key;
+use crate::{PROJECT_FILE, Result, invalid, load, toml_file};
 
 /// Sets `key` in the TOML file `file` to `values`; with no values, removes it.
 ///
@@ -18,7 +19,7 @@ use crate::{PROJECT_FILE, Result, invalid, sources, toml_file};
 pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     let name = file.to_string_lossy();
     let is_projects = file.file_name().is_some_and(|name| name == PROJECT_FILE);
-    let mut path = sources::absolute(file)?;
+    let mut path = files::absolute(file)?;
     if !is_projects {
         // A link to a file kept with the user's dotfiles stays a link.
         path = path.canonicalize().unwrap_or(path);
@@ -30,7 +31,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
 
     let bytes = files::read(&path, Author::Anyone)?.unwrap_or_default();
     let old = encoding::decode(&name, &bytes)?;
-    if sources::is_yaml(file, &old) {
+    if load::is_yaml(file, &old) {
         return Err(invalid(format!("{name} is not a TOML file"), "change it in an editor"));
     }
     let context = Context::new(&name, dir, dir, Some(dir));
@@ -53,7 +54,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     let parsed = toml_file::document(&new, &context)?;
     // A project's file may name the user's sandboxes, so its names are checked when it is loaded.
     if file.file_name().is_some_and(|name| name == "config.toml") {
-        sources::check_user_file(&parsed, &name)?;
+        load::check_user_file(&parsed, &name)?;
     }
     if encoding::decode_exactly(&name, &bytes)?.contains("\r\n") {
         new = new.replace('\n', "\r\n");

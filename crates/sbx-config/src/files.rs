@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, ErrorKind, Result, invalid};
 
@@ -41,6 +41,10 @@ pub(crate) fn read(path: &Path, author: Author) -> Result<Option<Vec<u8>>> {
         return Err(too_large(&format!("{path:?}")));
     }
     Ok(Some(bytes))
+}
+
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|cause| failed("find", path, &cause))
 }
 
 pub(crate) fn too_large(name: &str) -> Error {

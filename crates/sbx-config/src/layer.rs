@@ -1,61 +1,51 @@
 //! Settings with the place where each was written, and how later ones replace earlier ones.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::Arc;
 
-use sbx_policy::{Network, Origin};
+use sbx_policy::Network;
 
-use crate::node::printable;
-use crate::setting::Shape;
-use crate::{Error, Setting, invalid};
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
-    Default(&'static str),
-    File(Arc<str>, usize),
-    Variable(Arc<str>),
-    Flag,
-}
-
-impl Place {
-    pub(crate) fn origin(&self) -> Origin {
-        match self {
-            Self::Default(reason) => Origin::Default(reason),
-            Self::File(name, line) => Origin::File(format!("{name}:{line}").into()),
-            Self::Variable(name) => Origin::File(name.clone()),
-            Self::Flag => Origin::Caller,
-        }
-    }
-
-    /// Whether it was given for this run, and not written in a file.
-    pub(crate) fn is_callers(&self) -> bool {
-        matches!(self, Self::Variable(_) | Self::Flag)
-    }
-
-    pub(crate) fn error(&self, message: &str, hint: &str) -> Error {
-        invalid(format!("{self}: {}", printable(message)), printable(hint))
-    }
-
-    /// The error for a setting that needs the option `key`, which is named as it is written here.
-    pub(crate) fn lacks(&self, message: &str, key: &str) -> Error {
-        match self {
-            Self::Flag => invalid(message, format!("add --{key}")),
-            _ => self.error(message, &format!("set `{key}`, or add --{key}")),
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.origin().fmt(f)
-    }
-}
+use crate::node::{Context, Data, Field, Node};
+use crate::place::Place;
+use crate::values::variable_name;
+use crate::{Key, Result, Setting, Shape};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub(crate) setting: Setting,
     pub(crate) place: Place,
+}
+
+impl Entry {
+    pub(crate) fn new(context: &Context<'_>, line: usize, setting: Setting) -> Self {
+        Self { setting, place: context.place(line) }
+    }
+}
+
+/// Adds an entry for each value of `field`.
+pub(crate) fn read(
+    key: &Key,
+    field: &Field<'_>,
+    context: &Context<'_>,
+    entries: &mut Vec<Entry>,
+) -> Result<()> {
+    let mut add = |node: &Node<'_>| {
+        let setting = (key.read)(node, context)
+            .map_err(|error| context.locate(node.line, &field.key, &error))?;
+        entries.push(Entry::new(context, node.line, setting));
+        Ok(())
+    };
+    match (key.shape, &field.value.data) {
+        (Shape::One, _) => add(&Node { line: field.line, data: field.value.data.clone() }),
+        (Shape::Named, Data::Table(pairs)) => pairs.iter().try_for_each(|pair| {
+            let name = context.at(pair, variable_name(&pair.key))?;
+            let value = match pair.value.data {
+                Data::Null => "",
+                _ => context.at(pair, pair.value.text())?,
+            };
+            add(&Node { line: pair.line, data: Data::Text(format!("{name}={value}").into()) })
+        }),
+        _ => field.value.items().iter().try_for_each(add),
+    }
 }
 
 /// The entries that stand once later ones have replaced earlier ones. Defaults count as earliest.

@@ -1,6 +1,12 @@
 #![doc = include_str!("../README.md")]
 
+mod baseline;
 mod codec;
+mod declaration;
+mod load;
+mod place;
+mod reference;
+mod units;
 mod config;
 mod document;
 mod edit;
@@ -34,7 +40,10 @@ pub use sbx_policy::{Error, ErrorKind};
 pub use schema::json_schema;
 pub use secret::{SecretResolver, SecretSource, github_variables};
 pub use selection::{Selection, Shown};
-pub use setting::Setting;
+pub use setting::{KEYS, Key, Setting};
+pub use codec::Input;
+pub use declaration::{Flag, Shape};
+pub use units::{parse_duration, parse_size};
 pub use sources::Sources;
 pub use steps::{Action, Step};
 pub use stored::{merge_stored, remove_stored};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 pub(crate) use sbx_escape::printable;
 
-use crate::layer::{Entry, Place};
-use crate::{Error, Result, Setting, invalid};
+use crate::place::Place;
+use crate::{Error, Result, invalid};
 
 pub(crate) const MAX_DEPTH: usize = 64;
 
@@ -101,10 +101,6 @@ impl<'a> Context<'a> {
         if self.is_variable { Place::Variable(name) } else { Place::File(name, line) }
     }
 
-    pub(crate) fn entry(&self, line: usize, setting: Setting) -> Entry {
-        Entry { setting, place: self.place(line) }
-    }
-
     /// Puts the place and the key in front of an error about `field`.
     pub(crate) fn at<T>(&self, field: &Field<'_>, result: Result<T>) -> Result<T> {
         result.map_err(|error| self.locate(field.line, &field.key, &error))
@@ -138,14 +134,11 @@ impl<'a> Context<'a> {
 
     /// Splits `~/rest` into the home directory and `rest`.
     pub(crate) fn split_home<'p>(&self, text: &'p str) -> Result<Option<(&'a Path, &'p str)>> {
-        let Some(rest) = text.strip_prefix('~') else { return Ok(None) };
-        if !rest.is_empty() && !rest.starts_with(std::path::is_separator) {
-            return Ok(None);
-        }
+        let Some(rest) = below_home(text) else { return Ok(None) };
         let home = self.home.ok_or_else(|| {
             invalid(format!("{text:?} needs a home directory"), "set HOME, or write the full path")
         })?;
-        Ok(Some((home, rest.trim_start_matches(std::path::is_separator))))
+        Ok(Some((home, rest)))
     }
 
     pub(crate) fn path(&self, text: &str, dir: &Path) -> Result<PathBuf> {
@@ -166,6 +159,13 @@ impl<'a> Context<'a> {
         path.extend(rest.strip_prefix(".").ok().filter(|_| is_below).unwrap_or(rest).components());
         Ok(path)
     }
+}
+
+/// The `rest` of `~/rest`.
+pub(crate) fn below_home(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix('~')?;
+    let below = rest.trim_start_matches(std::path::is_separator);
+    (rest.is_empty() || below != rest).then_some(below)
 }
 
 pub(crate) fn excerpt(text: &str) -> String {

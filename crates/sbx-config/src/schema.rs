@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::setting::{KEYS, Key, Shape};
+use crate::codec::one_or_many;
+use crate::declaration::Shape;
+use crate::setting::{KEYS, Key};
 use crate::toml_file::STEP_OPTIONS;
 
 /// The JSON Schema (draft 7) of `sbx.toml` and `config.toml`.
@@ -59,8 +61,4 @@ fn option(key: &Key) -> Value {
     };
     schema["description"] = key.help.into();
     schema
-}
-
-pub(crate) fn one_or_many(item: Value) -> Value {
-    json!({"anyOf": [{"type": "array", "items": item}, item]})
 }

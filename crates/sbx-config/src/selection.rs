@@ -8,17 +8,23 @@ use sbx_policy::egress::Egress;
 use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
 
 use crate::document::Sandbox;
-use crate::layer::{Entry, Place};
+use crate::layer::Entry;
+use crate::place::Place;
+use crate::declaration::protect_config;
 use crate::node::{printable, unknown};
 use crate::setting::Key;
 use crate::{
-    Bind, Config, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables,
+    Bind, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables,
 };
 
 /// A chosen sandbox.
 #[derive(Debug)]
 pub struct Selection<'a> {
-    pub(crate) config: &'a Config,
+    pub(crate) project: &'a Path,
+    /// The file that was named in place of the project's.
+    pub(crate) named_file: Option<&'a Path>,
+    /// What the file defines under `name`.
+    pub(crate) sandbox: Option<&'a Sandbox>,
     pub(crate) name: Option<&'a str>,
     /// Where the name was written, unless a flag gave it.
     pub(crate) place: Option<&'a Place>,
@@ -60,7 +66,7 @@ impl<'a> Selection<'a> {
     /// For a Visor sandbox, the place inside for sbx's own binary, read-only. The default place
     /// gives way to anything that the user puts at, above or below it.
     pub fn visor_path(&self) -> Option<(&'a Path, Origin)> {
-        let (path, place) = self.sandbox()?.visor_path.as_ref()?;
+        let (path, place) = self.sandbox?.visor_path.as_ref()?;
         let is_taken = self.entries.iter().any(|entry| match &entry.setting {
             Setting::Bind(Bind { guest: Some(other), .. })
             | Setting::Bind(Bind { host: other, .. })
@@ -82,10 +88,6 @@ impl<'a> Selection<'a> {
             !matches!(entry.setting, Env(_) | PassEnv(_) | Secret(_) | GithubToken(_) | Timeout(_))
         };
         Self { entries: self.entries.iter().copied().filter(is_shared).collect(), ..*self }
-    }
-
-    fn sandbox(&self) -> Option<&'a Sandbox> {
-        self.config.file.sandboxes.get(self.name?)
     }
 
     /// Every value that was set, with its origin.
@@ -124,23 +126,23 @@ impl<'a> Selection<'a> {
 
     /// The policy, with each rule's origin. What is added to it counts as a flag.
     pub fn builder(&self, resolver: &mut impl Resolver) -> Result<PolicyBuilder> {
-        let project = &self.config.sources.project;
-        let mut builder = Policy::builder(project);
-        for entry in &self.entries {
-            builder = self.apply(builder.origin(entry.place.origin()), entry)?;
+        let (mut builder, mut egress) = (Policy::builder(self.project), Egress::default());
+        for Entry { setting, place } in &self.entries {
+            builder = setting.apply(builder, &mut egress, place.origin());
         }
+        builder = self.with_compose(builder)?;
         if let Some(name) = self.name {
             builder = builder.name(name);
         }
-        if self.sandbox().is_some_and(|sandbox| sandbox.replaces_default_env) {
+        if self.sandbox.is_some_and(|sandbox| sandbox.replaces_default_env) {
             builder = builder.default_env(false);
         }
-        if let Some(file) = &self.config.named_file {
-            builder = obeyed(builder, file);
+        if let Some(file) = self.named_file {
+            builder = protect_config(builder, file);
         }
-        builder = self.with_secrets(builder.egress(self.egress()), resolver)?;
+        builder = self.with_secrets(builder.egress(egress), resolver)?;
         if self.cow() {
-            builder = builder.cow(resolver.cow_layer(project)?);
+            builder = builder.cow(resolver.cow_layer(self.project)?);
         }
         Ok(builder.origin(Origin::Caller))
     }
@@ -171,80 +173,18 @@ impl<'a> Selection<'a> {
         Ok(builder)
     }
 
-    fn egress(&self) -> Egress {
-        let mut egress = Egress::default();
-        for Entry { setting, place } in &self.entries {
-            match setting {
-                Setting::AllowHost(rule) => egress.allow_host(rule.clone()),
-                Setting::DenyHost(rule) => egress.deny_host_by(rule.clone(), place.origin()),
-                Setting::AddHost(pin) => egress.add_host(pin.clone()),
-                Setting::HostPort(port) => egress.host_port(*port),
-                Setting::Publish(mapping) => egress.publish(*mapping),
-                _ => continue,
-            };
+    fn with_compose(&self, builder: PolicyBuilder) -> Result<PolicyBuilder> {
+        match (find!(self, Compose).next(), find!(self, Service).next()) {
+            (Some((file, _)), Some((service, _))) => Ok(protect_config(builder, file)
+                .container_source(ContainerSource::compose(file, service))),
+            (Some((_, place)), None) => {
+                Err(place.lacks("a compose file is given without a service", "service"))
+            }
+            (None, Some((_, place))) if !self.entries.iter().any(|it| it.setting.is_root()) => {
+                Err(place.lacks("a service has no compose file", "compose"))
+            }
+            (None, _) => Ok(builder),
         }
-        egress
-    }
-
-    fn apply(&self, builder: PolicyBuilder, entry: &Entry) -> Result<PolicyBuilder> {
-        use Setting as S;
-        Ok(match &entry.setting {
-            S::Engine(engines) => builder.engines(engines.iter().copied()),
-            S::Waive(guarantee) => builder.waive(*guarantee),
-            S::Strict(on) => builder.strict(*on),
-            S::Lenient(on) => builder.lenient(*on),
-            S::Image(name) => builder.image(name),
-            S::Dockerfile(file) => {
-                obeyed(builder, file).container_source(ContainerSource::Dockerfile(file.clone()))
-            }
-            S::DockerfileInline(text) => {
-                builder.container_source(ContainerSource::Inline(text.clone()))
-            }
-            S::Compose(file) => {
-                let (service, _) = find!(self, Service).next().ok_or_else(|| {
-                    entry.place.lacks("a compose file is given without a service", "service")
-                })?;
-                obeyed(builder, file).container_source(ContainerSource::compose(file, service))
-            }
-            S::Service(_) if !self.entries.iter().any(|entry| entry.setting.is_root()) => {
-                return Err(entry.place.lacks("a service has no compose file", "compose"));
-            }
-            S::CacheVolumes(volumes) => builder.cache_volumes(volumes.clone()),
-            S::Workdir(workdir) => builder.workdir(workdir.clone()),
-            S::ReadOnly(on) => builder.read_only(*on),
-            S::Read(path) | S::Bind(Bind { host: path, guest: None, writable: false }) => {
-                builder.read(path)
-            }
-            S::Write(path) | S::Bind(Bind { host: path, guest: None, .. }) => builder.write(path),
-            S::Bind(Bind { host, guest: Some(guest), writable: false }) => {
-                builder.bind(host, guest)
-            }
-            S::Bind(Bind { host, guest: Some(guest), .. }) => builder.bind_writable(host, guest),
-            S::Cache(path) => builder.cache(path),
-            S::Hide(path) => builder.hide(path),
-            S::HideGlob(pattern) => builder.hide_glob(pattern),
-            S::Protect(path) => builder.protect(path),
-            S::NoToolchains(on) => builder.toolchains(!on),
-            S::Device(path) => builder.device(path),
-            S::Socket(path) => builder.socket(path),
-            S::SshAgent(on) => builder.ssh_agent(*on),
-            S::AllowNested(on) => builder.allow_nested(*on),
-            S::Net(network) => builder.network(*network),
-            S::Env(Variable { name, value: Some(value) }) => builder.env(name, value),
-            S::Env(Variable { name, value: None }) => builder.inherit_env(name),
-            S::PassEnv(pattern) => builder.pass_env(pattern),
-            S::Timeout(time) => builder.timeout(*time),
-            S::Memory(bytes) => builder.memory(*bytes),
-            S::Cpus(count) => builder.cpus(*count),
-            S::Pids(count) => builder.pids(*count),
-            S::TmpSize(bytes) => builder.tmp_size(*bytes),
-            S::MaxOutput(bytes) => builder.max_output(*bytes),
-            S::MaxFileSize(bytes) => builder.max_file_size(*bytes),
-            S::AllowHost(_) | S::DenyHost(_) | S::AddHost(_) | S::HostPort(_) | S::Publish(_) => {
-                builder
-            }
-            S::Service(_) | S::Cow(_) | S::Secret(_) | S::GithubToken(_) => builder,
-        })
     }
 }
 
@@ -261,11 +201,6 @@ fn value_inside<'a>(
         Some((_, Some(value), _)) => Some(value),
         named => resolver.variable(name).filter(|_| named.is_some() || is_matched),
     }
-}
-
-/// Keeps one run from rewriting a file that decides how the next is confined.
-fn obeyed(builder: PolicyBuilder, file: &Path) -> PolicyBuilder {
-    builder.origin(Origin::Default("it configures the sandbox")).protect(file)
 }
 
 fn shown(Entry { setting, place }: &Entry) -> Shown {

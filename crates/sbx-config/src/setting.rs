@@ -1,116 +1,185 @@
-//! The one list of options. Reading, writing and the JSON Schema all come from it.
+//! The one declaration of each option.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sbx_policy::egress::{AllowRule, DenyRule, Pin, Port, Publish};
-use sbx_policy::{CacheVolumes, EngineChoice, Guarantee, Network, Workdir};
+use sbx_policy::egress::{AllowRule, DenyRule, Egress, Pin, Port, Publish};
+use sbx_policy::{
+    CacheVolumes, ContainerSource, EngineChoice, Guarantee, Network, Origin, PolicyBuilder, Workdir,
+};
 
-use crate::codec::{self, Codec, Parsed, Writer};
-use crate::layer::Entry;
-use crate::node::{Context, Data, Field, Node};
+use crate::codec::{self, Boolean, Codec, HostPath, Input, Parsed, Size, Text, Writer};
+use crate::declaration::Effect::{self, InSelection, Policy, Proxy};
+use crate::declaration::Flag::{self, Commas, FileOnly, Short, Switch, Value};
+use crate::declaration::{Shape, options, protect_config};
+use crate::node::{Context, Node, printable};
+use crate::widening::{self, TrustRule, UserSettings, above_yours, always, never};
 use crate::{Bind, Result, Secret, SecretSource, Variable};
 
-/// How the values of one key combine.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Shape {
-    /// The last value stands.
-    One,
-    /// Values add up. In a variable, commas divide them.
-    Words,
-    /// Values add up. In a variable, they are divided as in `PATH`.
-    Paths,
-    /// Values add up. In a variable, each has a line.
-    Lines,
-    /// A table, or a list of `NAME=VALUE`. The last value for each name stands.
-    Named,
+// Variant(type) "key" Shape Codec, Flag, TrustRule, Effect;
+options! {
+    "Engine" {
+        /// The engines to try, in order, such as native, bwrap, landlock or docker [default: auto]
+        Engine(Vec<EngineChoice>) "engine" One codec::Engines, Commas("NAME"), widening::ENGINE,
+            Policy(|policy, engines| policy.engines(engines.iter().copied()));
+        /// Refuse to run unless every guarantee is enforced
+        Strict(bool) "strict" One Boolean, Switch, widening::TURNED_OFF,
+            Policy(|policy, on| policy.strict(*on));
+        /// Accept that a guarantee may not be enforced
+        Waive(Guarantee) "waive" Words Parsed<Guarantee>, Commas("GUARANTEE"), always(),
+            Policy(|policy, guarantee| policy.waive(*guarantee));
+        /// Take the root from a golden image, or for docker and podman from an OCI image
+        Image(String) "image" One Text, Value("NAME"), always(),
+            Policy(|policy, name| policy.image(name));
+        /// Build the container from a Dockerfile (docker and podman)
+        Dockerfile(PathBuf) "dockerfile" One HostPath, Value("FILE"), always(),
+            Policy(|policy, file| {
+                protect_config(policy, file).container_source(ContainerSource::Dockerfile(file.clone()))
+            });
+        /// Build the container from the Dockerfile with this text
+        DockerfileInline(String) "dockerfile_inline" One Text, FileOnly, always(),
+            Policy(|policy, text| policy.container_source(ContainerSource::Inline(text.clone())));
+        /// Take the container from a compose file (docker and podman)
+        Compose(PathBuf) "compose" One HostPath, Value("FILE"), always(), InSelection;
+        /// The compose service that runs the command
+        Service(String) "service" One Text, Value("NAME"), always(), InSelection;
+        /// Keep folders of the container in named volumes
+        CacheVolumes(CacheVolumes) "cache_volumes" One codec::Volumes, FileOnly, always(),
+            Policy(|policy, volumes| policy.cache_volumes(volumes.clone()));
+        /// Allow all but writing to system folders (seatbelt)
+        Lenient(bool) "lenient" One Boolean, Switch, widening::TURNED_ON,
+            Policy(|policy, on| policy.lenient(*on));
+        /// Allow user namespaces inside, as browsers and other sandboxes need
+        AllowNested(bool) "allow_nested" One Boolean, Switch, widening::TURNED_ON,
+            Policy(|policy, on| policy.allow_nested(*on));
+    }
+    "Files" {
+        /// Where the project appears [default: host; with an image, /workspace]
+        Workdir(Workdir) "workdir" One codec::Workdirs, Value("host|PATH"), widening::WORKDIR,
+            Policy(|policy, workdir| policy.workdir(workdir.clone()));
+        /// Make the project unwritable
+        ReadOnly(bool) "read_only" One Boolean, Switch, widening::TURNED_OFF,
+            Policy(|policy, on| policy.read_only(*on));
+        /// Hold writes to the project for review with `sbx diff`
+        Cow(bool) "cow" One Boolean, Switch, widening::TURNED_OFF, InSelection;
+        /// Let a host path be read
+        Read(PathBuf) "read" Paths HostPath, Value("PATH"), widening::READ,
+            Policy(|policy, path| policy.read(path));
+        /// Let a host path be read and written
+        Write(PathBuf) "write" Paths HostPath, Value("PATH"), widening::WRITE,
+            Policy(|policy, path| policy.write(path));
+        /// Show a host path at another place, read-only unless `:rw` follows
+        Bind(Bind) "bind" Lines codec::Binds, Value("HOST:GUEST[:rw]"), always(),
+            Policy(|policy, bind| bind.grant(policy));
+        /// Let a folder be read and written inside, and never change it on the host
+        Cache(PathBuf) "cache" Paths HostPath, Value("PATH"), widening::WRITE,
+            Policy(|policy, path| policy.cache(path));
+        /// Make a path unreadable
+        Hide(PathBuf) "hide" Paths codec::RestrictedPath, Value("PATH"), never(),
+            Policy(|policy, path| policy.hide(path));
+        /// Make whatever matches unreadable; a pattern without `/` matches at any depth
+        HideGlob(String) "hide_glob" Lines codec::Glob, Value("PATTERN"), never(),
+            Policy(|policy, pattern| policy.hide_glob(pattern));
+        /// Make a path read-only
+        Protect(PathBuf) "protect" Paths codec::RestrictedPath, Value("PATH"), never(),
+            Policy(|policy, path| policy.protect(path));
+        /// Do not expose detected toolchains and caches
+        NoToolchains(bool) "no_toolchains" One Boolean, Switch, widening::TURNED_OFF,
+            Policy(|policy, on| policy.toolchains(!on));
+        /// Let one device be used
+        Device(PathBuf) "device" Paths HostPath, Value("PATH"), always(),
+            Policy(|policy, path| policy.device(path));
+        /// Let one Unix socket be connected to
+        Socket(PathBuf) "socket" Paths HostPath, Value("PATH"), always(),
+            Policy(|policy, path| policy.socket(path));
+        /// Let the SSH agent be used; the keys stay outside
+        SshAgent(bool) "ssh_agent" One Boolean, Switch, widening::TURNED_ON,
+            Policy(|policy, on| policy.ssh_agent(*on));
+    }
+    "Network" {
+        /// A private loopback only, or the host's network [default: off]
+        Net(Network) "net" One codec::Net, Value("off|host"), widening::NETWORK,
+            Policy(|policy, network| policy.network(*network));
+        /// Let a host be reached; `*.example.com` matches subdomains, and ports default to 80 and 443
+        AllowHost(AllowRule) "allow_host" Words Parsed<AllowRule>, Commas("NAME[:PORT]"), always(),
+            Proxy(|egress, rule, _| egress.allow_host(rule.clone()));
+        /// Make an exception to the allowed hosts
+        DenyHost(DenyRule) "deny_host" Words Parsed<DenyRule>, Commas("NAME"), never(),
+            Proxy(|egress, rule, origin| egress.deny_host_by(rule.clone(), origin));
+        /// Pin a name to an address
+        AddHost(Pin) "add_host" Words Parsed<Pin>, Value("NAME:IP"), always(),
+            Proxy(|egress, pin, _| egress.add_host(pin.clone()));
+        /// Let a port on the host's loopback be reached
+        HostPort(Port) "host_port" Words Parsed<Port>, Commas("PORT"), always(),
+            Proxy(|egress, port, _| egress.host_port(*port));
+        /// Publish a port of the sandbox on the host's loopback
+        Publish(Publish) "publish" Words Parsed<Publish>, Short('p', "[HOST_PORT:]PORT"), always(),
+            Proxy(|egress, mapping, _| egress.publish(*mapping));
+    }
+    "Variables" {
+        /// Set a variable; a name alone takes the caller's value
+        Env(Variable) "env" Named codec::Variables, Short('e', "NAME[=VALUE]"), widening::VARIABLE,
+            Policy(|policy, variable| match &variable.value {
+                Some(value) => policy.env(&variable.name, value),
+                None => policy.inherit_env(&variable.name),
+            });
+        /// Pass the caller's variables that match
+        PassEnv(String) "pass_env" Words codec::NamePattern, Value("GLOB"), always(),
+            Policy(|policy, pattern| policy.pass_env(pattern));
+        /// Set a variable from store:NAME, env:NAME, file:PATH or cmd:COMMAND
+        Secret(Secret) "secret" Named codec::Secrets, Value("VAR=SOURCE"), always(), InSelection;
+        /// Give gh and git a GitHub token from such a source
+        GithubToken(SecretSource) "github_token" One codec::Source, Value("SOURCE"), always(),
+            InSelection;
+    }
+    "Limits" {
+        /// End the command after this long, such as 30s or 5m
+        Timeout(Duration) "timeout" One codec::Time, Value("TIME"), above_yours(),
+            Policy(|policy, time| policy.timeout(*time));
+        /// Limit the memory of the whole tree, such as 512m
+        Memory(u64) "memory" One Size, Value("SIZE"), above_yours(),
+            Policy(|policy, bytes| policy.memory(*bytes));
+        /// Limit the CPU use of the whole tree, such as 1.5
+        Cpus(f64) "cpus" One codec::Cpus, Value("N"), above_yours(),
+            Policy(|policy, count| policy.cpus(*count));
+        /// Limit the processes and threads of the whole tree
+        Pids(u32) "pids" One codec::Count, Value("N"), above_yours(),
+            Policy(|policy, count| policy.pids(*count));
+        /// Limit each of /tmp, /var/tmp, /dev/shm and the private home
+        TmpSize(u64) "tmp_size" One Size, Value("SIZE"), above_yours(),
+            Policy(|policy, bytes| policy.tmp_size(*bytes));
+        /// Limit what is kept of each captured stream [default: 1m]
+        MaxOutput(u64) "max_output" One Size, Value("SIZE"), widening::MAX_OUTPUT,
+            Policy(|policy, bytes| policy.max_output(*bytes));
+        /// Limit the size of any one file that is written
+        MaxFileSize(u64) "max_file_size" One Size, Value("SIZE"), above_yours(),
+            Policy(|policy, bytes| policy.max_file_size(*bytes));
+    }
 }
 
-pub(crate) struct Key {
-    pub(crate) name: &'static str,
-    pub(crate) shape: Shape,
-    pub(crate) help: &'static str,
+/// What is known of an option without a value.
+pub struct Key {
+    /// Its key in a file. `SBX_` and this in capitals is its variable.
+    pub name: &'static str,
+    /// What it does.
+    pub help: &'static str,
+    /// Its section of the help.
+    pub heading: &'static str,
+    /// How its values combine.
+    pub shape: Shape,
+    /// Its flag.
+    pub flag: Flag,
+    /// What kind of word the flag takes.
+    pub input: Input,
+    /// How a file writes one value, in Markdown.
+    pub form: &'static str,
+    /// When a project's file needs trust for it, in Markdown.
+    pub needs_trust: &'static str,
+    /// Reads the flag's value.
+    pub parse_flag: fn(&OsStr) -> Result<Setting>,
+    pub(crate) read: fn(&Node<'_>, &Context<'_>) -> Result<Setting>,
     pub(crate) schema: fn() -> serde_json::Value,
-    read: fn(&Node<'_>, &Context<'_>) -> Result<Setting>,
-}
-
-macro_rules! settings {
-    ($($variant:ident($type:ty) $name:literal $shape:ident $codec:ty, $help:literal;)*) => {
-        /// One option with one value. An option that takes a list is given once for each item.
-        #[derive(Debug, Clone, PartialEq)]
-        #[non_exhaustive]
-        pub enum Setting {
-            $(#[doc = $help] $variant($type),)*
-        }
-
-        pub(crate) const KEYS: &[Key] = &[$(Key {
-            name: $name,
-            shape: Shape::$shape,
-            help: $help,
-            schema: <$codec>::schema,
-            read: |node, context| <$codec>::read(node, context).map(Setting::$variant),
-        },)*];
-
-        impl Setting {
-            /// The option's key in a file.
-            pub fn key(&self) -> &'static str {
-                match self { $(Self::$variant(_) => $name,)* }
-            }
-
-            pub(crate) fn shape(&self) -> Shape {
-                match self { $(Self::$variant(_) => Shape::$shape,)* }
-            }
-
-            pub(crate) fn write(&self, writer: &mut Writer) -> toml_edit::Value {
-                match self { $(Self::$variant(value) => <$codec>::write(value, writer),)* }
-            }
-        }
-    };
-}
-
-settings! {
-    Engine(Vec<EngineChoice>) "engine" One codec::Engines, "The engines to try, in order.";
-    Waive(Guarantee) "waive" Words Parsed<Guarantee>, "A guarantee that may go unenforced.";
-    Strict(bool) "strict" One codec::Flag, "Refuse to run unless every guarantee is enforced.";
-    Lenient(bool) "lenient" One codec::Flag, "Use the seatbelt engine's lenient profile.";
-    Image(String) "image" One codec::Text, "A golden image, or an OCI reference for docker and podman.";
-    Dockerfile(PathBuf) "dockerfile" One codec::HostPath, "A Dockerfile to build the container from.";
-    DockerfileInline(String) "dockerfile_inline" One codec::Text, "The text of a Dockerfile.";
-    Compose(PathBuf) "compose" One codec::HostPath, "A compose file to take the container from.";
-    Service(String) "service" One codec::Text, "The compose service that runs the command.";
-    CacheVolumes(CacheVolumes) "cache_volumes" One codec::Volumes, "Folders of a container to keep in named volumes.";
-    Workdir(Workdir) "workdir" One codec::Workdirs, "Where the project appears: `host` or an absolute path.";
-    ReadOnly(bool) "read_only" One codec::Flag, "The project cannot be written.";
-    Cow(bool) "cow" One codec::Flag, "Hold writes to the project for review.";
-    Read(PathBuf) "read" Paths codec::HostPath, "A host path that can be read.";
-    Write(PathBuf) "write" Paths codec::HostPath, "A host path that can be read and written.";
-    Bind(Bind) "bind" Lines codec::Binds, "A host path that appears at another place inside.";
-    Cache(PathBuf) "cache" Paths codec::HostPath, "A folder that is writable inside and never changes on the host.";
-    Hide(PathBuf) "hide" Paths codec::RestrictedPath, "A path that cannot be read.";
-    HideGlob(String) "hide_glob" Lines codec::Glob, "A pattern for paths that cannot be read.";
-    Protect(PathBuf) "protect" Paths codec::RestrictedPath, "A path that cannot be changed.";
-    NoToolchains(bool) "no_toolchains" One codec::Flag, "Do not expose detected toolchains and caches.";
-    Device(PathBuf) "device" Paths codec::HostPath, "A device that can be used.";
-    Socket(PathBuf) "socket" Paths codec::HostPath, "A Unix socket that can be connected to.";
-    SshAgent(bool) "ssh_agent" One codec::Flag, "Grant the SSH agent's socket.";
-    AllowNested(bool) "allow_nested" One codec::Flag, "Allow user namespaces inside.";
-    Net(Network) "net" One codec::Net, "The network: `off` or `host`.";
-    AllowHost(AllowRule) "allow_host" Words Parsed<AllowRule>, "A host that can be reached, as `NAME[:PORT]`.";
-    DenyHost(DenyRule) "deny_host" Words Parsed<DenyRule>, "An exception to the allowed hosts.";
-    AddHost(Pin) "add_host" Words Parsed<Pin>, "A name pinned to an address, as `NAME:IP`.";
-    HostPort(Port) "host_port" Words Parsed<Port>, "A port of the host's loopback that can be reached.";
-    Publish(Publish) "publish" Words Parsed<Publish>, "An inside port to publish, as `[HOST_PORT:]PORT`.";
-    Env(Variable) "env" Named codec::Variables, "A variable to set. A name alone takes the caller's value.";
-    PassEnv(String) "pass_env" Words codec::NamePattern, "A pattern for variables of the caller's to pass.";
-    Secret(Secret) "secret" Named codec::Secrets, "A variable set from `store:`, `env:`, `file:` or `cmd:`.";
-    GithubToken(SecretSource) "github_token" One codec::Source, "The source of a token for gh and git.";
-    Timeout(Duration) "timeout" One codec::Time, "How long a command may run.";
-    Memory(u64) "memory" One codec::Size, "Memory for the whole tree.";
-    Cpus(f64) "cpus" One codec::Cpus, "CPUs for the whole tree.";
-    Pids(u32) "pids" One codec::Count, "Processes and threads in the whole tree.";
-    TmpSize(u64) "tmp_size" One codec::Size, "The size of each temporary folder.";
-    MaxOutput(u64) "max_output" One codec::Size, "How much of each captured stream is kept.";
-    MaxFileSize(u64) "max_file_size" One codec::Size, "The size of any one file that is written.";
 }
 
 impl Key {
@@ -122,41 +191,14 @@ impl Key {
     pub(crate) fn names(others: &[&'static str]) -> Vec<&'static str> {
         others.iter().copied().chain(KEYS.iter().map(|key| key.name)).collect()
     }
-
-    /// Adds an entry for each value of `field`.
-    pub(crate) fn read(
-        &self,
-        field: &Field<'_>,
-        context: &Context<'_>,
-        entries: &mut Vec<Entry>,
-    ) -> Result<()> {
-        let mut add = |node: &Node<'_>| {
-            let setting = (self.read)(node, context)
-                .map_err(|error| context.locate(node.line, &field.key, &error))?;
-            entries.push(context.entry(node.line, setting));
-            Ok(())
-        };
-        match (self.shape, &field.value.data) {
-            (Shape::One, _) => add(&Node { line: field.line, data: field.value.data.clone() }),
-            (Shape::Named, Data::Table(pairs)) => pairs.iter().try_for_each(|pair| {
-                let name = context.at(pair, crate::values::variable_name(&pair.key))?;
-                let value = match pair.value.data {
-                    Data::Null => "",
-                    _ => context.at(pair, pair.value.text())?,
-                };
-                add(&Node { line: pair.line, data: Data::Text(format!("{name}={value}").into()) })
-            }),
-            _ => field.value.items().iter().try_for_each(add),
-        }
-    }
 }
 
 impl Setting {
     /// The variable that this sets.
-    pub(crate) fn variable(&self) -> Option<&std::ffi::OsStr> {
+    pub(crate) fn variable(&self) -> Option<&OsStr> {
         match self {
             Self::Env(variable) => Some(&variable.name),
-            Self::Secret(secret) => Some(secret.variable()),
+            Self::Secret(secret) => Some(secret.variable.as_ref()),
             _ => None,
         }
     }
@@ -169,30 +211,12 @@ impl Setting {
         )
     }
 
-    /// The path on the host that this names.
-    pub(crate) fn host_path_mut(&mut self) -> Option<&mut PathBuf> {
-        match self {
-            Self::Read(path)
-            | Self::Write(path)
-            | Self::Cache(path)
-            | Self::Hide(path)
-            | Self::Protect(path)
-            | Self::Device(path)
-            | Self::Socket(path)
-            | Self::Dockerfile(path)
-            | Self::Compose(path)
-            | Self::Bind(Bind { host: path, .. })
-            | Self::GithubToken(SecretSource::File(path))
-            | Self::Secret(Secret { source: SecretSource::File(path), .. }) => Some(path),
-            _ => None,
-        }
-    }
-
     /// Expands a leading `~`, which a shell leaves alone in quotes and after `=` or `file:`.
-    pub(crate) fn with_home(mut self, home: Option<&Path>) -> Self {
+    #[must_use]
+    pub fn with_home(mut self, home: Option<&Path>) -> Self {
         let Some(home) = home else { return self };
         if let Self::HideGlob(pattern) = &mut self {
-            if let Some(rest) = pattern.strip_prefix("~/") {
+            if let Some(rest) = crate::node::below_home(pattern) {
                 *pattern = codec::below(home, rest);
             }
         } else if let Some(path) = self.host_path_mut()
@@ -206,6 +230,6 @@ impl Setting {
     /// The value on one line, for people.
     pub(crate) fn display(&self) -> String {
         let value = self.write(&mut Writer::default());
-        crate::node::printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::document::Reference;
-use crate::layer::{Entry, Place};
+use crate::reference::Reference;
+use crate::layer::Entry;
+use crate::place::Place;
 use crate::node::{Context, Field, unknown};
 use crate::{Result, Setting, Variable, invalid};
 

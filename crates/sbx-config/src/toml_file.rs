@@ -3,8 +3,9 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::document::{Document, Reference, Sandbox, sandbox_name};
-use crate::layer::Entry;
+use crate::document::{Document, Sandbox, sandbox_name};
+use crate::reference::Reference;
+use crate::layer::{self, Entry};
 use crate::node::{Context, Data, Field, MAX_DEPTH, Node};
 use crate::setting::Key;
 use crate::{Action, Result, Step, invalid, steps};
@@ -64,7 +65,7 @@ fn option(
         }
         return Err(context.unknown(field, &Key::names(others)));
     };
-    key.read(field, context, entries)?;
+    layer::read(key, field, context, entries)?;
     if let Some((last, earlier)) = entries.split_last()
         && last.setting.is_root()
         && let Some(first) = earlier.iter().find(|entry| entry.setting.is_root())

@@ -1,9 +1,11 @@
 //! Values of options that have several parts.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+
+use sbx_policy::PolicyBuilder;
 
 use crate::{Error, Result, SecretSource, invalid};
 
@@ -19,6 +21,15 @@ impl Bind {
     /// Shows `host` at `guest`.
     pub fn new(host: impl Into<PathBuf>, guest: impl Into<PathBuf>, writable: bool) -> Self {
         Self { host: host.into(), guest: Some(guest.into()), writable }
+    }
+
+    pub(crate) fn grant(&self, policy: PolicyBuilder) -> PolicyBuilder {
+        match (&self.guest, self.writable) {
+            (None, false) => policy.read(&self.host),
+            (None, true) => policy.write(&self.host),
+            (Some(guest), false) => policy.bind(&self.host, guest),
+            (Some(guest), true) => policy.bind_writable(&self.host, guest),
+        }
     }
 }
 
@@ -58,16 +69,6 @@ impl Secret {
     /// Sets `variable` from `source`.
     pub fn new(variable: impl Into<String>, source: SecretSource) -> Self {
         Self { variable: variable.into(), source }
-    }
-
-    /// The variable's name.
-    pub fn variable(&self) -> &OsStr {
-        self.variable.as_ref()
-    }
-
-    /// Where its value comes from.
-    pub fn source(&self) -> &SecretSource {
-        &self.source
     }
 }
 

@@ -1,12 +1,13 @@
 //! `SBX_*` variables as settings.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::layer::Entry;
+use crate::layer::{self, Entry};
 use crate::node::{Context, Data, Field, Node, is_slip, unknown};
-use crate::setting::{Key, Shape};
-use crate::{Result, Setting};
+use crate::declaration::Shape;
+use crate::setting::Key;
+use crate::Result;
 
 pub(crate) const SANDBOX: &str = "SBX_SANDBOX";
 
@@ -49,18 +50,15 @@ fn refuse_slip(word: &str, context: &Context<'_>) -> Result<()> {
 fn read(key: &Key, value: &OsStr, context: &Context<'_>, entries: &mut Vec<Entry>) -> Result<()> {
     let mut add = |text: &str| {
         let value = Node { line: 0, data: Data::Text(text.into()) };
-        key.read(&Field { key: key.name.into(), line: 0, value }, context, entries)
+        layer::read(key, &Field { key: key.name.into(), line: 0, value }, context, entries)
     };
     let Some(text) = value.to_str() else {
+        if key.shape != Shape::Paths {
+            return Err(context.place(0).error("the value is not UTF-8", "use a flag instead"));
+        }
         for path in std::env::split_paths(value).filter(|path| !path.as_os_str().is_empty()) {
-            let not_text =
-                || context.place(0).error("the value is not UTF-8", "use a flag instead");
-            entries.push(
-                context.entry(
-                    0,
-                    path_setting(key, path).ok_or_else(not_text)?.with_home(context.home),
-                ),
-            );
+            let setting = (key.parse_flag)(path.as_os_str())?.with_home(context.home);
+            entries.push(Entry::new(context, 0, setting));
         }
         return Ok(());
     };
@@ -72,10 +70,4 @@ fn read(key: &Key, value: &OsStr, context: &Context<'_>, entries: &mut Vec<Entry
         Shape::Paths => std::env::split_paths(text)
             .try_for_each(|path| path.to_str().filter(is_given).map_or(Ok(()), &mut add)),
     }
-}
-
-fn path_setting(key: &Key, path: PathBuf) -> Option<Setting> {
-    use Setting::{Cache, Device, Hide, Protect, Read, Socket, Write};
-    let all = [Read, Write, Cache, Hide, Protect, Device, Socket].map(|new| new(path.clone()));
-    all.into_iter().find(|setting| setting.key() == key.name)
 }

@@ -1,14 +1,11 @@
-//! Which settings of a project's file give a command more than the user's own do.
+//! Trust rules: when a value in a project's file gives a command more than the user's own do.
 
-use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use sbx_policy::{Engine, EngineChoice, Network, Workdir};
 
-use crate::inner_path::{InnerPath, special_links};
-use crate::layer::{Entry, Place};
-use crate::{Setting, Sources};
+use crate::Variable;
 
 const DEFAULT_MAX_OUTPUT: u64 = 1 << 20;
 
@@ -37,137 +34,88 @@ const STEERING_PREFIXES: &[&str] = &[
     "OTEL_",
 ];
 
-/// Where something wider is asked for, and what it is.
-pub(crate) type Request = (Place, String);
-
-/// One line for each request, in the order of the file.
-pub(crate) fn lines(mut requests: Vec<Request>) -> Vec<String> {
-    requests.sort_by(|(first, _), (second, _)| first.cmp(second));
-    requests.iter().map(|(place, what)| format!("{place}: {what}")).collect()
-}
-
-/// What the user gets without the project's file.
-pub(crate) struct Baseline<'a> {
-    entries: Vec<&'a Entry>,
-    /// These win over the project's values, but a more specific path would still undo them.
-    later: &'a [Entry],
-    sources: &'a Sources,
-    guarded: OnceCell<Option<Vec<PathBuf>>>,
-}
-
-impl<'a> Baseline<'a> {
-    pub(crate) fn new(entries: Vec<&'a Entry>, later: &'a [Entry], sources: &'a Sources) -> Self {
-        Self { entries, later, sources, guarded: OnceCell::new() }
-    }
-
-    /// A request for each of `entries` that widens.
-    pub(crate) fn widened_by<'e>(&self, entries: impl Iterator<Item = &'e Entry>) -> Vec<Request> {
-        let describe = |Entry { setting, place }: &Entry| {
-            (place.clone(), format!("{} = {}", setting.key(), setting.display()))
-        };
-        entries.filter(|entry| self.is_widened_by(entry)).map(describe).collect()
-    }
-
-    pub(crate) fn is_widened_by(&self, Entry { setting, place }: &Entry) -> bool {
-        !matches!(place, Place::Default(_)) && !self.has(setting) && self.widens(setting)
-    }
-
-    fn settings(&self) -> impl Iterator<Item = &Setting> {
-        self.entries.iter().map(|entry| &entry.setting)
-    }
-
-    fn has(&self, setting: &Setting) -> bool {
-        self.settings().any(|own| own == setting)
-    }
-
-    /// There is no catch-all, so that a new option has to be judged here.
-    fn widens(&self, setting: &Setting) -> bool {
-        use Setting as S;
-        let own = self.settings().find(|own| own.key() == setting.key());
-        match setting {
-            S::Hide(_) | S::HideGlob(_) | S::Protect(_) | S::DenyHost(_) => false,
-            S::Strict(on) | S::ReadOnly(on) | S::Cow(on) | S::NoToolchains(on) => {
-                !on && own.is_some()
-            }
-            S::Lenient(on) | S::SshAgent(on) | S::AllowNested(on) => *on,
-            S::Net(network) => *network != Network::Off,
-            S::Timeout(time) => matches!(own, Some(S::Timeout(own)) if time > own),
-            S::Memory(size) => matches!(own, Some(S::Memory(own)) if size > own),
-            S::Cpus(count) => matches!(own, Some(S::Cpus(own)) if count > own),
-            S::Pids(count) => matches!(own, Some(S::Pids(own)) if count > own),
-            S::TmpSize(size) => matches!(own, Some(S::TmpSize(own)) if size > own),
-            S::MaxFileSize(size) => matches!(own, Some(S::MaxFileSize(own)) if size > own),
-            S::MaxOutput(size) => match own {
-                Some(S::MaxOutput(own)) => size > own,
-                _ => *size > DEFAULT_MAX_OUTPUT,
-            },
-            S::Engine(engines) => match own {
-                Some(S::Engine(own)) if own != &[EngineChoice::Auto] => {
-                    !own.iter().chain(engines).all(is_strongest)
-                }
-                _ => engines != &[EngineChoice::Auto] && !engines.iter().all(is_strongest),
-            },
-            // Anywhere else, the project could stand in for a system folder or a toolchain.
-            S::Workdir(Workdir::At(guest)) => guest != Path::new("/workspace"),
-            S::Workdir(_) => false,
-            S::Env(variable) => {
-                variable.value.is_none()
-                    || is_steering(&variable.name)
-                    || self.settings().any(|own| own.variable() == Some(&variable.name))
-            }
-            S::Read(path) => !self.is_plain_grant(path, false),
-            S::Write(path) | S::Cache(path) => !self.is_plain_grant(path, true),
-            S::Waive(_)
-            | S::Image(_)
-            | S::Dockerfile(_)
-            | S::DockerfileInline(_)
-            | S::Compose(_)
-            | S::Service(_)
-            | S::CacheVolumes(_)
-            | S::Bind(_)
-            | S::Device(_)
-            | S::Socket(_)
-            | S::AllowHost(_)
-            | S::AddHost(_)
-            | S::HostPort(_)
-            | S::Publish(_)
-            | S::PassEnv(_)
-            | S::Secret(_)
-            | S::GithubToken(_) => true,
-        }
-    }
+/// What a rule may ask about the user's other options.
+pub(crate) trait UserSettings {
+    fn sets_variable(&self, name: &OsStr) -> bool;
 
     /// Whether granting `path` can undo nothing but the project's own restrictions.
-    fn is_plain_grant(&self, path: &Path, writes: bool) -> bool {
-        let Some(inner) = InnerPath::new(&self.sources.project, path) else { return false };
-        let mut all = self.settings().chain(self.later.iter().map(|entry| &entry.setting));
-        let undoes = all.any(|setting| match setting {
-            Setting::Hide(outer) => inner.is_under(outer),
-            Setting::HideGlob(_) => true,
-            Setting::Protect(outer) | Setting::Read(outer) | Setting::Cache(outer) => {
-                writes && inner.is_under(outer)
-            }
-            Setting::ReadOnly(on) => writes && *on,
-            _ => false,
-        });
-        !(undoes || writes && self.is_guarded(&inner))
+    fn is_plain_grant(&self, path: &Path, writes: bool) -> bool;
+}
+
+pub(crate) struct TrustRule<T> {
+    /// The manual's words for it.
+    when: &'static str,
+    /// Takes the project's value, and the user's own for the same key.
+    widens: fn(&T, Option<&T>, &dyn UserSettings) -> bool,
+}
+
+impl<T> TrustRule<T> {
+    pub(crate) const fn when(&self) -> &'static str {
+        self.when
     }
 
-    /// Whether the default sandbox may protect `inner`. Granting it would lift that.
-    fn is_guarded(&self, inner: &InnerPath<'_>) -> bool {
-        let find = || {
-            let mut paths = self.sources.guarded.as_ref()?()?;
-            paths.extend(special_links(&self.sources.project)?);
-            Some(paths)
-        };
-        inner.has_special_name()
-            || self
-                .guarded
-                .get_or_init(find)
-                .as_ref()
-                .is_none_or(|paths| paths.iter().any(|outer| inner.is_under(outer)))
+    pub(crate) fn widens(&self, value: &T, own: Option<&T>, user: &dyn UserSettings) -> bool {
+        (self.widens)(value, own, user)
     }
 }
+
+pub(crate) const fn always<T>() -> TrustRule<T> {
+    TrustRule { when: "Always", widens: |_, _, _| true }
+}
+
+pub(crate) const fn never<T>() -> TrustRule<T> {
+    TrustRule { when: "Never", widens: |_, _, _| false }
+}
+
+pub(crate) const fn above_yours<T: PartialOrd>() -> TrustRule<T> {
+    TrustRule { when: "Above yours", widens: |limit, own, _| own.is_some_and(|own| limit > own) }
+}
+
+pub(crate) const MAX_OUTPUT: TrustRule<u64> = TrustRule {
+    when: "Above yours, or else above the default",
+    widens: |size, own, _| size > own.unwrap_or(&DEFAULT_MAX_OUTPUT),
+};
+
+pub(crate) const TURNED_ON: TrustRule<bool> = TrustRule { when: "`true`", widens: |on, _, _| *on };
+
+pub(crate) const TURNED_OFF: TrustRule<bool> =
+    TrustRule { when: "Turning yours off", widens: |on, own, _| !on && own.is_some() };
+
+pub(crate) const NETWORK: TrustRule<Network> =
+    TrustRule { when: "`\"host\"`", widens: |network, _, _| *network != Network::Off };
+
+pub(crate) const ENGINE: TrustRule<Vec<EngineChoice>> = TrustRule {
+    when: "Any but `auto`, `native` and `bwrap`, or a change from another that you chose",
+    widens: |engines, own, _| match own {
+        Some(own) if own != &[EngineChoice::Auto] => !own.iter().chain(engines).all(is_strongest),
+        _ => engines != &[EngineChoice::Auto] && !engines.iter().all(is_strongest),
+    },
+};
+
+/// Anywhere else, the project could stand in for a system folder or a toolchain.
+pub(crate) const WORKDIR: TrustRule<Workdir> = TrustRule {
+    when: "Any but `host` and `/workspace`",
+    widens: |workdir, _, _| matches!(workdir, Workdir::At(at) if at != Path::new("/workspace")),
+};
+
+pub(crate) const VARIABLE: TrustRule<Variable> = TrustRule {
+    when: "One that takes your value, replaces one that you set, or steers programs \
+           (`PATH`, `LD_*`, `GIT_*`, `DOCKER_*`, `*_PROXY` and the like)",
+    widens: |Variable { name, value }, _, user| {
+        value.is_none() || is_steering(name) || user.sets_variable(name)
+    },
+};
+
+pub(crate) const READ: TrustRule<PathBuf> = TrustRule {
+    when: "Outside the project, through a link, or under something that you hid",
+    widens: |path, _, user| !user.is_plain_grant(path, false),
+};
+
+pub(crate) const WRITE: TrustRule<PathBuf> = TrustRule {
+    when: "As for `read`; under something that you protected or made read-only; \
+           `sbx.toml`, a dot-file, a dot-folder or a path that git runs",
+    widens: |path, _, user| !user.is_plain_grant(path, true),
+};
 
 fn is_strongest(choice: &EngineChoice) -> bool {
     matches!(choice, EngineChoice::Named(Engine::Native | Engine::Bwrap))

@@ -15,8 +15,6 @@ mod policy;
 mod rating;
 mod resolve;
 mod rule;
-#[doc(hidden)]
-pub mod units;
 mod validate;
 mod written;
 

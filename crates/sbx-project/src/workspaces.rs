@@ -16,8 +16,9 @@ pub fn create(
     context: &Context,
     name: &str,
     path: Option<&Path>,
-    mut flags: Vec<Setting>,
+    flags: &[Setting],
 ) -> Result<(), Error> {
+    let mut flags = with_home(context, flags);
     let store = context.workspaces();
     store.check_free(name)?;
     let path = path.map(|path| context.project(Some(path)));
@@ -47,7 +48,8 @@ pub fn set(
         let hint = "give an option such as `--net host`, or `--unset KEY`";
         return Err(Error::new(ErrorKind::Invalid, "there is nothing to set", hint));
     }
-    let edit = |stored: &str| merge_stored(&remove_stored(stored, unset)?, flags, &context.cwd);
+    let flags = with_home(context, flags);
+    let edit = |stored: &str| merge_stored(&remove_stored(stored, unset)?, &flags, &context.cwd);
     let store = context.workspaces();
     let workspace = store.get(name)?;
     let policy = effective(context, name, &edit(workspace.policy())?)?;
@@ -57,6 +59,10 @@ pub fn set(
         store.set_image(name, image_of(context, &policy)?.as_ref())?;
     }
     store.update_policy(name, edit).map(drop)
+}
+
+fn with_home(context: &Context, flags: &[Setting]) -> Vec<Setting> {
+    flags.iter().map(|flag| flag.clone().with_home(Some(&context.user.home))).collect()
 }
 
 /// What a run would get from the user's configuration and `stored`, if they go together.

@@ -1,12 +1,14 @@
 //! Values that hold paths.
 
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use sbx_policy::{CacheVolumes, Policy, Workdir};
 use serde_json::{Value as Json, json};
 use toml_edit::{InlineTable, Value};
 
-use super::{Codec, Count, Flag, Text, Time, Writer};
+use super::scalars::{Boolean, Count, Text, Time};
+use super::value::{Codec, Input, Writer, one_or_many, os_string, utf8};
 use crate::node::{Context, Data, Node, unknown};
 use crate::{Bind, Result, invalid};
 
@@ -15,6 +17,9 @@ pub(crate) struct HostPath;
 impl Codec for HostPath {
     type Value = PathBuf;
 
+    const FORM: &str = "A path";
+    const INPUT: Input = Input::Path;
+
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<PathBuf> {
         context.path(node.text()?, context.dir)
     }
@@ -22,12 +27,26 @@ impl Codec for HostPath {
     fn write(path: &PathBuf, writer: &mut Writer) -> Value {
         writer.text(path).into()
     }
+
+fn parse_flag(word: &OsStr) -> Result<PathBuf> {
+if word.is_empty() {
+return Err(invalid("the path is empty", "name a file or folder"));
+}
+Ok(word.into())
+}
+
+fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
+Some(path)
+}
 }
 
 pub(crate) struct RestrictedPath;
 
 impl Codec for RestrictedPath {
     type Value = PathBuf;
+
+    const FORM: &str = HostPath::FORM;
+    const INPUT: Input = Input::Path;
 
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<PathBuf> {
         let text = node.text()?;
@@ -43,12 +62,22 @@ impl Codec for RestrictedPath {
     fn write(path: &PathBuf, writer: &mut Writer) -> Value {
         HostPath::write(path, writer)
     }
+
+fn parse_flag(word: &OsStr) -> Result<PathBuf> {
+HostPath::parse_flag(word)
+}
+
+fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
+Some(path)
+}
 }
 
 pub(crate) struct Glob;
 
 impl Codec for Glob {
     type Value = String;
+
+    const FORM: &str = "A pattern. One without `/` matches at any depth of the project";
 
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<String> {
         let text = node.text()?;
@@ -69,6 +98,10 @@ impl Codec for Glob {
     fn write(pattern: &String, _: &mut Writer) -> Value {
         pattern.into()
     }
+
+fn parse_flag(word: &OsStr) -> Result<String> {
+utf8(word).map(str::to_owned)
+}
 }
 
 /// The pattern `rest` under the literal folder `dir`.
@@ -104,6 +137,9 @@ pub(crate) struct Workdirs;
 impl Codec for Workdirs {
     type Value = Workdir;
 
+    const FORM: &str = r#"`"host"` or an absolute path"#;
+    const INPUT: Input = Input::Path;
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<Workdir> {
         match node.text()?.trim() {
             text if text.eq_ignore_ascii_case("host") => Ok(Workdir::Host),
@@ -117,12 +153,18 @@ impl Codec for Workdirs {
             _ => "host".into(),
         }
     }
+
+fn parse_flag(word: &OsStr) -> Result<Workdir> {
+HostPath::parse_flag(word).map(Workdir::from)
+}
 }
 
 pub(crate) struct Binds;
 
 impl Codec for Binds {
     type Value = Bind;
+
+    const FORM: &str = r#"`{ host = "~/data", guest = "/data", read_only = true }` or `"HOST:GUEST[:rw]"`"#;
 
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<Bind> {
         if let Data::Text(text) = &node.data {
@@ -138,7 +180,7 @@ impl Codec for Binds {
             match &*field.key {
                 "host" => host = Some(HostPath::read(&field.value, context)?),
                 "guest" => guest = Some(guest_path(field.value.text()?)?),
-                "read_only" => writable = !Flag::read(&field.value, context)?,
+                "read_only" => writable = !Boolean::read(&field.value, context)?,
                 other => return Err(unknown("key", other, &["host", "guest", "read_only"])),
             }
         }
@@ -157,11 +199,27 @@ impl Codec for Binds {
     fn schema() -> Json {
         json!({
             "type": ["object", "string"],
-            "properties": {"host": Text::schema(), "guest": Text::schema(), "read_only": Flag::schema()},
+            "properties": {"host": Text::schema(), "guest": Text::schema(), "read_only": Boolean::schema()},
             "required": ["host"],
             "additionalProperties": false,
         })
     }
+
+fn parse_flag(word: &OsStr) -> Result<Bind> {
+let bytes = word.as_encoded_bytes();
+let paths = bytes.strip_suffix(b":rw").or(bytes.strip_suffix(b":ro")).unwrap_or(bytes);
+// The place inside is absolute, so a colon before anything else belongs to a path.
+let at = paths.windows(2).rposition(|pair| pair == b":/").filter(|at| *at > 0);
+let at = at.ok_or_else(|| {
+let hint = "write one such as ./data:/data or ./out:/out:rw";
+invalid("it is not HOST:GUEST with an absolute GUEST", hint)
+})?;
+Ok(Bind::new(os_string(&paths[..at]), os_string(&paths[at + 1..]), bytes.ends_with(b":rw")))
+}
+
+fn host_path(bind: &mut Bind) -> Option<&mut PathBuf> {
+Some(&mut bind.host)
+}
 }
 
 pub(crate) struct Volumes;
@@ -214,6 +272,9 @@ impl Volumes {
 impl Codec for Volumes {
     type Value = CacheVolumes;
 
+    const FORM: &str = "A table of `paths`, `scope` (default: the git branch), `fallback_scope`, \
+        `ttl` (`\"7d\"`) and `max_scopes` (10)";
+
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<CacheVolumes> {
         Self::read_as(node, context, ["scope", "fallback_scope"])
     }
@@ -233,7 +294,7 @@ impl Codec for Volumes {
             "type": ["object", "array", "string"],
             "items": Text::schema(),
             "properties": {
-                "paths": crate::schema::one_or_many(Text::schema()),
+                "paths": one_or_many(Text::schema()),
                 "scope": Text::schema(),
                 "fallback_scope": Text::schema(),
                 "ttl": Time::schema(),

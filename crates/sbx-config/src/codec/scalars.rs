@@ -1,23 +1,27 @@
 //! Words, numbers, variables and secrets.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::marker::PhantomData;
 use std::str::FromStr;
 use std::time::Duration;
 
-use sbx_policy::{Engine, EngineChoice, Network, units};
+use sbx_policy::{Engine, EngineChoice, Network};
 use serde_json::{Value as Json, json};
 use toml_edit::Value;
 
-use super::{Codec, Writer};
+use super::value::{Codec, Input, Writer, os_string, utf8};
 use crate::node::{Context, Node};
 use crate::values::variable_name;
-use crate::{Error, Result, Secret, SecretSource, Variable, invalid};
+use crate::{Error, Result, Secret, SecretSource, Variable, invalid, units};
 
 pub(crate) struct Parsed<T>(PhantomData<T>);
 
 impl<T: FromStr<Err = Error> + Display> Codec for Parsed<T> {
     type Value = T;
+
+    const FORM: &str = "As for the flag";
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<T> {
         node.text()?.trim().parse()
@@ -37,6 +41,8 @@ pub(crate) struct Text;
 impl Codec for Text {
     type Value = String;
 
+    const FORM: &str = "Text";
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<String> {
         match node.text()?.trim() {
             "" => Err(invalid("the value is empty", "give one, or remove the key")),
@@ -47,12 +53,19 @@ impl Codec for Text {
     fn write(value: &String, _: &mut Writer) -> Value {
         value.into()
     }
+
+fn parse_flag(word: &OsStr) -> Result<String> {
+utf8(word).map(str::to_owned)
+}
 }
 
 pub(crate) struct NamePattern;
 
 impl Codec for NamePattern {
     type Value = String;
+
+    const FORM: &str = "A pattern for variable names";
+    const INPUT: Input = Input::Confidential;
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<String> {
         variable_name(node.text()?.trim()).map(str::to_owned)
@@ -61,12 +74,18 @@ impl Codec for NamePattern {
     fn write(value: &String, _: &mut Writer) -> Value {
         value.into()
     }
+
+fn parse_flag(word: &OsStr) -> Result<String> {
+utf8(word).map(str::to_owned)
+}
 }
 
-pub(crate) struct Flag;
+pub(crate) struct Boolean;
 
-impl Codec for Flag {
+impl Codec for Boolean {
     type Value = bool;
+
+    const FORM: &str = "`true` or `false`";
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<bool> {
         let text = node.text()?;
@@ -90,6 +109,8 @@ pub(crate) struct Engines;
 
 impl Codec for Engines {
     type Value = Vec<EngineChoice>;
+
+    const FORM: &str = "A name, or several to try in order";
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<Self::Value> {
         let mut engines = Vec::new();
@@ -120,6 +141,8 @@ pub(crate) struct Net;
 impl Codec for Net {
     type Value = Network;
 
+    const FORM: &str = r#"`"off"` or `"host"`"#;
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<Network> {
         node.text()?.parse()
     }
@@ -137,6 +160,9 @@ pub(crate) struct Time;
 
 impl Codec for Time {
     type Value = Duration;
+
+    const FORM: &str = r#"`90`, `"90s"`, `"1h30m"`"#;
+    const INPUT: Input = Input::Number;
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<Duration> {
         units::parse_duration(node.text()?)
@@ -156,6 +182,9 @@ pub(crate) struct Size;
 impl Codec for Size {
     type Value = u64;
 
+    const FORM: &str = r#"Bytes, or `"512m"`, `"512M"`, `"512MiB"`"#;
+    const INPUT: Input = Input::Number;
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<u64> {
         units::parse_size(node.text()?)
     }
@@ -174,6 +203,9 @@ pub(crate) struct Cpus;
 
 impl Codec for Cpus {
     type Value = f64;
+
+    const FORM: &str = "A number";
+    const INPUT: Input = Input::Number;
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<f64> {
         let text = node.text()?;
@@ -197,6 +229,9 @@ pub(crate) struct Count;
 impl Codec for Count {
     type Value = u32;
 
+    const FORM: &str = "A whole number";
+    const INPUT: Input = Input::Number;
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<u32> {
         let text = node.text()?;
         let digits = text.trim().strip_suffix(".0").unwrap_or(text.trim());
@@ -219,6 +254,8 @@ pub(crate) struct Variables;
 impl Codec for Variables {
     type Value = Variable;
 
+    const FORM: &str = r#"`"NAME=VALUE"`, or `"NAME"` for the caller's value"#;
+
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<Variable> {
         let text = node.text()?;
         Ok(match text.split_once('=') {
@@ -234,6 +271,14 @@ impl Codec for Variables {
             None => name.into(),
         }
     }
+
+fn parse_flag(word: &OsStr) -> Result<Variable> {
+let bytes = word.as_encoded_bytes();
+Ok(match bytes.iter().position(|&byte| byte == b'=') {
+Some(at) => Variable::set(os_string(&bytes[..at]), os_string(&bytes[at + 1..])),
+None => Variable::inherit(word),
+})
+}
 }
 
 pub(crate) struct Source;
@@ -254,6 +299,9 @@ fn source_text(source: &SecretSource, writer: &mut Writer) -> String {
 impl Codec for Source {
     type Value = SecretSource;
 
+    const FORM: &str = "A [source](#secrets)";
+    const INPUT: Input = Input::Confidential;
+
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<SecretSource> {
         anchored(node.text()?.parse()?, context)
     }
@@ -265,12 +313,23 @@ impl Codec for Source {
     fn schema() -> Json {
         json!({"type": "string", "pattern": "^(store|env|file|cmd):"})
     }
+
+fn parse_flag(word: &OsStr) -> Result<SecretSource> {
+utf8(word)?.parse()
+}
+
+fn host_path(source: &mut SecretSource) -> Option<&mut PathBuf> {
+if let SecretSource::File(path) = source { Some(path) } else { None }
+}
 }
 
 pub(crate) struct Secrets;
 
 impl Codec for Secrets {
     type Value = Secret;
+
+    const FORM: &str = r#"`"NAME=SOURCE"`"#;
+    const INPUT: Input = Input::Confidential;
 
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<Secret> {
         let Secret { variable, source } = node.text()?.parse()?;
@@ -280,4 +339,12 @@ impl Codec for Secrets {
     fn write(secret: &Secret, writer: &mut Writer) -> Value {
         format!("{}={}", secret.variable, source_text(&secret.source, writer)).into()
     }
+
+fn parse_flag(word: &OsStr) -> Result<Secret> {
+utf8(word)?.parse()
+}
+
+fn host_path(secret: &mut Secret) -> Option<&mut PathBuf> {
+Source::host_path(&mut secret.source)
+}
 }

@@ -66,7 +66,7 @@ impl<'a> SecretResolver<'a> {
     }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        let path = crate::sources::absolute(path)?;
+        let path = files::absolute(path)?;
         // In the project, a sandbox could have swapped the file for a link to any other.
         let real_project = self.project.canonicalize().ok();
         let is_project =

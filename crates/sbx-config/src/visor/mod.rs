@@ -5,10 +5,11 @@ mod sandbox;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::document::{Document, Reference, sandbox_name};
-use crate::layer::{Entry, Place};
+use self::sandbox::{VISOR_DEFAULT, passthrough, read_as};
+use crate::document::{Document, sandbox_name};
+use crate::reference::Reference;
+use crate::layer::Entry;
 use crate::node::{Context, Field, is_slip, printable};
-use crate::setting::Key;
 use crate::{Action, Result, Setting, Step, invalid, steps, yaml};
 
 const TOP_KEYS: &[&str] = &["sandboxes", "sandbox", "sandbox_defaults", "steps", "checks"];
@@ -23,7 +24,6 @@ const STEP_KEYS: &[&str] = &[
     "timeout",
     "read_only",
 ];
-const VISOR_DEFAULT: Place = Place::Default("Visor's default");
 
 pub(crate) fn document(text: &str, context: &Context<'_>) -> Result<Document> {
     let root = yaml::tree(text, context)?;
@@ -87,32 +87,6 @@ fn note_strays(
 fn refuse_slips(fields: &[Field<'_>], valid: &[&str], context: &Context<'_>) -> Result<()> {
     let is_wrong = |field: &&Field<'_>| !valid.contains(&&*field.key) && is_slip(&field.key, valid);
     fields.iter().find(is_wrong).map_or(Ok(()), |field| Err(context.unknown(field, valid)))
-}
-
-/// Reads `field` as sbx's option `key`.
-fn read_as(key: &str, field: &Field<'_>, context: &Context<'_>) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    let key = Key::find(key).ok_or_else(|| context.unknown(field, &Key::names(&[])))?;
-    key.read(field, context, &mut entries)?;
-    Ok(entries)
-}
-
-/// Visor knows only a trailing `*`. Any other wild pattern must not pass more here than there.
-fn passthrough(
-    field: &Field<'_>,
-    context: &Context<'_>,
-    notices: &mut Vec<String>,
-) -> Result<Vec<Entry>> {
-    let mut entries = read_as("pass_env", field, context)?;
-    entries.retain(|Entry { setting, place }| {
-        let Setting::PassEnv(pattern) = setting else { return true };
-        let is_inert = pattern.strip_suffix('*').unwrap_or(pattern).contains(['*', '?']);
-        if is_inert {
-            notices.push(format!("{place}: {pattern:?} matches nothing: only a last `*` is wild"));
-        }
-        !is_inert
-    });
-    Ok(entries)
 }
 
 fn step(named: &Field<'_>, context: &Context<'_>, notices: &mut Vec<String>) -> Result<Step> {

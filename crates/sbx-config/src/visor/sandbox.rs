@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use sbx_policy::{Engine, EngineChoice, Network, Workdir};
 
-use super::{VISOR_DEFAULT, passthrough, read_as};
-use crate::codec::{Codec, Engines, Flag, Text, Volumes, Workdirs, guest_path};
+use crate::codec::{Codec, Engines, Boolean, Text, Volumes, Workdirs, guest_path};
 use crate::document::Sandbox;
-use crate::layer::Entry;
+use crate::layer::{self, Entry};
+use crate::place::Place;
 use crate::node::{Context, Field, Node};
-use crate::{Bind, Result, Setting, invalid};
+use crate::{Bind, Key, Result, Setting, invalid};
 
+pub(super) const VISOR_DEFAULT: Place = Place::Default("Visor's default");
 const COMMON: [&str; 7] =
     ["engine", "network", "read_only", "workdir", "env_passthrough", "bind_paths", "visor_path"];
 const DOCKER_ONLY: [&str; 7] =
@@ -33,7 +34,7 @@ pub(super) fn read(
 
     let mut visor_path = (PathBuf::from("/opt/visor"), VISOR_DEFAULT);
     let mut entries = vec![
-        context.entry(line, Setting::Engine(engines)),
+        Entry::new(context, line, Setting::Engine(engines)),
         Entry { setting: Setting::Net(Network::Host), place: VISOR_DEFAULT },
         Entry { setting: Setting::Workdir(Workdir::At("/workspace".into())), place: VISOR_DEFAULT },
     ];
@@ -57,7 +58,7 @@ pub(super) fn read(
                 for item in field.value.items() {
                     let mut bind = bind(field, item, context)?;
                     bind.guest = bind.guest.filter(|_| !is_seatbelt);
-                    entries.push(context.entry(item.line, Setting::Bind(bind)));
+                    entries.push(Entry::new(context, item.line, Setting::Bind(bind)));
                 }
             }
             "resources" => {
@@ -70,7 +71,7 @@ pub(super) fn read(
                 }
             }
             _ => match context.at(field, single(field, context))? {
-                Some(setting) => entries.push(context.entry(field.line, setting)),
+                Some(setting) => entries.push(Entry::new(context, field.line, setting)),
                 None => return Err(context.unknown(field, &[COMMON, DOCKER_ONLY].concat())),
             },
         }
@@ -93,7 +94,7 @@ pub(super) fn read(
 fn single(field: &Field<'_>, context: &Context<'_>) -> Result<Option<Setting>> {
     let value = &field.value;
     Ok(Some(match &*field.key {
-        "network" if Flag::read(value, context)? => Setting::Net(Network::Host),
+        "network" if Boolean::read(value, context)? => Setting::Net(Network::Host),
         "network" => Setting::Net(Network::Off),
         "workdir" => Setting::Workdir(plain(value).and(Workdirs::read(value, context))?),
         "dockerfile" => Setting::Dockerfile(context.path(plain(value)?, context.project)?),
@@ -149,10 +150,37 @@ fn bind(list: &Field<'_>, item: &Node<'_>, context: &Context<'_>) -> Result<Bind
                 host = Some(context.at(field, path)?);
             }
             "container" => guest = Some(context.at(field, text().and_then(guest_path))?),
-            "read_only" => writable = !context.at(field, Flag::read(&field.value, context))?,
+            "read_only" => writable = !context.at(field, Boolean::read(&field.value, context))?,
             _ => return Err(context.unknown(field, &["host", "container", "read_only"])),
         }
     }
     let missing = || context.place(item.line).error("no host path is given", "add the key `host`");
     Ok(Bind { host: host.ok_or_else(missing)?, guest, writable })
 }
+
+/// Reads `field` as sbx's option `key`.
+pub(super) fn read_as(key: &str, field: &Field<'_>, context: &Context<'_>) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let key = Key::find(key).ok_or_else(|| context.unknown(field, &Key::names(&[])))?;
+    layer::read(key, field, context, &mut entries)?;
+    Ok(entries)
+}
+
+/// Visor knows only a trailing `*`. Any other wild pattern must not pass more here than there.
+pub(super) fn passthrough(
+    field: &Field<'_>,
+    context: &Context<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Entry>> {
+    let mut entries = read_as("pass_env", field, context)?;
+    entries.retain(|Entry { setting, place }| {
+        let Setting::PassEnv(pattern) = setting else { return true };
+        let is_inert = pattern.strip_suffix('*').unwrap_or(pattern).contains(['*', '?']);
+        if is_inert {
+            notices.push(format!("{place}: {pattern:?} matches nothing: only a last `*` is wild"));
+        }
+        !is_inert
+    });
+    Ok(entries)
+}
+

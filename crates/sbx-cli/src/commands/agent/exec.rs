@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use sbx_exec::{Command, Error};
-use sbx_policy::units::parse_duration;
+use sbx_config::parse_duration;
 use sbx_project::Context;
 use sbx_project::instances::{Entry, Job, Name};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sbx_exec::Error;
-use sbx_policy::units::parse_duration;
+use sbx_config::parse_duration;
 use sbx_project::instances::{Entry, Name};
 
 use super::background::{self, Waiting};
@@ -35,7 +35,7 @@ impl Start {
     /// Starts the instance, and serves it until it ends.
     pub(super) fn serve(self, waiting: Waiting) -> Result<i32, Error> {
         let context = observer::context()?;
-        let options = self.options.parse(&context)?;
+        let options = self.options.parse()?;
         let entry = Entry::new(&context, self.name);
         entry.serve(context, &options, self.idle_timeout, || waiting.release()).map(|()| 0)
     }

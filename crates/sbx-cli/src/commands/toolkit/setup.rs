@@ -62,7 +62,7 @@ impl Setup {
             output::say("the workspace \"default\" exists, and is left as it is");
         } else {
             let flags = Vec::from_iter(has_image.then(|| Setting::Image(ALPINE.into())));
-            workspaces::create(context, WORKSPACE, None, flags)?;
+            workspaces::create(context, WORKSPACE, None, &flags)?;
             output::say("created the workspace \"default\"");
         }
         output::say("done; try `sbx shell -w default`");

@@ -70,7 +70,7 @@ impl WorkspaceCommand {
                 context,
                 &name,
                 path.as_deref(),
-                policy.settings(&context.user.home)?,
+&policy.settings()?,
             ),
             Self::List { json } => {
                 let entry = |name: &String| match store.get(name) {
@@ -82,7 +82,7 @@ impl WorkspaceCommand {
             }
             Self::Show { name, json } => show(&store.get(&name)?, json),
             Self::Set { name, unset, policy } => {
-                workspaces::set(context, &name, &unset, &policy.settings(&context.user.home)?)
+                workspaces::set(context, &name, &unset, &policy.settings()?)
             }
             Self::Reset { name } => store.reset(&name).map(drop),
             Self::Rm { name, yes } => remove(context, &name, yes),

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::Error;
+use crate::{Error, invalid};
 
 /// Parses `512m`, `512M`, `512MiB`, `1.5g` or a number of bytes. Units are powers of 1024.
 pub fn parse_size(text: &str) -> Result<u64, Error> {
-    let invalid = || {
-        Error::invalid(
+    let not_a_size = || {
+        invalid(
             format!("{text:?} is not a size"),
             "write a positive number with an optional unit, such as 4096, 512m or 1.5g",
         )
@@ -21,10 +21,10 @@ pub fn parse_size(text: &str) -> Result<u64, Error> {
         "m" | "mb" | "mi" | "mib" => 20,
         "g" | "gb" | "gi" | "gib" => 30,
         "t" | "tb" | "ti" | "tib" => 40,
-        _ => return Err(invalid()),
+        _ => return Err(not_a_size()),
     };
-    let bytes = number.parse::<f64>().map_err(|_| invalid())? * (1u64 << shift) as f64;
-    if (1.0..i64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(invalid()) }
+    let bytes = number.parse::<f64>().map_err(|_| not_a_size())? * (1u64 << shift) as f64;
+    if (1.0..i64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(not_a_size()) }
 }
 
 /// Parses `30s`, `1m30s`, `500ms`, `1.5h` or a number of seconds.
@@ -37,7 +37,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, Error> {
         Err(_) => humantime::parse_duration(&lower).ok(),
     };
     duration.filter(|duration| !duration.is_zero() && *duration <= CENTURY).ok_or_else(|| {
-        Error::invalid(
+        invalid(
             format!("{text:?} is not a duration"),
             "write a positive time such as 90, 30s, 500ms or 1h30m",
         )
