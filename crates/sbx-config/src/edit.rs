@@ -4,17 +4,16 @@ use std::path::Path;
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
-use crate::encoding::{self, Encoding};
 use crate::files::{self, Author};
 use crate::node::Context;
 use crate::declaration::Shape;
 use crate::setting::Key;
-use crate::{PROJECT_FILE, Result, invalid, load, toml_file};
+use crate::{PROJECT_FILE, Result, encoding, invalid, load, toml_file};
 
 /// Sets `key` in the TOML file `file` to `values`; with no values, removes it.
 ///
-/// A key is an option, or a dotted path such as `sandbox.dev.timeout` or `env.RUST_LOG`. Comments,
-/// line ends and the encoding are kept. The file is created if need be, and is replaced in one
+/// A key is an option, or a dotted path such as `sandbox.dev.timeout` or `env.RUST_LOG`. Comments
+/// and line ends are kept, and the text is UTF-8. The file is created if need be, and is replaced in one
 /// step only if the result is valid.
 pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     let name = file.to_string_lossy();
@@ -30,7 +29,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     let _lock = std::fs::File::open(dir).ok().filter(|dir| dir.lock().is_ok());
 
     let bytes = files::read(&path, Author::Anyone)?.unwrap_or_default();
-    let old = encoding::decode(&name, &bytes)?;
+    let old = encoding::decode_lines(&name, &bytes)?;
     if load::is_yaml(file, &old) {
         return Err(invalid(format!("{name} is not a TOML file"), "change it in an editor"));
     }
@@ -56,10 +55,10 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
     if file.file_name().is_some_and(|name| name == "config.toml") {
         load::check_user_file(&parsed, &name)?;
     }
-    if encoding::decode_exactly(&name, &bytes)?.contains("\r\n") {
+    if encoding::decode(&name, &bytes)?.contains("\r\n") {
         new = new.replace('\n', "\r\n");
     }
-    files::replace(&path, &Encoding::of(&bytes).encode(&new))
+    files::replace(&path, new.as_bytes())
 }
 
 fn change(document: &mut DocumentMut, key: &str, values: &[&str]) -> Result<()> {

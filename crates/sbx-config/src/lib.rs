@@ -35,6 +35,7 @@ mod yaml;
 
 pub use config::Config;
 pub use edit::set;
+pub use encoding::decode;
 pub use resolver::{Placeholders, Resolver};
 pub use sbx_policy::{Error, ErrorKind};
 pub use schema::json_schema;

@@ -61,7 +61,7 @@ impl Sources {
             && let Some(bytes) = files::read(&self.project.join(PROJECT_FILE), Author::Anyone)?
         {
             let context = self.context(PROJECT_FILE, &self.project);
-            file = toml_file::document(&encoding::decode(PROJECT_FILE, &bytes)?, &context)?;
+            file = toml_file::document(&encoding::decode_lines(PROJECT_FILE, &bytes)?, &context)?;
             untrusted = Some(bytes);
         }
         file.check_references(&user)?;
@@ -91,7 +91,7 @@ impl Sources {
         // The file's own folder never shows in a sandbox, so there is nothing in it to hide.
         let context = self.context(&name, full.parent().unwrap_or(&full));
         let context = Context { restricted_dir: &self.project, ..context };
-        let document = toml_file::document(&encoding::decode(&name, &bytes)?, &context)?;
+        let document = toml_file::document(&encoding::decode_lines(&name, &bytes)?, &context)?;
         check_user_file(&document, &name)?;
         Ok(document)
     }
@@ -99,7 +99,7 @@ impl Sources {
     fn read_config_file(&self, path: &Path, full: &Path) -> Result<Document> {
         let bytes = files::read(path, Author::User)?.ok_or_else(|| missing(path))?;
         let name = path.to_string_lossy();
-        let text = encoding::decode(&name, &bytes)?;
+        let text = encoding::decode_lines(&name, &bytes)?;
         let context = self.context(&name, full.parent().unwrap_or(full));
         if !is_yaml(path, &text) {
             return toml_file::document(&text, &context);

@@ -116,7 +116,7 @@ impl<'a> SecretResolver<'a> {
 }
 
 fn text(bytes: &[u8]) -> Result<OsString> {
-    match encoding::decode_exactly("its text", bytes) {
+    match encoding::decode("its text", bytes) {
         Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
         #[cfg(unix)]
         Err(_) => {

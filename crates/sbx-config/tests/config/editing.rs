@@ -40,16 +40,15 @@ fn an_invalid_change_leaves_the_file_alone() {
 }
 
 #[test]
-fn set_keeps_the_encoding_the_mode_and_a_users_link() {
+fn set_saves_utf8_and_keeps_the_line_ends_the_mode_and_a_users_link() {
     let scratch = Scratch::new();
     let (real, link) = (scratch.write("home/dot.toml", ""), scratch.path("sbx/config.toml"));
     symlink(&real, &link).unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
-    let (before, after) = (as_saved("# é\n"), as_saved("# é\npids = 2\n"));
-    for form in [2, 3, 5, 6] {
-        fs::write(&real, &before[form]).unwrap();
+    for bytes in &as_saved("# é\n")[2..] {
+        fs::write(&real, bytes).unwrap();
         set(&link, "pids", &["2"]).unwrap();
-        assert_eq!(fs::read(&real).unwrap(), after[form]);
+        assert_eq!(read(&real), "# é\r\npids = 2\r\n");
     }
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
     symlink(&real, scratch.path("project/sbx.toml")).unwrap();

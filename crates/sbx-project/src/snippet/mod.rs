@@ -58,8 +58,8 @@ impl Document {
 impl Snippet {
     /// `input` is the text of a JSON object, whose keys become variables.
     pub fn new(language: Language, source: &str, input: Option<&str>) -> Result<Self, Error> {
-        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let input = input.unwrap_or("{}").trim_start_matches('\u{feff}');
+        let source = source.replace("\r\n", "\n");
+        let input = input.unwrap_or("{}");
         let variables: Map<String, Value> = serde_json::from_str(input).map_err(|cause| {
             let message = format!("the input is not a JSON object: {cause}");
             Error::new(ErrorKind::Invalid, message, r#"write one such as {"count": 3}"#)

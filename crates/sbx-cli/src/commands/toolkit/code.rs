@@ -56,7 +56,6 @@ impl Code {
     }
 }
 
-/// UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
 fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = match path == Path::new("-") {
@@ -67,13 +66,5 @@ fn read(path: &Path) -> Result<String, Error> {
         let message = format!("cannot read {path:?}: {cause}");
         Error::new(ErrorKind::MissingPath, message, "name a file, or `-` for standard input")
     })?;
-    let text = match bytes.strip_prefix(b"\xff\xfe").map(<[u8]>::as_chunks) {
-        Some((units, [])) => {
-            String::from_utf16(&Vec::from_iter(units.iter().copied().map(u16::from_le_bytes))).ok()
-        }
-        _ => String::from_utf8(bytes).ok(),
-    };
-    text.ok_or_else(|| {
-        Error::new(ErrorKind::Invalid, format!("{path:?} is not UTF-8"), "save it as UTF-8")
-    })
+    sbx_config::decode(&path.to_string_lossy(), &bytes).map(String::from)
 }

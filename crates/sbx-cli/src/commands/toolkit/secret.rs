@@ -73,7 +73,8 @@ fn read_value() -> Result<Vec<u8>, Error> {
     } else {
         io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(drop)
     };
-    let value = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = sbx_config::decode("the value", &bytes);
+    let value = text.as_ref().map_or(&*bytes, |text| text.as_bytes());
     let line_ends = value.iter().rev().take_while(|byte| b"\r\n".contains(byte)).count();
     let value = &value[..value.len() - line_ends];
     match read {
