@@ -15,13 +15,15 @@ mod usage;
 
 use std::ffi::OsString;
 
+use clap::Parser;
+
 #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
 sbx_launch::bare_main!(main);
 
 fn main() {
     sbx_exec::init();
     let args: Vec<OsString> = std::env::args_os().collect();
-    let code = match commands::parse(&args) {
+    let code = match commands::Command::try_parse_from(&args) {
         Ok(command) => telemetry::traced(&args, || {
             command.execute().unwrap_or_else(|error| output::fail(&error))
         }),

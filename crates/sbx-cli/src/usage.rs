@@ -44,7 +44,8 @@ pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
 
 /// As much of `args` as names a subcommand, such as `sbx image build`.
 fn subcommand(args: &[OsString]) -> String {
-    let root = Command::command();
+    let mut root = Command::command();
+    root.build();
     let mut words = args.iter().skip(1);
     let path = std::iter::successors(Some(&root), |parent| parent.find_subcommand(words.next()?));
     path.map(clap::Command::get_name).collect::<Vec<_>>().join(" ")

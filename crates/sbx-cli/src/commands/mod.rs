@@ -13,14 +13,12 @@ mod settings;
 mod steps;
 mod toolkit;
 
-use std::ffi::OsString;
-
 use clap::Parser;
 use sbx_exec::Error;
 
 /// Run a command in an OS sandbox: it gets the project and its tools, and nothing else.
 #[derive(Parser)]
-#[command(name = "sbx", bin_name = "sbx", version)]
+#[command(name = "sbx", bin_name = "sbx", version, defer = true)]
 pub(crate) enum Command {
     /// Run one command in a sandbox
     Run(run::Run),
@@ -42,33 +40,8 @@ pub(crate) enum Command {
     /// Print a script that completes sbx's flags in a shell
     Completions(completions::Completions),
     #[cfg(feature = "man")]
-    #[command(skip)]
+    #[command(name = "__man-pages", hide = true)]
     ManPages(man_pages::ManPages),
-}
-
-pub(crate) fn parse(args: &[OsString]) -> Result<Command, clap::Error> {
-    // Describing every subcommand to clap takes a tenth of a whole run, so these are tried alone.
-    let quick = match args.get(1).and_then(|name| name.to_str()) {
-        Some("run") => {
-            run::Run::without_flags(&args[2..]).or_else(|| alone(args)).map(Command::Run)
-        }
-        #[cfg(unix)]
-        Some("exec") => agent::Exec::without_flags(&args[2..])
-            .or_else(|| alone(args))
-            .map(agent::Agent::Exec)
-            .map(Command::Agent),
-        // Unknown to clap, whose completions would offer it even if it were hidden.
-        #[cfg(feature = "man")]
-        Some("__man-pages") => alone(args).map(Command::ManPages),
-        _ => None,
-    };
-    quick.map_or_else(|| Command::try_parse_from(args), Ok)
-}
-
-fn alone<T: clap::Args>(args: &[OsString]) -> Option<T> {
-    let mut matches =
-        T::augment_args(clap::Command::new("")).try_get_matches_from(&args[1..]).ok()?;
-    T::from_arg_matches_mut(&mut matches).ok()
 }
 
 impl Command {

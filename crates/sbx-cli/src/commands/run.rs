@@ -10,7 +10,7 @@ use crate::options::SandboxOptions;
 use crate::output;
 use crate::report_file::ReportFile;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(crate) struct Run {
     #[command(flatten)]
     line: CommandLine,
@@ -31,8 +31,7 @@ pub(crate) struct Shell {
     options: SandboxOptions,
 }
 
-/// How the result of a command is given.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(crate) struct Reporting {
     /// Capture the output, and print the result as JSON
     #[arg(long)]
@@ -43,10 +42,6 @@ pub(crate) struct Reporting {
 }
 
 impl Run {
-    pub(super) fn without_flags(words: &[OsString]) -> Option<Self> {
-        CommandLine::without_flags(words).map(|line| Self { line, ..Self::default() })
-    }
-
     pub(crate) fn execute(self) -> Result<i32, Error> {
         run(&self.options, &self.reporting, |sandbox| {
             self.line.make(|program| sandbox.command(program), |script| sandbox.script(script))

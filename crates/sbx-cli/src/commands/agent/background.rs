@@ -11,12 +11,13 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::{fs, process};
 
+use clap::Parser;
 use nix::unistd;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::instances::Name;
 
 use super::Agent;
-use crate::commands::{self, Command};
+use crate::commands::Command;
 use crate::output;
 
 pub(super) const SUBCOMMAND: &str = "in-background";
@@ -72,7 +73,7 @@ impl Background {
         let read = socket.read_to_end(&mut line);
         let args: Vec<_> =
             line.split(|&byte| byte == 0).map(|arg| OsStr::from_bytes(arg).into()).collect();
-        match (read, commands::parse(&args)) {
+        match (read, Command::try_parse_from(args)) {
             (Ok(_), Ok(Command::Agent(Agent::Start(start)))) => start.serve(Waiting(socket)),
             (Ok(_), Ok(Command::Agent(Agent::Exec(exec)))) => exec.supervise(Waiting(socket)),
             _ => Err(Error::new(

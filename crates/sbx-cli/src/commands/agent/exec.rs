@@ -35,18 +35,6 @@ pub(crate) struct Exec {
 }
 
 impl Exec {
-    pub(crate) fn without_flags(words: &[OsString]) -> Option<Self> {
-        let (name, rest) = words.split_first()?;
-        Some(Self {
-            name: name.to_str().filter(|name| !name.starts_with('-'))?.parse().ok()?,
-            line: CommandLine::without_flags(rest)?,
-            env: Vec::new(),
-            timeout: None,
-            detach: false,
-            reporting: Reporting::default(),
-        })
-    }
-
     pub(super) fn execute(self) -> Result<i32, Error> {
         if self.detach {
             return background::hand_over(&self.name);

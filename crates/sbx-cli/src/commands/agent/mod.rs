@@ -9,17 +9,17 @@ mod mcp;
 mod review;
 mod start;
 
-pub(crate) use exec::Exec;
 use sbx_exec::Error;
 
 use crate::output::documented;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Agent {
     /// Start an instance: a sandbox that stays up between commands
     Start(start::Start),
     /// Run a command in an instance
-    Exec(Exec),
+    Exec(exec::Exec),
     /// List the instances and their detached commands
     Ps(listing::Ps),
     /// Print the output of an instance's detached commands

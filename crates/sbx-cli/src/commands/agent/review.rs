@@ -52,7 +52,6 @@ pub(crate) struct Discard {
     dir: Option<PathBuf>,
 }
 
-/// The project, and the configuration that says what is protected in it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Project")]
 struct ProjectOptions {

@@ -9,6 +9,7 @@ use sbx_exec::Error;
 use crate::output::documented;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Settings {
     /// Say whether something is allowed, by which rule, and what would change that
     Why(why::Why),

@@ -22,6 +22,7 @@ use crate::observer;
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Toolkit {
     /// Build, list and remove golden images
     #[cfg(unix)]
