@@ -35,14 +35,11 @@ pub(crate) fn work(
         return true;
     }
     match attempt(context, image, engines, upper) {
-        Ok(()) => {
-            let _ = fs::create_dir_all(mark(upper));
-            true
-        }
-        Err(error) => {
-            error.kind() != ErrorKind::Unenforceable || !error.message().contains("cannot overlay")
-        }
+        Ok(true) => _ = fs::create_dir_all(mark(upper)),
+        Ok(false) => return false,
+        Err(_) => {}
     }
+    true
 }
 
 fn attempt(
@@ -50,7 +47,7 @@ fn attempt(
     image: &Image,
     engines: &[EngineChoice],
     upper: Upper,
-) -> Result<(), Error> {
+) -> Result<bool, Error> {
     let scratch = Scratch::new(context)?;
     let project = tempfile::tempdir()
         .map_err(|cause| Error::new(ErrorKind::Setup, cause.to_string(), "check TMPDIR"))?;
@@ -59,5 +56,12 @@ fn attempt(
         builder = builder.workspace(project.path(), scratch.path());
     }
     let policy = builder.root(image.root()).engines(engines.iter().copied()).build()?;
-    Sandbox::new(policy)?.command("/bin/sh").args(["-c", ":"]).output().map(drop)
+    let sandbox = Sandbox::new(policy)?;
+    match sandbox.command("/bin/sh").args(["-c", ":"]).output() {
+        // Once a plan is accepted, only the mount of its layer can prove unenforceable.
+        Err(error) if error.kind() == ErrorKind::Unenforceable => {
+            sandbox.plan(sandbox.working_engine())?.accept().map(|_| false)
+        }
+        outcome => outcome.map(|_| true),
+    }
 }
