@@ -12,6 +12,7 @@ mod memory_fs;
 mod mount;
 mod plan;
 mod policy;
+mod query;
 mod rating;
 mod resolve;
 mod rule;

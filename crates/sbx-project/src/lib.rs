@@ -18,6 +18,7 @@ mod roots;
 #[cfg(unix)]
 mod scratch;
 pub mod snippet;
+pub mod why;
 #[cfg(unix)]
 pub mod workspaces;
 

@@ -2,35 +2,30 @@
 
 #[cfg(unix)]
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_argv::quote;
-use sbx_exec::{Engine, Error};
-use sbx_policy::{Access, Guarantee, Mount, MountKind, Origin, Plan};
-use sbx_project::Context;
+use sbx_exec::{Error, Sandbox};
+use sbx_policy::{Access, Guarantee, Mount, MountKind, Origin, Plan, PolicyBuilder};
 
-use super::{Action, Answer, removal, view};
+use super::answer::{Answer, removal};
+use super::links;
 
-/// The entries of `/dev` that every sandbox has.
-const DEVICES: [&str; 12] = [
-    "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fd", "stdin", "stdout",
-    "stderr",
-];
+/// What every container image is taken to have, since sbx does not look into one.
+const IMAGE_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/etc"];
+
+/// A flag, and what it does to a policy.
+type Grant = (&'static str, fn(PolicyBuilder, PathBuf) -> PolicyBuilder);
 
 struct Question<'a> {
     plan: &'a Plan,
     writes: bool,
 }
 
-pub(super) fn answer(
-    context: &Context,
-    plan: &Plan,
-    action: Action,
-    path: &Path,
-) -> Result<Answer, Error> {
-    let question = Question { plan, writes: action == Action::Write };
-    let path = plan.start_dir().join(context.expand(path));
-    let real = view::on_host(&path)?;
+pub(super) fn answer(plan: &Plan, path: &Path, writes: bool) -> Result<Answer, Error> {
+    let question = Question { plan, writes };
+    let path = plan.start_dir().join(path);
+    let real = links::on_host(&path)?;
     let guarantee = if question.writes { Guarantee::FileWrite } else { Guarantee::FileRead };
     if let Some(answer) = Answer::unenforced(plan, guarantee) {
         return Ok(question.unless_locked(answer, &real));
@@ -38,17 +33,13 @@ pub(super) fn answer(
     if !plan.engine().capabilities().own_mounts {
         return Ok(question.without_mounts(&path, &real));
     }
-    let guest = view::inside(plan, &path)?;
+    let guest = links::inside(plan, &path)?;
     let is_from_host = plan.mount_at(&guest).is_some_and(|at| at.kind.host_access().is_some());
     // A host path that appears elsewhere is not out of reach, and must not be called so.
-    match view::place_of(plan, &real).filter(|place| !is_from_host && *place != guest) {
+    match plan.place_of(&real).filter(|place| !is_from_host && *place != guest) {
         Some(place) => Ok(Answer { inside: Some(place.clone()), ..question.at(&place)? }),
         None => question.at(&guest),
     }
-}
-
-fn is_device(path: &Path) -> bool {
-    DEVICES.iter().any(|name| path.starts_with(Path::new("/dev").join(name)))
 }
 
 /// `path`, or the nearest folder above it that exists.
@@ -58,16 +49,16 @@ fn existing(path: &Path) -> &Path {
 
 /// The flag that grants `path` if it is a socket or a device.
 #[cfg(unix)]
-fn special_flag(path: &Path) -> Option<&'static str> {
+fn special_grant(path: &Path) -> Option<Grant> {
     match path.metadata().ok()?.file_type() {
-        kind if kind.is_socket() => Some("--socket"),
-        kind if kind.is_char_device() || kind.is_block_device() => Some("--device"),
+        kind if kind.is_socket() => Some(("--socket", PolicyBuilder::socket)),
+        kind if kind.is_char_device() || kind.is_block_device() => Some(("--device", PolicyBuilder::device)),
         _ => None,
     }
 }
 
 #[cfg(not(unix))]
-fn special_flag(_: &Path) -> Option<&'static str> {
+fn special_grant(_: &Path) -> Option<Grant> {
     None
 }
 
@@ -80,10 +71,10 @@ impl Question<'_> {
     fn at(&self, guest: &Path) -> Result<Answer, Error> {
         let mount = self.plan.mount_at(guest);
         if let Some(mount) = mount.filter(|mount| mount.kind.host_access().is_some()) {
-            let real = view::behind(self.plan, guest).unwrap_or_default();
+            let real = self.plan.source_of(guest).unwrap_or_default();
             return Ok(self.by_rule(mount, &real));
         }
-        let real = view::on_host(guest)?;
+        let real = links::on_host(guest)?;
         let Some(mount) = mount else { return Ok(self.in_root(guest, &real)) };
         let place = quote(&mount.guest);
         let answer = match &mount.kind {
@@ -97,7 +88,7 @@ impl Question<'_> {
             MountKind::Proc { .. } => {
                 return Ok(private("/proc is the sandbox's own".into()).by(&mount.origin));
             }
-            MountKind::Dev if is_device(guest) || guest == mount.guest && !self.writes => {
+            MountKind::Dev if self.is_built_in(guest) || guest == mount.guest && !self.writes => {
                 return Ok(Answer::new(true, "every sandbox has it").by(&mount.origin));
             }
             MountKind::Dev => Answer::new(false, "/dev holds only the basic devices"),
@@ -114,18 +105,21 @@ impl Question<'_> {
         Ok(self.with_grant(answer.by(&mount.origin), &real))
     }
 
+    fn is_built_in(&self, path: &Path) -> bool {
+        self.plan.built_in_access(path) >= if self.writes { Access::Write } else { Access::Read }
+    }
+
     /// Whether the folder `guest` exists inside because something is mounted at or below it.
     fn is_made(&self, guest: &Path) -> bool {
         self.plan.mounts().iter().any(|mount| mount.guest.starts_with(guest))
     }
 
     fn in_root(&self, guest: &Path, real: &Path) -> Answer {
-        let is_in_image = match view::behind(self.plan, guest) {
+        let is_in_image = match self.plan.source_of(guest) {
             Some(behind) => behind.exists() || self.writes || !real.exists(),
             None => {
-                let mut system = ["/usr", "/bin", "/sbin", "/lib", "/etc"].into_iter();
                 self.plan.engine().capabilities().oci
-                    && (!real.exists() || system.any(|folder| guest.starts_with(folder)))
+                    && (!real.exists() || IMAGE_FOLDERS.iter().any(|folder| guest.starts_with(folder)))
             }
         };
         let answer = if is_in_image {
@@ -138,15 +132,15 @@ impl Question<'_> {
         self.with_grant(answer, real)
     }
 
-    /// Adds the flag that lets the host's `real` path in.
+    /// Adds the flag that lets the host's `real` path in, unless a run would refuse it.
     fn with_grant(&self, answer: Answer, real: &Path) -> Answer {
-        let granted = if self.writes { existing(real) } else { real };
-        // Such a grant is refused: it would expose the whole host, or sbx's own state.
-        let is_too_wide =
-            granted.parent().is_none() || self.writes && self.plan.user().home.starts_with(granted);
-        if granted.exists() && !is_too_wide {
-            let flag =
-                special_flag(granted).unwrap_or(if self.writes { "--write" } else { "--read" });
+        let (granted, plain): (_, Grant) = match self.writes {
+            true => (existing(real), ("--write", PolicyBuilder::write)),
+            false => (real, ("--read", PolicyBuilder::read)),
+        };
+        let (flag, grant) = special_grant(granted).unwrap_or(plain);
+        let widened = grant(self.plan.policy().to_builder(), granted.to_owned()).build();
+        if widened.and_then(Sandbox::new).is_ok() {
             answer.hint(format!("{flag} {}", quote(granted)))
         } else if answer.is_allowed {
             answer
@@ -197,23 +191,12 @@ impl Question<'_> {
 
     /// Landlock and Seatbelt leave every path where it is.
     fn without_mounts(&self, path: &Path, real: &Path) -> Answer {
-        let is_landlock = self.plan.engine() == Engine::Landlock;
-        let is_open = |folder| is_landlock && real.starts_with(folder);
-        if is_device(path) || is_open("/dev/shm") || is_open("/proc") && !self.writes {
+        if self.is_built_in(path) || self.is_built_in(real) {
             return Answer::new(true, "every sandbox has it");
         }
-        let rules = self.plan.mounts().iter().filter_map(|mount| {
-            let (source, access) = mount.kind.host_access()?;
-            let is_copy = matches!(mount.kind, MountKind::Copy { .. } | MountKind::Overlay { .. });
-            (real.starts_with(source) && !is_copy).then_some((mount, source, access))
-        });
-        // Under Landlock grants add up, and nothing narrows them.
-        let deciding = rules.max_by_key(|(_, source, access)| {
-            (is_landlock.then_some(*access), source.as_os_str().len())
-        });
-        match deciding {
-            Some((mount, ..)) => self.by_rule(mount, real),
-            None if self.plan.policy().is_lenient() && !is_landlock => self.unless_locked(
+        match self.plan.deciding_in_place(real) {
+            Some(mount) => self.by_rule(mount, real),
+            None if self.plan.policy().is_lenient() => self.unless_locked(
                 Answer::new(true, "the lenient profile only keeps system folders unwritable")
                     .hint("remove --lenient"),
                 real,

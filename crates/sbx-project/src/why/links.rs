@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use sbx_exec::{Error, ErrorKind};
-use sbx_policy::{Access, MountKind, Plan};
+use sbx_policy::{MountKind, Plan};
 
 /// As in Linux.
 const MAX_LINKS: usize = 40;
@@ -46,28 +46,7 @@ pub(super) fn inside(plan: &Plan, path: &Path) -> Result<PathBuf, Error> {
     let kind_at = |place: &Path| plan.mount_at(place).map(|mount| &mount.kind);
     let link_at = |place: &Path| match kind_at(place) {
         Some(MountKind::Symlink { target }) => Some(target.clone()),
-        _ => behind(plan, place)?.read_link().ok(),
+        _ => plan.source_of(place)?.read_link().ok(),
     };
     follow(path, link_at, |place| matches!(kind_at(place), Some(MountKind::Hidden { .. })))
-}
-
-/// The host path whose contents appear at `guest`.
-pub(super) fn behind(plan: &Plan, guest: &Path) -> Option<PathBuf> {
-    let Some(mount) = plan.mount_at(guest) else { return moved(guest, "/".as_ref(), plan.root()?) };
-    let (source, _) = mount.kind.host_access().filter(|(_, access)| *access > Access::None)?;
-    moved(guest, &mount.guest, source)
-}
-
-/// The place inside that gives the most access to the host's `real` path, if one shows or hides it.
-pub(super) fn place_of(plan: &Plan, real: &Path) -> Option<PathBuf> {
-    let rule = plan.rule_for(real)?;
-    plan.mounts().iter().find_map(|mount| {
-        let guest = moved(real, &rule.path, &mount.guest)?;
-        let is_it = mount.kind.host_access() == Some((&rule.path, rule.access));
-        (is_it && plan.mount_at(&guest) == Some(mount)).then_some(guest)
-    })
-}
-
-fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
-    Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
 }
