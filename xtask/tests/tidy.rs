@@ -40,6 +40,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (
         "sbx-project",
         &[
+            "sbx-argv",
             "sbx-policy",
             "sbx-detect",
             "sbx-rootfs",

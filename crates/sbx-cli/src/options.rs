@@ -104,7 +104,9 @@ fn arg(key: &'static Key) -> Option<Arg> {
     Some(
         arg.action(if repeats { ArgAction::Append } else { ArgAction::Set })
             .value_parser(parser)
-            .value_hint((key.input == Input::Path).then_some(ValueHint::AnyPath).unwrap_or_default())
+            .value_hint(
+                (key.input == Input::Path).then_some(ValueHint::AnyPath).unwrap_or_default(),
+            )
             .allow_hyphen_values(key.input == Input::Number),
     )
 }

@@ -1,8 +1,9 @@
-//! The command-line reference in the manual, which also pins every flag.
+//! The generated tables of the manual, which also pin every flag, key and trust rule.
 
 use std::fmt::Write;
 
 use clap::{Arg, Command, CommandFactory};
+use sbx_config::{Flag, KEYS, Shape};
 
 /// The commands that take the sandbox's options have this one, and these headings.
 const SHARED_FLAG: &str = "hide_glob";
@@ -80,4 +81,28 @@ fn the_reference_is_up_to_date() {
     page += "## Commands\n\n";
     describe(&mut page, &sbx, run);
     sbx_testkit::assert_generated("cli.md", &page);
+}
+
+#[test]
+fn the_table_of_keys_is_up_to_date() {
+    let mut rows: Vec<(Vec<String>, String)> = Vec::new();
+    for key in KEYS {
+        let meaning =
+            if key.flag == Flag::FileOnly { format!(". {}", key.help) } else { String::new() };
+        let count = match key.shape {
+            Shape::One => "One",
+            Shape::Named => "Table or list",
+            _ => "List",
+        };
+        let rest = format!("{count} | {}{meaning} | {}", key.form, key.needs_trust);
+        let name = format!("`{}`", key.name);
+        match rows.iter_mut().find(|(_, known)| *known == rest) {
+            Some((names, _)) => names.push(name),
+            None => rows.push((vec![name], rest)),
+        }
+    }
+    let mut page =
+        String::from("| Keys | Takes | Value | Needs [trust](#trust) |\n|---|---|---|---|\n");
+    page.extend(rows.iter().map(|(names, rest)| format!("| {} | {rest} |\n", names.join(", "))));
+    sbx_testkit::assert_generated("configuration.md", &page);
 }

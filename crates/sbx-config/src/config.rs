@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::baseline::{Baseline, Request, lines};
 use crate::document::Document;
-use crate::reference::Reference;
 use crate::layer::{Entry, standing};
 use crate::node::unknown;
-use crate::baseline::{Baseline, Request, lines};
+use crate::reference::Reference;
 use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps, trust};
 
 /// Everything that was configured. Start with [`Sources`].

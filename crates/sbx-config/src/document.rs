@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::layer::Entry;
+use crate::node::{Context, Field, MAX_DEPTH};
 use crate::place::Place;
 use crate::reference::Reference;
-use crate::node::{Context, Field, MAX_DEPTH};
 use crate::{Result, Step};
 
 #[derive(Debug, Default)]

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
+use crate::declaration::Shape;
 use crate::files::{self, Author};
 use crate::node::Context;
-use crate::declaration::Shape;
 use crate::setting::Key;
 use crate::{PROJECT_FILE, Result, encoding, invalid, load, toml_file};
 

@@ -2,19 +2,18 @@
 
 mod baseline;
 mod codec;
-mod declaration;
-mod load;
-mod place;
-mod reference;
-mod units;
 mod config;
+mod declaration;
 mod document;
 mod edit;
 mod encoding;
 mod files;
 mod inner_path;
 mod layer;
+mod load;
 mod node;
+mod place;
+mod reference;
 mod resolver;
 mod schema;
 mod secret;
@@ -25,6 +24,7 @@ mod steps;
 mod stored;
 mod toml_file;
 mod trust;
+mod units;
 mod values;
 mod variables;
 #[cfg(feature = "yaml")]
@@ -33,7 +33,9 @@ mod widening;
 #[cfg(feature = "yaml")]
 mod yaml;
 
+pub use codec::Input;
 pub use config::Config;
+pub use declaration::{Flag, Shape};
 pub use edit::set;
 pub use encoding::decode;
 pub use resolver::{Placeholders, Resolver};
@@ -42,13 +44,11 @@ pub use schema::json_schema;
 pub use secret::{SecretResolver, SecretSource, github_variables};
 pub use selection::{Selection, Shown};
 pub use setting::{KEYS, Key, Setting};
-pub use codec::Input;
-pub use declaration::{Flag, Shape};
-pub use units::{parse_duration, parse_size};
 pub use sources::Sources;
 pub use steps::{Action, Step};
 pub use stored::{merge_stored, remove_stored};
 pub use trust::Approval;
+pub use units::{parse_duration, parse_size};
 pub use values::{Bind, Secret, Variable};
 
 /// The name of a project's file.

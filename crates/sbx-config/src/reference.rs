@@ -21,4 +21,3 @@ impl Reference {
         self.place.error(error.message(), error.hint())
     }
 }
-

@@ -7,15 +7,13 @@ use sbx_env_filter::{Decision, EnvFilter};
 use sbx_policy::egress::Egress;
 use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
 
+use crate::declaration::protect_config;
 use crate::document::Sandbox;
 use crate::layer::Entry;
-use crate::place::Place;
-use crate::declaration::protect_config;
 use crate::node::{printable, unknown};
+use crate::place::Place;
 use crate::setting::Key;
-use crate::{
-    Bind, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables,
-};
+use crate::{Bind, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables};
 
 /// A chosen sandbox.
 #[derive(Debug)]

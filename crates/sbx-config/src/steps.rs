@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::reference::Reference;
 use crate::layer::Entry;
-use crate::place::Place;
 use crate::node::{Context, Field, unknown};
+use crate::place::Place;
+use crate::reference::Reference;
 use crate::{Result, Setting, Variable, invalid};
 
 /// One step of a pipeline. [`Config::select_step`](crate::Config::select_step) gives its sandbox.

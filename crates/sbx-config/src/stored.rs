@@ -5,10 +5,10 @@ use std::path::Path;
 use toml_edit::{Array, DocumentMut, Item};
 
 use crate::codec::Writer;
-use crate::layer::{Entry, standing};
-use crate::place::Place;
-use crate::node::Context;
 use crate::declaration::Shape;
+use crate::layer::{Entry, standing};
+use crate::node::Context;
+use crate::place::Place;
 use crate::{Result, Setting, invalid, toml_file};
 
 /// Merges `flags` into the TOML options `stored`, which may be empty, and returns the new text.

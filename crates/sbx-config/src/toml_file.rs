@@ -4,9 +4,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::document::{Document, Sandbox, sandbox_name};
-use crate::reference::Reference;
 use crate::layer::{self, Entry};
 use crate::node::{Context, Data, Field, MAX_DEPTH, Node};
+use crate::reference::Reference;
 use crate::setting::Key;
 use crate::{Action, Result, Step, invalid, steps};
 
@@ -119,9 +119,6 @@ fn fields<'t>(text: &'t str, context: &Context<'_>) -> Result<Vec<Field<'t>>> {
     let tree = Tree { ends: text.match_indices('\n').map(|(at, _)| at).collect(), context };
     let table = DeTable::parse(text).map_err(|error| {
         let line = tree.line(error.span().map_or(0, |span| span.start));
-        if error.message().contains("recurs") {
-            return context.too_deep(line);
-        }
         context.syntax(text, line, error.message(), "TOML")
     })?;
     let fields = tree.fields(table.into_inner(), 1)?;

@@ -3,11 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::Result;
+use crate::declaration::Shape;
 use crate::layer::{self, Entry};
 use crate::node::{Context, Data, Field, Node, is_slip, unknown};
-use crate::declaration::Shape;
 use crate::setting::Key;
-use crate::Result;
 
 pub(crate) const SANDBOX: &str = "SBX_SANDBOX";
 

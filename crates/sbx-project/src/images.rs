@@ -60,14 +60,14 @@ pub fn alpine_recipe(context: &Context) -> Recipe {
 }
 
 /// Whether this failure to open `name` calls for building it.
-pub(crate) fn is_due(name: &str, error: &sbx_rootfs::Error) -> bool {
+pub(crate) fn needs_build(name: &str, error: &sbx_rootfs::Error) -> bool {
     name == ALPINE && error.kind() == sbx_rootfs::ErrorKind::NotFound
 }
 
 /// Opens an image, and builds `alpine` first if there is none.
 pub fn open(context: &Context, name: &str, engines: &[EngineChoice]) -> Result<Image, Error> {
     match context.images().open(name) {
-        Err(error) if is_due(name, &error) => {
+        Err(error) if needs_build(name, &error) => {
             context.notice("building the image \"alpine\", which happens only once");
             let recipe = alpine_recipe(context);
             let built = context.images().ensure(
@@ -76,7 +76,7 @@ pub fn open(context: &Context, name: &str, engines: &[EngineChoice]) -> Result<I
                 |it| install(it, engines),
                 |it| context.observer.progress(Some(it)),
             );
-            settle(context, built, engines)
+            finish_build(context, built, engines)
         }
         opened => opened.map_err(from_rootfs),
     }
@@ -95,18 +95,18 @@ pub fn build(
         |it| install(it, engines),
         |it| context.observer.progress(Some(it)),
     );
-    settle(context, built, engines)
+    finish_build(context, built, engines)
 }
 
 /// Finds out now whether overlays work, which spares the first run a launch.
-fn settle(
+fn finish_build(
     context: &Context,
     built: Result<Image, sbx_rootfs::Error>,
     engines: &[EngineChoice],
 ) -> Result<Image, Error> {
     context.observer.progress(None);
     let image = built.map_err(from_rootfs)?;
-    overlays::work(context, &image, engines, Upper::Disk);
+    overlays::are_usable(context, &image, engines, Upper::Disk);
     Ok(image)
 }
 

@@ -18,7 +18,7 @@ pub(crate) enum Upper {
 }
 
 /// A failure for any other reason counts as yes, so that the run itself reports it.
-pub(crate) fn work(
+pub(crate) fn are_usable(
     context: &Context,
     image: &Image,
     engines: &[EngineChoice],

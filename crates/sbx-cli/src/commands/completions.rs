@@ -1,6 +1,5 @@
 //! `sbx completions`.
 
-use clap::CommandFactory;
 use sbx_exec::Error;
 
 use crate::output;
@@ -12,9 +11,9 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn execute(self) -> Result<i32, Error> {
+    pub(crate) fn execute(self, mut sbx: clap::Command) -> Result<i32, Error> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Command::command(), "sbx", &mut script);
+        clap_complete::generate(self.shell, &mut sbx, "sbx", &mut script);
         output::print(script).map(|()| 0)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use sbx_exec::{Error, ErrorKind};
 
 #[derive(clap::Args)]
@@ -11,9 +10,9 @@ pub(crate) struct ManPages {
 }
 
 impl ManPages {
-    pub(crate) fn execute(self) -> Result<i32, Error> {
+    pub(crate) fn execute(self, sbx: clap::Command) -> Result<i32, Error> {
         let written = std::fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(super::Command::command(), &self.dir));
+            .and_then(|()| clap_mangen::generate_to(sbx, &self.dir));
         written.map(|()| 0).map_err(|cause| {
             Error::new(
                 ErrorKind::Setup,

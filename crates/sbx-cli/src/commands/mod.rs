@@ -13,7 +13,7 @@ mod settings;
 mod steps;
 mod toolkit;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use sbx_exec::Error;
 
 /// Run a command in an OS sandbox: it gets the project and its tools, and nothing else.
@@ -56,9 +56,9 @@ impl Command {
             Self::Toolkit(command) => command.execute(),
             #[cfg(unix)]
             Self::Agent(command) => command.execute(),
-            Self::Completions(command) => command.execute(),
+            Self::Completions(command) => command.execute(Self::command()),
             #[cfg(feature = "man")]
-            Self::ManPages(command) => command.execute(),
+            Self::ManPages(command) => command.execute(Self::command()),
         }
     }
 }

@@ -28,16 +28,16 @@ impl Codec for HostPath {
         writer.text(path).into()
     }
 
-fn parse_flag(word: &OsStr) -> Result<PathBuf> {
-if word.is_empty() {
-return Err(invalid("the path is empty", "name a file or folder"));
-}
-Ok(word.into())
-}
+    fn parse_flag(word: &OsStr) -> Result<PathBuf> {
+        if word.is_empty() {
+            return Err(invalid("the path is empty", "name a file or folder"));
+        }
+        Ok(word.into())
+    }
 
-fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
-Some(path)
-}
+    fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
+        Some(path)
+    }
 }
 
 pub(crate) struct RestrictedPath;
@@ -63,13 +63,13 @@ impl Codec for RestrictedPath {
         HostPath::write(path, writer)
     }
 
-fn parse_flag(word: &OsStr) -> Result<PathBuf> {
-HostPath::parse_flag(word)
-}
+    fn parse_flag(word: &OsStr) -> Result<PathBuf> {
+        HostPath::parse_flag(word)
+    }
 
-fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
-Some(path)
-}
+    fn host_path(path: &mut PathBuf) -> Option<&mut PathBuf> {
+        Some(path)
+    }
 }
 
 pub(crate) struct Glob;
@@ -99,9 +99,9 @@ impl Codec for Glob {
         pattern.into()
     }
 
-fn parse_flag(word: &OsStr) -> Result<String> {
-utf8(word).map(str::to_owned)
-}
+    fn parse_flag(word: &OsStr) -> Result<String> {
+        utf8(word).map(str::to_owned)
+    }
 }
 
 /// The pattern `rest` under the literal folder `dir`.
@@ -154,9 +154,9 @@ impl Codec for Workdirs {
         }
     }
 
-fn parse_flag(word: &OsStr) -> Result<Workdir> {
-HostPath::parse_flag(word).map(Workdir::from)
-}
+    fn parse_flag(word: &OsStr) -> Result<Workdir> {
+        HostPath::parse_flag(word).map(Workdir::from)
+    }
 }
 
 pub(crate) struct Binds;
@@ -164,7 +164,8 @@ pub(crate) struct Binds;
 impl Codec for Binds {
     type Value = Bind;
 
-    const FORM: &str = r#"`{ host = "~/data", guest = "/data", read_only = true }` or `"HOST:GUEST[:rw]"`"#;
+    const FORM: &str =
+        r#"`{ host = "~/data", guest = "/data", read_only = true }` or `"HOST:GUEST[:rw]"`"#;
 
     fn read(node: &Node<'_>, context: &Context<'_>) -> Result<Bind> {
         if let Data::Text(text) = &node.data {
@@ -205,21 +206,21 @@ impl Codec for Binds {
         })
     }
 
-fn parse_flag(word: &OsStr) -> Result<Bind> {
-let bytes = word.as_encoded_bytes();
-let paths = bytes.strip_suffix(b":rw").or(bytes.strip_suffix(b":ro")).unwrap_or(bytes);
-// The place inside is absolute, so a colon before anything else belongs to a path.
-let at = paths.windows(2).rposition(|pair| pair == b":/").filter(|at| *at > 0);
-let at = at.ok_or_else(|| {
-let hint = "write one such as ./data:/data or ./out:/out:rw";
-invalid("it is not HOST:GUEST with an absolute GUEST", hint)
-})?;
-Ok(Bind::new(os_string(&paths[..at]), os_string(&paths[at + 1..]), bytes.ends_with(b":rw")))
-}
+    fn parse_flag(word: &OsStr) -> Result<Bind> {
+        let bytes = word.as_encoded_bytes();
+        let paths = bytes.strip_suffix(b":rw").or(bytes.strip_suffix(b":ro")).unwrap_or(bytes);
+        // The place inside is absolute, so a colon before anything else belongs to a path.
+        let at = paths.windows(2).rposition(|pair| pair == b":/").filter(|at| *at > 0);
+        let at = at.ok_or_else(|| {
+            let hint = "write one such as ./data:/data or ./out:/out:rw";
+            invalid("it is not HOST:GUEST with an absolute GUEST", hint)
+        })?;
+        Ok(Bind::new(os_string(&paths[..at]), os_string(&paths[at + 1..]), bytes.ends_with(b":rw")))
+    }
 
-fn host_path(bind: &mut Bind) -> Option<&mut PathBuf> {
-Some(&mut bind.host)
-}
+    fn host_path(bind: &mut Bind) -> Option<&mut PathBuf> {
+        Some(&mut bind.host)
+    }
 }
 
 pub(crate) struct Volumes;

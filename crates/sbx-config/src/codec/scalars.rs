@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -54,9 +54,9 @@ impl Codec for Text {
         value.into()
     }
 
-fn parse_flag(word: &OsStr) -> Result<String> {
-utf8(word).map(str::to_owned)
-}
+    fn parse_flag(word: &OsStr) -> Result<String> {
+        utf8(word).map(str::to_owned)
+    }
 }
 
 pub(crate) struct NamePattern;
@@ -75,9 +75,9 @@ impl Codec for NamePattern {
         value.into()
     }
 
-fn parse_flag(word: &OsStr) -> Result<String> {
-utf8(word).map(str::to_owned)
-}
+    fn parse_flag(word: &OsStr) -> Result<String> {
+        utf8(word).map(str::to_owned)
+    }
 }
 
 pub(crate) struct Boolean;
@@ -272,13 +272,13 @@ impl Codec for Variables {
         }
     }
 
-fn parse_flag(word: &OsStr) -> Result<Variable> {
-let bytes = word.as_encoded_bytes();
-Ok(match bytes.iter().position(|&byte| byte == b'=') {
-Some(at) => Variable::set(os_string(&bytes[..at]), os_string(&bytes[at + 1..])),
-None => Variable::inherit(word),
-})
-}
+    fn parse_flag(word: &OsStr) -> Result<Variable> {
+        let bytes = word.as_encoded_bytes();
+        Ok(match bytes.iter().position(|&byte| byte == b'=') {
+            Some(at) => Variable::set(os_string(&bytes[..at]), os_string(&bytes[at + 1..])),
+            None => Variable::inherit(word),
+        })
+    }
 }
 
 pub(crate) struct Source;
@@ -314,13 +314,13 @@ impl Codec for Source {
         json!({"type": "string", "pattern": "^(store|env|file|cmd):"})
     }
 
-fn parse_flag(word: &OsStr) -> Result<SecretSource> {
-utf8(word)?.parse()
-}
+    fn parse_flag(word: &OsStr) -> Result<SecretSource> {
+        utf8(word)?.parse()
+    }
 
-fn host_path(source: &mut SecretSource) -> Option<&mut PathBuf> {
-if let SecretSource::File(path) = source { Some(path) } else { None }
-}
+    fn host_path(source: &mut SecretSource) -> Option<&mut PathBuf> {
+        if let SecretSource::File(path) = source { Some(path) } else { None }
+    }
 }
 
 pub(crate) struct Secrets;
@@ -340,11 +340,11 @@ impl Codec for Secrets {
         format!("{}={}", secret.variable, source_text(&secret.source, writer)).into()
     }
 
-fn parse_flag(word: &OsStr) -> Result<Secret> {
-utf8(word)?.parse()
-}
+    fn parse_flag(word: &OsStr) -> Result<Secret> {
+        utf8(word)?.parse()
+    }
 
-fn host_path(secret: &mut Secret) -> Option<&mut PathBuf> {
-Source::host_path(&mut secret.source)
-}
+    fn host_path(secret: &mut Secret) -> Option<&mut PathBuf> {
+        Source::host_path(&mut secret.source)
+    }
 }

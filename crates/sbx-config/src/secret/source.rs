@@ -1,10 +1,8 @@
 //! Where a secret comes from.
 
-
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
-
 
 use crate::{Error, Result, invalid};
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use self::sandbox::{VISOR_DEFAULT, passthrough, read_as};
 use crate::document::{Document, sandbox_name};
-use crate::reference::Reference;
 use crate::layer::Entry;
 use crate::node::{Context, Field, is_slip, printable};
+use crate::reference::Reference;
 use crate::{Action, Result, Setting, Step, invalid, steps, yaml};
 
 const TOP_KEYS: &[&str] = &["sandboxes", "sandbox", "sandbox_defaults", "steps", "checks"];

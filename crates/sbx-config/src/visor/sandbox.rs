@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use sbx_policy::{Engine, EngineChoice, Network, Workdir};
 
-use crate::codec::{Codec, Engines, Boolean, Text, Volumes, Workdirs, guest_path};
+use crate::codec::{Boolean, Codec, Engines, Text, Volumes, Workdirs, guest_path};
 use crate::document::Sandbox;
 use crate::layer::{self, Entry};
-use crate::place::Place;
 use crate::node::{Context, Field, Node};
+use crate::place::Place;
 use crate::{Bind, Key, Result, Setting, invalid};
 
 pub(super) const VISOR_DEFAULT: Place = Place::Default("Visor's default");
@@ -183,4 +183,3 @@ pub(super) fn passthrough(
     });
     Ok(entries)
 }
-

@@ -84,7 +84,7 @@ impl Roots {
         let builder = policy.to_builder();
         let image = match context.images().open(name) {
             Ok(image) => image,
-            Err(error) if !images::is_due(name, &error) => return Err(from_rootfs(error)),
+            Err(error) if !images::needs_build(name, &error) => return Err(from_rootfs(error)),
             Err(_) if purpose == Purpose::Run => images::open(context, name, policy.engines())?,
             Err(_) => {
                 context.notice("the first run will build the image; an empty folder stands for it");
@@ -93,7 +93,7 @@ impl Roots {
         };
         let image = self.image.insert(image);
         if purpose != Purpose::Run
-            || overlays::work(context, image, policy.engines(), Upper::Memory)
+            || overlays::are_usable(context, image, policy.engines(), Upper::Memory)
         {
             return Ok(builder.root(image.root()));
         }
@@ -133,7 +133,7 @@ fn in_workspace(
                 .is_ok_and(|mut entries| entries.next().is_some());
         if purpose != Purpose::Run
             || has_layer
-            || overlays::work(context, image, policy.engines(), Upper::Disk)
+            || overlays::are_usable(context, image, policy.engines(), Upper::Disk)
         {
             return Ok(builder.root(image.root()));
         }

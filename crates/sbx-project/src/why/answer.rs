@@ -50,4 +50,3 @@ pub(super) fn removal(origin: &Origin, flag: &str) -> String {
         _ => format!("remove {flag}"),
     }
 }
-

@@ -52,7 +52,9 @@ fn existing(path: &Path) -> &Path {
 fn special_grant(path: &Path) -> Option<Grant> {
     match path.metadata().ok()?.file_type() {
         kind if kind.is_socket() => Some(("--socket", PolicyBuilder::socket)),
-        kind if kind.is_char_device() || kind.is_block_device() => Some(("--device", PolicyBuilder::device)),
+        kind if kind.is_char_device() || kind.is_block_device() => {
+            Some(("--device", PolicyBuilder::device))
+        }
         _ => None,
     }
 }
@@ -119,7 +121,8 @@ impl Question<'_> {
             Some(behind) => behind.exists() || self.writes || !real.exists(),
             None => {
                 self.plan.engine().capabilities().oci
-                    && (!real.exists() || IMAGE_FOLDERS.iter().any(|folder| guest.starts_with(folder)))
+                    && (!real.exists()
+                        || IMAGE_FOLDERS.iter().any(|folder| guest.starts_with(folder)))
             }
         };
         let answer = if is_in_image {

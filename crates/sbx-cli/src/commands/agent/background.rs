@@ -11,24 +11,15 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::{fs, process};
 
-use clap::Parser;
 use nix::unistd;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::instances::Name;
 
-use super::Agent;
-use crate::commands::Command;
 use crate::output;
 
 pub(super) const SUBCOMMAND: &str = "in-background";
 /// Ends what the new process has for standard output, and says that it goes on.
 const READY: u8 = 0;
-
-#[derive(clap::Args)]
-pub(crate) struct Background {
-    /// Only there to be seen in a list of processes.
-    instance: OsString,
-}
 
 /// The way back to the process that waits.
 pub(super) struct Waiting(UnixStream);
@@ -64,25 +55,19 @@ pub(super) fn hand_over(instance: &Name) -> Result<i32, Error> {
     status.code().ok_or_else(|| failed(io::Error::other(status.to_string())))
 }
 
-impl Background {
-    pub(super) fn execute(self) -> Result<i32, Error> {
-        close_inherited();
-        let mut socket =
-            UnixStream::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
-        let mut line = Vec::new();
-        let read = socket.read_to_end(&mut line);
-        let args: Vec<_> =
-            line.split(|&byte| byte == 0).map(|arg| OsStr::from_bytes(arg).into()).collect();
-        match (read, Command::try_parse_from(args)) {
-            (Ok(_), Ok(Command::Agent(Agent::Start(start)))) => start.serve(Waiting(socket)),
-            (Ok(_), Ok(Command::Agent(Agent::Exec(exec)))) => exec.supervise(Waiting(socket)),
-            _ => Err(Error::new(
-                ErrorKind::Invalid,
-                format!("{SUBCOMMAND} is for sbx's own use"),
-                "use `sbx start` or `sbx exec --detach`",
-            )),
-        }
-    }
+/// In the new process: the command line that was handed over.
+pub(super) fn receive() -> Result<(Vec<OsString>, Waiting), Error> {
+    close_inherited();
+    let mut socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
+    let mut line = Vec::new();
+    socket.read_to_end(&mut line).map_err(|_| misused())?;
+    let args = line.split(|&byte| byte == 0).map(|arg| OsStr::from_bytes(arg).into()).collect();
+    Ok((args, Waiting(socket)))
+}
+
+pub(super) fn misused() -> Error {
+    let message = format!("{SUBCOMMAND} is for sbx's own use");
+    Error::new(ErrorKind::Invalid, message, "use `sbx start` or `sbx exec --detach`")
 }
 
 /// A pipe or lock that the caller left open would otherwise be held for the instance's life.

@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use sbx_exec::{Command, Error};
 use sbx_config::parse_duration;
+use sbx_exec::{Command, Error};
 use sbx_project::Context;
 use sbx_project::instances::{Entry, Job, Name};
 

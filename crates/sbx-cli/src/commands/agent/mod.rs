@@ -9,11 +9,12 @@ mod mcp;
 mod review;
 mod start;
 
+use clap::Parser;
 use sbx_exec::Error;
 
 use crate::output::documented;
 
-#[derive(clap::Subcommand)]
+#[derive(Parser)]
 #[command(defer = true)]
 pub(crate) enum Agent {
     /// Start an instance: a sandbox that stays up between commands
@@ -39,7 +40,10 @@ pub(crate) enum Agent {
     #[cfg(feature = "mcp")]
     Mcp(mcp::Mcp),
     #[command(name = background::SUBCOMMAND, hide = true)]
-    Background(background::Background),
+    Background {
+        /// Only there to be seen in a list of processes
+        instance: std::ffi::OsString,
+    },
 }
 
 impl Agent {
@@ -58,7 +62,14 @@ impl Agent {
             Self::Discard(command) => command.execute(),
             #[cfg(feature = "mcp")]
             Self::Mcp(command) => command.execute(),
-            Self::Background(command) => command.execute(),
+            Self::Background { .. } => {
+                let (args, waiting) = background::receive()?;
+                match Self::try_parse_from(args) {
+                    Ok(Self::Start(start)) => start.serve(waiting),
+                    Ok(Self::Exec(exec)) => exec.supervise(waiting),
+                    _ => Err(background::misused()),
+                }
+            }
         }
     }
 }

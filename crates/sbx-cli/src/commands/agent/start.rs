@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sbx_exec::Error;
 use sbx_config::parse_duration;
+use sbx_exec::Error;
 use sbx_project::instances::{Entry, Name};
 
 use super::background::{self, Waiting};

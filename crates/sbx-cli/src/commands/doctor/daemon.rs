@@ -6,7 +6,7 @@ use std::process::Command;
 use sbx_detect::Environment;
 use sbx_exec::{Engine, Error, ErrorKind};
 
-use super::patience::{PATIENCE, Reply, run};
+use super::client::{Reply, TIMEOUT, run};
 
 /// The server's version.
 pub(super) fn ask(engine: Engine, scratch: &Path) -> Result<String, Error> {
@@ -27,13 +27,13 @@ pub(super) fn ask(engine: Engine, scratch: &Path) -> Result<String, Error> {
     };
     match run(Command::new(&program).args(args), scratch) {
         Ok(Reply::Answer(version)) => Ok(version),
-        Ok(Reply::Complaint(said)) if said.contains("permission denied") => Err(fail(
+        Ok(Reply::Failure(said)) if said.contains("permission denied") => Err(fail(
             said,
             "use a rootless daemon, or join the group that owns the socket, which amounts to root",
         )),
-        Ok(Reply::Complaint(said)) => Err(fail(said, start_it)),
-        Ok(Reply::Silence) => {
-            Err(fail(format!("{engine} did not answer within {} s", PATIENCE.as_secs()), start_it))
+        Ok(Reply::Failure(said)) => Err(fail(said, start_it)),
+        Ok(Reply::TimedOut) => {
+            Err(fail(format!("{engine} did not answer within {} s", TIMEOUT.as_secs()), start_it))
         }
         Err(cause) => Err(fail(format!("cannot run {program:?}: {cause}"), "install it again")),
     }

@@ -13,7 +13,7 @@ use super::daemon;
 use crate::output;
 
 /// Long enough for WSL to boot.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
 pub(super) struct Finding {
@@ -35,23 +35,23 @@ pub(super) struct Problem {
     pub(super) hint: String,
 }
 
-enum Proof {
+enum Probe {
     Launched(Box<Outcome>),
     Answered(String),
 }
 
 /// Each engine of this operating system, and the one that `auto` picks.
 pub(super) fn try_all(project: &Path) -> (Vec<Finding>, Option<&'static str>) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let engines = Engine::ALL.iter().copied().filter(|engine| is_for_this_system(*engine));
     let started: Vec<_> = engines.map(|engine| (engine, start(project, engine.into()))).collect();
     let auto = start(project, EngineChoice::Auto);
     let findings = started
         .into_iter()
-        .map(|(engine, trial)| finding(engine, wait(&trial, deadline)))
+        .map(|(engine, probe)| finding(engine, wait(&probe, deadline)))
         .collect();
     match wait(&auto, deadline) {
-        Ok(Proof::Launched(outcome)) => (findings, Some(outcome.engine().as_str())),
+        Ok(Probe::Launched(outcome)) => (findings, Some(outcome.engine().as_str())),
         _ => (findings, None),
     }
 }
@@ -61,24 +61,24 @@ fn is_for_this_system(engine: Engine) -> bool {
 }
 
 /// On a thread, so that an engine that hangs hides nothing about the others.
-fn start(project: &Path, choice: EngineChoice) -> Receiver<Result<Proof, Error>> {
+fn start(project: &Path, choice: EngineChoice) -> Receiver<Result<Probe, Error>> {
     let (sender, receiver) = channel();
     let project = project.to_owned();
     // If it cannot start, the closed channel says so.
     let _ = std::thread::Builder::new().spawn(move || {
         sender.send(match choice {
             EngineChoice::Named(engine) if engine.capabilities().oci => {
-                daemon::ask(engine, &project).map(Proof::Answered)
+                daemon::ask(engine, &project).map(Probe::Answered)
             }
-            _ => launch(&project, choice).map(|outcome| Proof::Launched(Box::new(outcome))),
+            _ => launch(&project, choice).map(|outcome| Probe::Launched(Box::new(outcome))),
         })
     });
     receiver
 }
 
-fn wait(trial: &Receiver<Result<Proof, Error>>, deadline: Instant) -> Result<Proof, Error> {
-    trial.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_else(|_| {
-        let message = format!("it gave no result within {} s", PATIENCE.as_secs());
+fn wait(probe: &Receiver<Result<Probe, Error>>, deadline: Instant) -> Result<Probe, Error> {
+    probe.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_else(|_| {
+        let message = format!("it gave no result within {} s", TIMEOUT.as_secs());
         Err(Error::new(ErrorKind::Setup, message, "check this host's load and process limit"))
     })
 }
@@ -94,7 +94,7 @@ fn launch(project: &Path, choice: EngineChoice) -> Result<Outcome, Error> {
     Err(Error::new(ErrorKind::Setup, message, "check that bash or sh works on this host"))
 }
 
-fn finding(engine: Engine, result: Result<Proof, Error>) -> Finding {
+fn finding(engine: Engine, result: Result<Probe, Error>) -> Finding {
     let (name, usable) = (engine.as_str(), result.is_ok());
     let mut found = Finding {
         name,
@@ -105,10 +105,10 @@ fn finding(engine: Engine, result: Result<Proof, Error>) -> Finding {
         details: None,
     };
     match result {
-        Ok(Proof::Launched(outcome)) => {
+        Ok(Probe::Launched(outcome)) => {
             found.enforcement = Some(output::enforcement_json(outcome.enforcement()));
         }
-        Ok(Proof::Answered(version)) => found.server_version = Some(version),
+        Ok(Probe::Answered(version)) => found.server_version = Some(version),
         Err(error) => {
             let preamble = format!("the {engine} engine cannot start here: ");
             found.error = Some(Problem {

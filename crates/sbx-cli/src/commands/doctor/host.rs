@@ -59,7 +59,7 @@ pub(super) struct BwrapFlags {
     pub(super) flags: BTreeMap<&'static str, bool>,
 }
 
-pub(super) fn survey(project: &Path) -> Host {
+pub(super) fn inspect(project: &Path) -> Host {
     let (root, env) = (Path::new("/"), Environment::current());
     Host {
         sbx: env!("CARGO_PKG_VERSION"),

@@ -1,9 +1,9 @@
 //! `sbx doctor`: what this host is, which engines start on it, and what to do about the others.
 
+mod client;
 mod daemon;
 mod engines;
 mod host;
-mod patience;
 mod text;
 
 use std::ffi::OsString;
@@ -12,7 +12,7 @@ use std::process::Command;
 
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::Context;
-use serde::Serialize;
+use serde_json::json;
 
 use crate::{observer, output};
 
@@ -24,15 +24,6 @@ pub(crate) enum Commands {
         #[arg(long)]
         json: bool,
     },
-}
-
-#[derive(Serialize)]
-struct Findings {
-    version: u32,
-    host: host::Host,
-    engines: Vec<engines::Finding>,
-    /// The engine that `auto` picks.
-    auto: Option<&'static str>,
 }
 
 impl Commands {
@@ -51,11 +42,13 @@ impl Commands {
             Error::new(ErrorKind::Setup, message, "set TMPDIR to a folder that you can write")
         })?;
         let (engines, auto) = engines::try_all(scratch.path());
-        let host = host::survey(scratch.path());
-        let findings = Findings { version: 1, host, engines, auto };
+        let host = host::inspect(scratch.path());
         output::print(match json {
-            true => format!("{}\n", serde_json::json!(findings)),
-            false => text::render(&findings),
+            true => format!(
+                "{}\n",
+                json!({"version": 1, "host": host, "engines": engines, "auto": auto})
+            ),
+            false => text::render(&host, &engines, auto),
         })?;
         Ok(i32::from(auto.is_none()))
     }

@@ -1,22 +1,21 @@
 //! The findings, for a person.
 
-use super::Findings;
 use super::engines::Finding;
 use super::host::{Host, Linux, NamespaceState};
 
 type Rows = Vec<(&'static str, String)>;
 
-pub(super) fn render(findings: &Findings) -> String {
-    let mut text = section("Host", host(&findings.host));
-    text.extend(findings.host.linux.iter().map(|linux| section("Kernel", kernel(linux))));
-    text += &section("Engines", findings.engines.iter().flat_map(engine).collect());
-    for found in &findings.engines {
+pub(super) fn render(found: &Host, engines: &[Finding], auto: Option<&str>) -> String {
+    let mut text = section("Host", host(found));
+    text.extend(found.linux.iter().map(|linux| section("Kernel", kernel(linux))));
+    text += &section("Engines", engines.iter().flat_map(engine).collect());
+    for found in engines {
         // Not indented, so that its commands can be pasted.
         if let Some(details) = &found.details {
             text += &format!("About {}\n{details}\n\n", found.name);
         }
     }
-    text += &match findings.auto {
+    text += &match auto {
         Some(engine) => format!("auto picks {engine}\n"),
         None => "auto has no engine here; follow one of the remedies above\n".into(),
     };

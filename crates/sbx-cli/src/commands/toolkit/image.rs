@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use sbx_config::Setting;
+use sbx_config::parse_size;
 use sbx_exec::Error;
 use sbx_policy::EngineChoice;
-use sbx_config::parse_size;
 use sbx_project::images::{self, from_rootfs};
 use sbx_project::{ConfigFiles, Context};
 use sbx_rootfs::{Recipe, Tier};

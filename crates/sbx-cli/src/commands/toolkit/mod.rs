@@ -1,11 +1,11 @@
 //! The subcommands for an agent's platform: images, workspaces, secrets, and what runs in them.
 
-#[cfg(unix)]
-mod asking;
 mod capabilities;
 mod code;
 #[cfg(unix)]
 mod image;
+#[cfg(unix)]
+mod prompt;
 #[cfg(unix)]
 mod secret;
 #[cfg(unix)]

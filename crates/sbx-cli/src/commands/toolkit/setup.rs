@@ -9,7 +9,7 @@ use sbx_project::capabilities::Capabilities;
 use sbx_project::images::{self, ALPINE};
 use sbx_project::{ConfigFiles, Context, workspaces};
 
-use super::asking;
+use super::prompt;
 use crate::output;
 
 const WORKSPACE: &str = "default";
@@ -29,7 +29,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
-        if !self.yes && !asking::is_possible() {
+        if !self.yes && !prompt::is_possible() {
             let message = "setup asks questions, and there is no terminal";
             return Err(Error::new(ErrorKind::Invalid, message, "pass --yes"));
         }
@@ -43,7 +43,7 @@ impl Setup {
                 Err(error) if self.yes => return Err(error),
                 Err(error) => output::say(&error.to_string()),
             }
-            if !asking::confirm("check again?", true) {
+            if !prompt::confirm("check again?", true) {
                 let hint = "apply the remedy above and run `sbx setup` again";
                 return Err(Error::new(ErrorKind::EngineUnavailable, "nothing was set up", hint));
             }
@@ -110,7 +110,7 @@ impl Setup {
         if self.no_image
             || !(self.yes
                 || context.images().open(ALPINE).is_ok()
-                || asking::confirm(question, true))
+                || prompt::confirm(question, true))
         {
             return Ok(false);
         }

@@ -7,7 +7,7 @@ use sbx_project::{Context, workspaces};
 use sbx_workspace::Workspace;
 use serde_json::{Value, json};
 
-use super::{asking, table};
+use super::{prompt, table};
 use crate::options::PolicyOptions;
 use crate::output;
 
@@ -66,12 +66,9 @@ impl WorkspaceCommand {
     pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
         let store = context.workspaces();
         match self {
-            Self::Create { name, path, policy } => workspaces::create(
-                context,
-                &name,
-                path.as_deref(),
-&policy.settings()?,
-            ),
+            Self::Create { name, path, policy } => {
+                workspaces::create(context, &name, path.as_deref(), &policy.settings()?)
+            }
             Self::List { json } => {
                 let entry = |name: &String| match store.get(name) {
                     Ok(workspace) => describe(&workspace),
@@ -127,7 +124,7 @@ fn remove(context: &Context, name: &str, is_sure: bool) -> Result<(), Error> {
         Some(path) => format!("delete the workspace {name:?}? Its files in {path:?} stay."),
         None => format!("delete the workspace {name:?} and all its files?"),
     };
-    if !(is_sure || asking::is_possible() && asking::confirm(&question, false)) {
+    if !(is_sure || prompt::is_possible() && prompt::confirm(&question, false)) {
         let message = format!("the workspace {name:?} was not removed");
         return Err(Error::new(
             ErrorKind::Invalid,

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The last line that the program printed, if it ended in time.
 pub(super) enum Reply {
     Answer(String),
-    Complaint(String),
-    Silence,
+    Failure(String),
+    TimedOut,
 }
 
 /// The output goes to files: a pipe would stay open for as long as any child of the client lives.
@@ -22,10 +22,10 @@ pub(super) fn run(command: &mut Command, scratch: &Path) -> io::Result<Reply> {
     let status = loop {
         match client.try_wait()? {
             Some(status) => break status,
-            None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(5)),
+            None if began.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(5)),
             None => {
                 client.kill()?;
-                return client.wait().map(|_| Reply::Silence);
+                return client.wait().map(|_| Reply::TimedOut);
             }
         }
     };
@@ -35,7 +35,7 @@ pub(super) fn run(command: &mut Command, scratch: &Path) -> io::Result<Reply> {
     let said = String::from_utf8_lossy(&said);
     Ok(match said.lines().map(str::trim).rfind(|line| !line.is_empty()) {
         Some(line) if status.success() => Reply::Answer(line.into()),
-        Some(line) => Reply::Complaint(line.into()),
-        None => Reply::Complaint(format!("its client said nothing ({status})")),
+        Some(line) => Reply::Failure(line.into()),
+        None => Reply::Failure(format!("its client said nothing ({status})")),
     })
 }
