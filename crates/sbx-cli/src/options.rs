@@ -97,6 +97,7 @@ fn arg(key: &'static Key) -> Option<Arg> {
         Flag::Value(name) => arg.value_name(name),
     };
     let repeats = key.shape != Shape::One || matches!(key.flag, Flag::Commas(_));
+    let hint = if key.input == Input::Path { ValueHint::AnyPath } else { ValueHint::Unknown };
     let parser = OsStringValueParser::new().try_map(|word| match (key.parse_flag)(&word) {
         Err(error) if key.input != Input::Confidential => Err(error),
         parsed => Ok(parsed),
@@ -104,9 +105,7 @@ fn arg(key: &'static Key) -> Option<Arg> {
     Some(
         arg.action(if repeats { ArgAction::Append } else { ArgAction::Set })
             .value_parser(parser)
-            .value_hint(
-                (key.input == Input::Path).then_some(ValueHint::AnyPath).unwrap_or_default(),
-            )
+            .value_hint(hint)
             .allow_hyphen_values(key.input == Input::Number),
     )
 }

@@ -37,7 +37,7 @@ options! {
             Policy(|policy, file| {
                 protect_config(policy, file).container_source(ContainerSource::Dockerfile(file.clone()))
             });
-        /// Build the container from the Dockerfile with this text
+        /// Build the container from this Dockerfile
         DockerfileInline(String) "dockerfile_inline" One Text, FileOnly, always(),
             Policy(|policy, text| policy.container_source(ContainerSource::Inline(text.clone())));
         /// Take the container from a compose file (docker and podman)

@@ -39,11 +39,12 @@ fn a_huge_or_deep_file_is_refused() {
     let scratch = Scratch::new();
     assert!(scratch.load("a.toml", "#".repeat(1 << 20)).is_ok());
     assert!(scratch.refusal("a.toml", "#".repeat((1 << 20) + 1)).contains("larger than 1 MiB"));
-    for depth in [65, 100_000] {
+    // The TOML parser has a limit of its own.
+    for (depth, words) in [(65, "more than 64 deep"), (100_000, "recursion")] {
         let lists = format!("hide = {}{}", "[".repeat(depth), "]".repeat(depth));
         for text in [lists, format!("{}a = 1", "a.".repeat(depth))] {
             let refusal = scratch.refusal("a.toml", text);
-            assert!(refusal.contains("more than 64 deep"), "{refusal}");
+            assert!(refusal.contains(words), "{refusal}");
         }
     }
 }
