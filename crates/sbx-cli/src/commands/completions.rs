@@ -11,7 +11,11 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn execute(self, mut sbx: clap::Command) -> Result<i32, Error> {
+    pub(crate) fn execute(self, all: clap::Command) -> Result<i32, Error> {
+        // The generators would offer hidden subcommands too.
+        let visible = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+        let mut sbx =
+            clap::Command::new("sbx").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut sbx, "sbx", &mut script);
         output::print(script).map(|()| 0)

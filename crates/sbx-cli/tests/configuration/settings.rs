@@ -78,3 +78,18 @@ fn the_schema_has_a_key_for_every_flag_that_describes_a_sandbox() {
         assert!(schema.contains(&format!("\"{}\":", flag.replace('-', "_"))), "{flag}");
     }
 }
+
+#[test]
+fn a_repeated_flag_adds_up_or_replaces_as_its_key_does() {
+    let scene = project("");
+    let flags = "--engine bwrap,native --engine landlock --pids 1 --pids 2 --host-port 80,81 -p 82";
+    let get = |key| sbx(&scene, &format!("config get {key} {flags}")).ok();
+    let values = ["engine", "pids", "host_port", "publish"].map(get);
+    assert_eq!(values, ["bwrap,native,landlock", "2", "80\n81", "82:82"]);
+}
+
+#[test]
+fn completions_have_the_flags_and_no_hidden_command() {
+    let script = sbx(&project(""), "completions bash").ok();
+    assert!(script.contains("--allow-host") && !script.contains("in-background"));
+}

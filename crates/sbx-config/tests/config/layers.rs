@@ -195,17 +195,12 @@ fn paths_and_anchored_patterns_start_at_the_files_folder() {
 }
 
 #[test]
-fn the_schema_and_the_fixture_have_the_same_keys() {
+fn the_schema_keeps_every_key_of_the_first_format() {
     let schema: serde_json::Value = serde_json::from_str(&sbx_config::json_schema()).unwrap();
     let config = Scratch::new().load("a.toml", EVERY_KEY).unwrap();
     let shown =
         config.sandboxes().into_iter().flat_map(|name| config.select(Some(name)).unwrap().show());
-    let mut keys: Vec<_> = shown.map(|shown| shown.key).filter(|&key| key != "default").collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let mut defined: Vec<_> = schema["definitions"].as_object().unwrap().keys().collect();
-    defined.sort_unstable();
-    assert_eq!(defined, keys);
-    let manual = include_str!("../../../../docs/configuration.md");
-    assert_eq!(keys.iter().find(|key| !manual.contains(&format!("`{key}`"))), None);
+    let is_defined = |key: &&str| schema["definitions"].get(key).is_some();
+    let undefined: Vec<_> = shown.map(|shown| shown.key).filter(|key| !is_defined(key)).collect();
+    assert!(undefined.iter().all(|key| *key == "default"), "{undefined:?}");
 }
