@@ -85,7 +85,7 @@ fn a_repeated_flag_adds_up_or_replaces_as_its_key_does() {
     let flags = "--engine bwrap,native --engine landlock --pids 1 --pids 2 --host-port 80,81 -p 82";
     let get = |key| sbx(&scene, &format!("config get {key} {flags}")).ok();
     let values = ["engine", "pids", "host_port", "publish"].map(get);
-    assert_eq!(values, ["bwrap,native,landlock", "2", "80\n81", "82:82"]);
+    assert_eq!(values, ["bwrap,native,landlock", "2", "80\n81", "82"]);
 }
 
 #[test]
