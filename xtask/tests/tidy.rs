@@ -50,6 +50,8 @@ const LAYERS: &[(&str, &[&str])] = &[
             "sbx-exec",
         ],
     ),
+    ("sbx-steps", &["sbx-config", "sbx-exec", "sbx-project"]),
+    ("sbx-serve", &["sbx-changes", "sbx-config", "sbx-exec", "sbx-project"]),
     ("sbx-testkit", &[]),
     ("xtask", &["sbx-testkit"]),
 ];

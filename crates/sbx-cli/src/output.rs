@@ -66,14 +66,6 @@ pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
     entries.collect()
 }
 
-/// As [`error_document`], with the keys that the result of `sbx steps` always has.
-pub(crate) fn steps_error_document(error: &Error) -> String {
-    let (code, error) = (sbx_exec::error_exit_code(error), error_json(error));
-    let document =
-        json!({"version": 1, "status": "error", "exit_code": code, "steps": [], "error": error});
-    format!("{document}\n")
-}
-
 /// One line for each row, with its cells aligned.
 pub(crate) fn columns<R: AsRef<[String]>>(rows: &[R]) -> Vec<String> {
     let width = |at: usize| rows.iter().map(|row| row.as_ref()[at].chars().count()).max();

@@ -1,6 +1,6 @@
 //! From options and configuration to a sandbox, with the stored things that it needs.
 
-use sbx_config::{Config, Selection};
+use sbx_config::{Config, Selection, Step};
 use sbx_exec::{Caller, Engine, Error, Outcome, Policy, Sandbox};
 use sbx_policy::{EngineChoice, Origin, PolicyBuilder};
 
@@ -61,6 +61,16 @@ impl Project {
     /// The sandbox that the options name, or else the default one.
     pub fn selection(&self) -> Result<Selection<'_>, Error> {
         self.config.select(self.sandbox.as_deref())
+    }
+
+    /// The sandbox in which `step` runs.
+    pub fn step_selection<'a>(&'a self, step: &'a Step) -> Result<Selection<'a>, Error> {
+        self.config.select_step(step, self.sandbox.as_deref())
+    }
+
+    /// Whether this is a named workspace.
+    pub fn is_workspace(&self) -> bool {
+        self.roots.is_workspace()
     }
 
     /// The sandbox of [`selection`](Self::selection).

@@ -35,6 +35,10 @@ impl Roots {
         Ok(Self { workspace: workspace.map(Arc::new), ..Self::default() })
     }
 
+    pub(crate) fn is_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     /// Only the workspace is shared.
     pub(crate) fn for_another_sandbox(&self) -> Self {
         Self { workspace: self.workspace.clone(), ..Self::default() }

@@ -25,6 +25,10 @@ impl Roots {
         workspace.map_or(Ok(Self), |_| Err(unsupported("named workspaces", RUN_INSIDE)))
     }
 
+    pub(crate) fn is_workspace(&self) -> bool {
+        false
+    }
+
     pub(crate) fn for_another_sandbox(&self) -> Self {
         Self
     }

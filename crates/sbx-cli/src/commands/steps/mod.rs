@@ -1,16 +1,14 @@
 //! `sbx steps`.
 
-mod containers;
 mod interrupt;
 mod relay;
-mod runner;
-mod schedule;
-mod summary;
+mod table;
 
+use std::io::{self, Read};
 use std::num::NonZeroUsize;
 
-use sbx_config::{Selection, Step};
 use sbx_exec::{Error, ErrorKind};
+use sbx_steps::{Output, Stream};
 
 use crate::options::SandboxOptions;
 use crate::output;
@@ -43,18 +41,12 @@ fn parse_jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "write a whole number, 1 or more")
 }
 
-/// A step with its sandbox.
-struct Planned<'a> {
-    step: &'a Step,
-    selection: Selection<'a>,
-}
-
 impl Pipeline {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         let Self::Steps(steps) = self;
         steps.run().inspect_err(|error| {
             if steps.json {
-                let _ = output::print(output::steps_error_document(error));
+                let _ = output::print(format!("{}\n", sbx_steps::error_to_json(error)));
             }
         })
     }
@@ -63,43 +55,39 @@ impl Pipeline {
 impl Steps {
     fn run(&self) -> Result<i32, Error> {
         let project = self.options.open()?;
-        let config = project.config();
-        if config.steps(&[])?.is_empty() && !self.list {
+        if project.config().steps(&[])?.is_empty() && !self.list {
             return Err(Error::new(
                 ErrorKind::Invalid,
                 "there are no steps",
                 "add a [step.NAME] table to sbx.toml, or name a file such as .visor.yaml with --config",
             ));
         }
-        // A mistake in the last step's policy is found before the first step runs.
-        let plan = |step| {
-            let selection = config.select_step(step, self.options.source.sandbox.as_deref())?;
-            selection.preview()?;
-            Ok(Planned { step, selection })
-        };
         let names: Vec<_> = self.names.iter().map(String::as_str).collect();
-        let steps: Vec<_> =
-            config.steps(&names)?.into_iter().map(plan).collect::<Result<_, Error>>()?;
+        let pipeline = sbx_steps::Pipeline::new(&project, &names)?;
         if self.list {
-            return output::print(summary::listing(&steps, self.json)).map(|()| 0);
+            let text = match self.json {
+                true => format!("{:#}\n", pipeline.to_json()),
+                false => table::listing(&pipeline),
+            };
+            return output::print(text).map(|()| 0);
         }
 
-        // A layer of changes can be in use by one sandbox at a time.
-        let workspace = self.options.source.workspace.as_deref();
-        let has_layer = workspace.is_some() || steps.iter().any(|step| step.selection.cow());
-        let jobs = if has_layer { 1 } else { self.jobs.get() };
-        let interrupt = interrupt::Interrupt::catch()?;
-        // Shared containers end with the runner, before the result is given.
-        let endings = {
-            let runner = runner::Runner::new(&project, &steps, self.json, &interrupt);
-            schedule::run(&steps, jobs, &interrupt, |step| runner.run(step))
+        let widths = pipeline.steps().iter().map(|planned| planned.step().name().chars().count());
+        let width = widths.max().unwrap_or(0);
+        let relay = |name: &str, stream, from: &mut dyn Read| {
+            let prefix = format!("{name:<width$} | ");
+            match stream {
+                Stream::Stdout => relay::lines(from, &prefix, io::stdout()),
+                Stream::Stderr => relay::lines(from, &prefix, io::stderr()),
+            }
         };
-
-        let summary = summary::Summary::new(&steps, &endings, interrupt.signal());
+        let streams = if self.json { Output::Capture } else { Output::Relay(&relay) };
+        let interrupt = interrupt::Interrupt::catch()?;
+        let summary = pipeline.run(self.jobs, streams, &|| interrupt.signal());
         if self.json {
-            output::print(summary.document())?;
+            output::print(format!("{}\n", summary.to_json()))?;
         } else {
-            output::say(&summary.table());
+            output::say(&table::results(&summary));
         }
         Ok(summary.exit_code())
     }

@@ -6,7 +6,7 @@ use sbx_project::Project;
 
 /// The containers that have been started. They end when this is dropped.
 #[derive(Default)]
-pub(super) struct Containers {
+pub(crate) struct Containers {
     #[cfg(unix)]
     started: std::sync::Mutex<std::collections::BTreeMap<shared::Key, shared::Slot>>,
 }
@@ -14,7 +14,7 @@ pub(super) struct Containers {
 impl Containers {
     /// The command that runs `script` in the container of `selection`, if it is to have one.
     #[cfg(unix)]
-    pub(super) fn command(
+    pub(crate) fn command(
         &self,
         project: &Project,
         selection: &Selection<'_>,
@@ -33,7 +33,7 @@ impl Containers {
     }
 
     #[cfg(not(unix))]
-    pub(super) fn command(
+    pub(crate) fn command(
         &self,
         _: &Project,
         _: &Selection<'_>,

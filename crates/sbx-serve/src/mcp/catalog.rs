@@ -1,13 +1,12 @@
 //! The tools as a model reads about them, and their arguments.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{Tool, ToolAnnotations};
+use sbx_project::snippet::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-
-use super::tools::Tools;
-use sbx_project::snippet::Language;
 
 pub(super) const INSTRUCTIONS: &str = "All tools act in one sandbox, which keeps its files and \
     background processes between calls. Relative paths start in the project. Only the user can \
@@ -40,10 +39,11 @@ pub(super) enum Call {
     Diff {},
 }
 
-pub(super) fn tools(tools: &Tools) -> Vec<Tool> {
+/// `usual` and `longest` are the timeouts of a call.
+pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> Vec<Tool> {
     let text = |about: &str| json!({"type": "string", "description": about});
     let count = |about: &str| json!({"type": "integer", "minimum": 1, "description": about});
-    let (usual, longest) = (tools.usual_timeout.as_secs_f64(), tools.longest_timeout.as_secs_f64());
+    let (usual, longest) = (usual.as_secs_f64(), longest.as_secs_f64());
     let timeout = json!({
         "type": "number",
         "exclusiveMinimum": 0,
@@ -87,7 +87,7 @@ pub(super) fn tools(tools: &Tools) -> Vec<Tool> {
             &[],
         )),
     ];
-    if tools.holds_changes() {
+    if holds_changes {
         let about = "Show the changes to the project that are held for the user's review.";
         all.push(read_only(tool("diff", about, json!({}), &[])));
     }

@@ -1,4 +1,4 @@
-//! `sbx mcp`: one instance, as tools for a model.
+//! The Model Context Protocol: one instance, as tools for a model.
 
 mod catalog;
 mod tools;
@@ -13,35 +13,28 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use sbx_config::Setting;
 use sbx_exec::{Error, ErrorKind};
-use sbx_project::Purpose;
+use sbx_project::{Project, Purpose};
 use serde_json::json;
 use tools::Tools;
 
-use crate::options::SandboxOptions;
-
-/// Bytes of each stream, unless the policy says otherwise: about 8,000 tokens.
-const DEFAULT_MAX_OUTPUT: u64 = 32 << 10;
-
-#[derive(clap::Args)]
-pub(crate) struct Mcp {
-    #[command(flatten)]
-    options: Box<SandboxOptions>,
+/// The settings to open the project with, as [`sbx_project::Options::defaults`].
+pub fn defaults() -> Vec<Setting> {
+    // Of each stream: about 8,000 tokens.
+    vec![Setting::MaxOutput(32 << 10)]
 }
 
-impl Mcp {
-    pub(super) fn execute(self) -> Result<i32, Error> {
-        let project = self.options.open_with(vec![Setting::MaxOutput(DEFAULT_MAX_OUTPUT)])?;
-        let prepared = project.prepare(Purpose::Run)?;
-        let instance = prepared.sandbox().start()?;
-        let tools = Tools::new(project.context(), prepared.sandbox(), instance.clone())?;
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
-        let served = runtime.block_on(serve(Server(Arc::new(tools))));
-        // A read of standard input cannot be interrupted, so nothing is waited for.
-        runtime.shutdown_background();
-        instance.stop()?;
-        served.map(|()| 0)
-    }
+/// Starts the project's sandbox, and serves it on standard input and output until the client leaves.
+pub fn serve(project: &Project) -> Result<(), Error> {
+    let prepared = project.prepare(Purpose::Run)?;
+    let instance = prepared.sandbox().start()?;
+    let tools = Tools::new(project.context(), prepared.sandbox(), instance.clone())?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
+    let served = runtime.block_on(session(Server(Arc::new(tools))));
+    // A read of standard input cannot be interrupted, so nothing is waited for.
+    runtime.shutdown_background();
+    instance.stop()?;
+    served
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
@@ -49,7 +42,7 @@ fn failed(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Setup, format!("cannot serve MCP: {cause}"), hint)
 }
 
-async fn serve(server: Server) -> Result<(), Error> {
+async fn session(server: Server) -> Result<(), Error> {
     match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Ok(service) => service.waiting().await.map(drop).map_err(failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -71,7 +64,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = ListToolsResult::with_all_items(catalog::tools(&self.0));
+        let tools = ListToolsResult::with_all_items(self.0.list());
         Ok(tools.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
@@ -80,7 +73,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !catalog::tools(&self.0).iter().any(|tool| tool.name == request.name) {
+        if !self.0.list().iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool named {:?}", request.name),
                 None,

@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use rmcp::model::Tool;
 use sbx_exec::{Command, Error, ErrorKind, Instance, Outcome, Sandbox, Stdio};
 use sbx_project::Context;
 use sbx_project::capabilities::Capabilities;
 use sbx_project::snippet::{Snippet, unnamed_file};
 use serde_json::{Value, json};
 
-use super::catalog::Call;
-use crate::output;
+use super::catalog::{self, Call};
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -25,8 +25,8 @@ type Answer = Result<Value, Value>;
 pub(super) struct Tools {
     sandbox: Sandbox,
     instance: Instance,
-    pub(super) usual_timeout: Duration,
-    pub(super) longest_timeout: Duration,
+    usual_timeout: Duration,
+    longest_timeout: Duration,
     #[cfg(target_os = "linux")]
     held: Option<sbx_changes::Pending>,
 }
@@ -51,14 +51,17 @@ impl Tools {
         })
     }
 
-    pub(super) fn holds_changes(&self) -> bool {
-        self.sandbox.policy().cow_layer().is_some()
+    pub(super) fn list(&self) -> Vec<Tool> {
+        let holds_changes = self.sandbox.policy().cow_layer().is_some();
+        catalog::tools(self.usual_timeout, self.longest_timeout, holds_changes)
     }
 
     pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
         let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
         call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
-            Err(json!({"status": "error", "error": output::error_json(&error)}))
+            let result: Value =
+                serde_json::from_str(&sbx_exec::error_to_json(&error)).unwrap_or_default();
+            Err(json!({"status": "error", "error": result["error"]}))
         })
     }
 
