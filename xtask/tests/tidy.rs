@@ -52,6 +52,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ),
     ("sbx-steps", &["sbx-config", "sbx-exec", "sbx-project"]),
     ("sbx-serve", &["sbx-changes", "sbx-config", "sbx-exec", "sbx-project"]),
+    ("sbx-telemetry", &["sbx-policy"]),
     ("sbx-testkit", &[]),
     ("xtask", &["sbx-testkit"]),
 ];
