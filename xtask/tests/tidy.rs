@@ -108,19 +108,11 @@ fn the_pure_crates_touch_no_host() {
             ["nix", "libc", "ureq", "tokio"].contains(&dependency.name.as_str())
         });
         assert!(heavy.is_none(), "{} uses {heavy:?}", package.name);
-        for (path, text) in
-            rust_files(&root().join("crates").join(package.name.as_str()).join("src"))
-        {
-            let impure = [
-                "std::fs",
-                "std::env",
-                "std::process",
-                "TcpStream",
-                "target_os",
-                ".exists()",
-                ".canonicalize()",
-            ];
-            assert_eq!(impure.iter().find(|word| text.contains(*word)), None, "{path:?}");
+        let source = package.manifest_path.with_file_name("src");
+        let lints = "#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]";
+        assert!(std::fs::read_to_string(source.join("lib.rs")).unwrap().contains(lints), "{source}");
+        for (path, text) in rust_files(source.as_std_path()) {
+            assert!(!text.contains("target_os"), "{path:?}");
         }
     }
 }

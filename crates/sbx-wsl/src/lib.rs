@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod distribution;
 mod errors;
