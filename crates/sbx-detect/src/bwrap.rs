@@ -62,7 +62,7 @@ fn ask_for_help(path: &Path) -> io::Result<Vec<u8>> {
     use nix::sys::signal::{Signal, killpg};
     use nix::unistd::Pid;
 
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const TIMEOUT: Duration = Duration::from_secs(5);
     const MAX_BYTES: u64 = 1 << 20;
 
     let (reader, writer) = io::pipe()?;
@@ -71,7 +71,7 @@ fn ask_for_help(path: &Path) -> io::Result<Vec<u8>> {
     command.arg("--help").stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     let (mut wrapper, began) = (command.process_group(0).spawn()?, Instant::now());
     let (mut reader, mut usage) = (reader.take(MAX_BYTES), Vec::new());
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         let has_ended = wrapper.try_wait()?.is_some();
         // This takes what is there, and then fails because it would block.
         let _ = reader.read_to_end(&mut usage);
@@ -82,7 +82,7 @@ fn ask_for_help(path: &Path) -> io::Result<Vec<u8>> {
     }
     killpg(Pid::from_raw(wrapper.id() as i32), Signal::SIGKILL)?;
     wrapper.wait()?;
-    let message = format!("it did not answer --help within {} s", PATIENCE.as_secs());
+    let message = format!("it did not answer --help within {} s", TIMEOUT.as_secs());
     Err(io::Error::new(io::ErrorKind::TimedOut, message))
 }
 

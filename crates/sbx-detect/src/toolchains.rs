@@ -25,7 +25,7 @@ pub enum Tool {
 type Contents = &'static [(&'static str, fn(PathBuf) -> Tool)];
 
 /// A folder that a variable can move, and what tools need below it.
-struct Place {
+struct ToolHome {
     variable: &'static str,
     /// Relative to the home directory; empty if only the variable can name it.
     default: &'static str,
@@ -36,37 +36,37 @@ const ITSELF: Contents = &[("", Tool::Toolchain)];
 const WRITTEN: Contents = &[("", Tool::WrittenCache)];
 
 #[rustfmt::skip]
-const PLACES: &[Place] = &[
-    Place { variable: "RUSTUP_HOME", default: ".rustup", contents: ITSELF },
-    Place { variable: "CARGO_HOME", default: ".cargo", contents: &[
+const PLACES: &[ToolHome] = &[
+    ToolHome { variable: "RUSTUP_HOME", default: ".rustup", contents: ITSELF },
+    ToolHome { variable: "CARGO_HOME", default: ".cargo", contents: &[
         ("", Tool::Home), ("bin", Tool::Toolchain), ("registry", Tool::Cache), ("git", Tool::Cache),
     ] },
-    Place { variable: "MISE_DATA_DIR", default: ".local/share/mise", contents: ITSELF },
-    Place { variable: "ASDF_DATA_DIR", default: ".asdf", contents: ITSELF },
-    Place { variable: "RBENV_ROOT", default: ".rbenv", contents: ITSELF },
-    Place { variable: "PYENV_ROOT", default: ".pyenv", contents: ITSELF },
-    Place { variable: "NVM_DIR", default: ".nvm", contents: ITSELF },
-    Place { variable: "VOLTA_HOME", default: ".volta", contents: ITSELF },
-    Place { variable: "BUN_INSTALL", default: ".bun", contents: &[
+    ToolHome { variable: "MISE_DATA_DIR", default: ".local/share/mise", contents: ITSELF },
+    ToolHome { variable: "ASDF_DATA_DIR", default: ".asdf", contents: ITSELF },
+    ToolHome { variable: "RBENV_ROOT", default: ".rbenv", contents: ITSELF },
+    ToolHome { variable: "PYENV_ROOT", default: ".pyenv", contents: ITSELF },
+    ToolHome { variable: "NVM_DIR", default: ".nvm", contents: ITSELF },
+    ToolHome { variable: "VOLTA_HOME", default: ".volta", contents: ITSELF },
+    ToolHome { variable: "BUN_INSTALL", default: ".bun", contents: &[
         ("bin", Tool::Toolchain), ("install/global", Tool::Toolchain), ("install/cache", Tool::WrittenCache),
     ] },
-    Place { variable: "GRADLE_USER_HOME", default: ".gradle", contents: &[
+    ToolHome { variable: "GRADLE_USER_HOME", default: ".gradle", contents: &[
         ("", Tool::Home), ("caches", Tool::WrittenCache), ("wrapper/dists", Tool::WrittenCache), ("jdks", Tool::Cache),
     ] },
-    Place { variable: "GOPATH", default: "go", contents: &[("pkg/mod", Tool::Cache)] },
-    Place { variable: "GOCACHE", default: ".cache/go-build", contents: WRITTEN },
-    Place { variable: "GOMODCACHE", default: "", contents: &[("", Tool::Cache)] },
-    Place { variable: "PIP_CACHE_DIR", default: ".cache/pip", contents: WRITTEN },
-    Place { variable: "UV_CACHE_DIR", default: ".cache/uv", contents: WRITTEN },
-    Place { variable: "NPM_CONFIG_CACHE", default: ".npm", contents: WRITTEN },
-    Place { variable: "JAVA_HOME", default: "", contents: ITSELF },
-    Place { variable: "MAVEN_HOME", default: "", contents: &[
+    ToolHome { variable: "GOPATH", default: "go", contents: &[("pkg/mod", Tool::Cache)] },
+    ToolHome { variable: "GOCACHE", default: ".cache/go-build", contents: WRITTEN },
+    ToolHome { variable: "GOMODCACHE", default: "", contents: &[("", Tool::Cache)] },
+    ToolHome { variable: "PIP_CACHE_DIR", default: ".cache/pip", contents: WRITTEN },
+    ToolHome { variable: "UV_CACHE_DIR", default: ".cache/uv", contents: WRITTEN },
+    ToolHome { variable: "NPM_CONFIG_CACHE", default: ".npm", contents: WRITTEN },
+    ToolHome { variable: "JAVA_HOME", default: "", contents: ITSELF },
+    ToolHome { variable: "MAVEN_HOME", default: "", contents: &[
         ("bin", Tool::Toolchain), ("boot", Tool::Toolchain), ("lib", Tool::Toolchain), ("conf/logging", Tool::Toolchain),
     ] },
-    Place { variable: "GRADLE_HOME", default: "", contents: &[("bin", Tool::Toolchain), ("lib", Tool::Toolchain)] },
-    Place { variable: "GOROOT", default: "", contents: ITSELF },
-    Place { variable: "DOTNET_ROOT", default: "", contents: ITSELF },
-    Place { variable: "VIRTUAL_ENV", default: "", contents: ITSELF },
+    ToolHome { variable: "GRADLE_HOME", default: "", contents: &[("bin", Tool::Toolchain), ("lib", Tool::Toolchain)] },
+    ToolHome { variable: "GOROOT", default: "", contents: ITSELF },
+    ToolHome { variable: "DOTNET_ROOT", default: "", contents: ITSELF },
+    ToolHome { variable: "VIRTUAL_ENV", default: "", contents: ITSELF },
 ];
 
 /// Places below the home directory that no variable moves.
@@ -90,7 +90,7 @@ const IN_HOME: Contents = &[
 /// What the programs in a `bin` folder expect beside it.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 
-impl Place {
+impl ToolHome {
     fn locate(&self, env: &Environment, home: &Path) -> Option<PathBuf> {
         let moved = env.get(self.variable).and_then(|paths| std::env::split_paths(paths).next());
         let default = || (!self.default.is_empty()).then(|| home.join(self.default));

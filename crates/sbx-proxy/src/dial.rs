@@ -47,13 +47,13 @@ pub(crate) enum Route<'a> {
     Chained(&'a Server, Target),
 }
 
-pub(crate) struct Dialler {
+pub(crate) struct Dialer {
     pub(crate) egress: Egress,
     pub(crate) upstream: Upstream,
     pub(crate) network: Arc<dyn Network>,
 }
 
-impl Dialler {
+impl Dialer {
     pub(crate) fn new(egress: Egress) -> Self {
         Self { egress, upstream: Upstream::default(), network: Arc::new(HostNetwork) }
     }

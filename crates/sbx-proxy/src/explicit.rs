@@ -171,9 +171,9 @@ fn pass_on(
         let accepted = session.wire().write(b"HTTP/1.1 200 Connection established\r\n\r\n");
         return Ok(accepted.and_then(|()| session.tunnel(target, &server)));
     }
-    let (dialler, stop) = (&session.shared.dialler, &session.shared.stop);
-    let route = dialler.route(target, true, stop)?;
-    let server = dialler.open(target, &route, stop)?;
+    let (dialer, stop) = (&session.shared.dialer, &session.shared.stop);
+    let route = dialer.route(target, true, stop)?;
+    let server = dialer.open(target, &route, stop)?;
     Ok(session.forward(target, request, &route, &server))
 }
 

@@ -4,13 +4,13 @@ use std::fmt::Debug;
 use std::net::Ipv4Addr;
 
 use crate::parse::body::Body;
-use crate::parse::{Fault, Parsed, dns, http, packet_log, socks, tls};
+use crate::parse::{ParseError, Parsed, dns, http, packet_log, socks, tls};
 
 /// A message must not depend on the bytes after it, nor be complete without its last byte.
 fn streams<T: PartialEq + Debug>(parse: impl Fn(&[u8]) -> Parsed<T>, bytes: &[u8]) -> Option<T> {
     let (message, length) = parse(bytes).ok()?;
     assert_eq!(parse(&bytes[..length]).as_ref().map(|(same, _)| same), Ok(&message));
-    assert_eq!(parse(&bytes[..length - 1]).err(), Some(Fault::Incomplete));
+    assert_eq!(parse(&bytes[..length - 1]).err(), Some(ParseError::Incomplete));
     Some(message)
 }
 

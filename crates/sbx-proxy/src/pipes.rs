@@ -72,7 +72,7 @@ impl Drop for Pipe<'_> {
 
 fn large_pipe() -> Option<Ends> {
     let ends = io::pipe().ok()?;
-    // Over its ration the pipe stays small, which is only slower.
+    // Past the user's pipe quota the pipe stays small, which is only slower.
     #[cfg(target_os = "linux")]
     let _ = nix::fcntl::fcntl(&ends.1, nix::fcntl::FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as i32));
     Some(ends)

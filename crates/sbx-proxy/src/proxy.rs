@@ -10,7 +10,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use sbx_policy::Error;
 use sbx_policy::egress::Egress;
 
-use crate::dial::Dialler;
+use crate::dial::Dialer;
 use crate::explicit::{self, Endpoint};
 use crate::latch::Latch;
 use crate::report::{Denial, Reporter, Summary, setup_error};
@@ -23,14 +23,14 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The settings of a [`Proxy`].
 #[must_use]
 pub struct Builder {
-    pub(crate) dialler: Dialler,
+    pub(crate) dialer: Dialer,
     reporter: Reporter,
 }
 
 impl Builder {
     /// Sends allowed connections through the host's own proxies.
     pub fn upstream(mut self, upstream: Upstream) -> Self {
-        self.dialler.upstream = upstream;
+        self.dialer.upstream = upstream;
         self
     }
 
@@ -48,7 +48,7 @@ impl Builder {
 
     /// Starts an HTTP and SOCKS5 proxy on the host's loopback, for a sandbox that shares it.
     pub fn start_explicit(self) -> Result<(Proxy, Endpoint), Error> {
-        let (listeners, endpoint) = explicit::open(&self.dialler.egress)?;
+        let (listeners, endpoint) = explicit::open(&self.dialer.egress)?;
         Ok((self.stand_by()?.serve((listeners, None)), endpoint))
     }
 
@@ -56,7 +56,7 @@ impl Builder {
     pub fn stand_by(self) -> Result<Standby, Error> {
         let start = || -> io::Result<Standby> {
             let shared = Arc::new(Shared {
-                dialler: self.dialler,
+                dialer: self.dialer,
                 reporter: self.reporter,
                 pipes: Default::default(),
                 closing: Latch::new()?,
@@ -88,7 +88,7 @@ impl Builder {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("egress", &self.dialler.egress).finish_non_exhaustive()
+        f.debug_struct("Builder").field("egress", &self.dialer.egress).finish_non_exhaustive()
     }
 }
 
@@ -116,7 +116,7 @@ impl Standby {
         + 'static,
     ) -> Result<Proxy, Error> {
         let inside = crate::transparent::Netns::new(sockets);
-        let opened = crate::transparent::open(&self.proxy.shared.dialler.egress, inside)?;
+        let opened = crate::transparent::open(&self.proxy.shared.dialer.egress, inside)?;
         Ok(self.serve(opened))
     }
 
@@ -136,7 +136,7 @@ pub struct Proxy {
 impl Proxy {
     /// The settings for a proxy that enforces `egress`.
     pub fn builder(egress: Egress) -> Builder {
-        Builder { dialler: Dialler::new(egress), reporter: Reporter::default() }
+        Builder { dialer: Dialer::new(egress), reporter: Reporter::default() }
     }
 
     /// What has been denied or has failed so far. It then starts afresh: what happens again is reported again.
@@ -176,6 +176,6 @@ impl Drop for Proxy {
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("egress", &self.shared.dialler.egress).finish_non_exhaustive()
+        f.debug_struct("Proxy").field("egress", &self.shared.dialer.egress).finish_non_exhaustive()
     }
 }

@@ -41,8 +41,8 @@ impl<'a> Session<'a> {
     }
 
     pub(crate) fn dial(&self, target: &Target) -> Result<TcpStream, Refusal> {
-        let Shared { dialler, stop, .. } = self.shared;
-        dialler.tunnel(target, &dialler.route(target, false, stop)?, stop)
+        let Shared { dialer, stop, .. } = self.shared;
+        dialer.tunnel(target, &dialer.route(target, false, stop)?, stop)
     }
 
     /// Joins the client, which is inside the sandbox, to the `server` dialled for `target`.
@@ -74,7 +74,7 @@ impl<'a> Session<'a> {
             }
         })?;
         if let Some(named) = name.map(|host: Host| Target::new(host, target.port())) {
-            self.shared.dialler.check(&named).map_err(|refusal| self.report(&refusal))?;
+            self.shared.dialer.check(&named).map_err(|refusal| self.report(&refusal))?;
         }
         Wire::new(server, &self.shared.stop).write(&hello)
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::dial::Dialler;
+use crate::dial::Dialer;
 use crate::latch::Latch;
 use crate::pipes::Pipes;
 use crate::report::Reporter;
 use crate::sync::WaitGroup;
 
 pub(crate) struct Shared {
-    pub(crate) dialler: Dialler,
+    pub(crate) dialer: Dialer,
     pub(crate) reporter: Reporter,
     pub(crate) pipes: Pipes,
     /// Ends the accepting thread.

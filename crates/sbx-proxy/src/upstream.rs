@@ -13,7 +13,7 @@ use sbx_policy::{Error, ErrorKind};
 pub struct Upstream {
     http: Option<Server>,
     https: Option<Server>,
-    exempt: Vec<Exemption>,
+    exempt: Vec<NoProxyRule>,
 }
 
 impl Upstream {
@@ -34,7 +34,7 @@ impl Upstream {
     #[must_use]
     pub fn no_proxy(mut self, list: &str) -> Self {
         let entries = list.split(|c: char| c == ',' || c.is_whitespace());
-        self.exempt = entries.filter_map(Exemption::parse).collect();
+        self.exempt = entries.filter_map(NoProxyRule::parse).collect();
         self
     }
 
@@ -92,13 +92,13 @@ impl fmt::Debug for Server {
 }
 
 #[derive(Debug, Clone)]
-enum Exemption {
+enum NoProxyRule {
     Everything,
     Host(Host, Option<Port>),
     Range(IpAddr, u32),
 }
 
-impl Exemption {
+impl NoProxyRule {
     fn parse(entry: &str) -> Option<Self> {
         if entry == "*" {
             return Some(Self::Everything);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::poll::PollFlags;
 
 use crate::latch::Latch;
-use crate::parse::{Fault, Parsed};
+use crate::parse::{ParseError, Parsed};
 
 /// The most that is buffered of a request head or a TLS hello.
 const MAX_MESSAGE: usize = 64 * 1024;
@@ -68,8 +68,8 @@ impl<'a> Wire<'a> {
             socket.read_exact(bytes.get_mut(start..).unwrap_or_default())?;
             match parsed {
                 Ok((message, _)) => return Ok((message, bytes)),
-                Err(Fault::Incomplete) => {}
-                Err(Fault::Malformed) => break,
+                Err(ParseError::Incomplete) => {}
+                Err(ParseError::Malformed) => break,
             }
         }
         Err(io::Error::new(ErrorKind::InvalidData, "the message is malformed or too long"))

@@ -167,7 +167,8 @@ fn failure(url: &str, error: ureq::Error) -> Failure {
         ureq::Error::Io(io) if io.kind() == io::ErrorKind::UnexpectedEof => {
             ("it was cut short".to_owned(), NETWORK, true)
         }
-        other if other.to_string().contains("certificate") => (
+        #[cfg(feature = "tls")]
+        other if is_bad_certificate(other) => (
             other.to_string(),
             "add the issuer to the system's certificates, or name it in SSL_CERT_FILE",
             false,
@@ -177,6 +178,16 @@ fn failure(url: &str, error: ureq::Error) -> Failure {
     };
     let error = Error::new(ErrorKind::Download, format!("cannot download {url}: {cause}"), hint);
     if may_pass { Failure::MayPass(error) } else { Failure::Final(error) }
+}
+
+#[cfg(feature = "tls")]
+fn is_bad_certificate(error: &ureq::Error) -> bool {
+    let tls = match error {
+        ureq::Error::Rustls(tls) => Some(tls),
+        ureq::Error::Io(io) => io.get_ref().and_then(|inner| inner.downcast_ref()),
+        _ => None,
+    };
+    matches!(tls, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 /// Whether the mirror uses HTTPS, if it is usable at all.

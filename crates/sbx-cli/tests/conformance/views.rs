@@ -8,7 +8,7 @@ use crate::case::Need::{Distinct, Mounts};
 use crate::case::conform;
 
 /// Every name with its type, link target and whether it can be read and written.
-const SURVEY: &str = r#"find / \( -path /usr -o -path /opt -o -path /nix -o -path /proc \) -prune -print -o -printf '%p %y %l ' \
+const LISTING: &str = r#"find / \( -path /usr -o -path /opt -o -path /nix -o -path /proc \) -prune -print -o -printf '%p %y %l ' \
     \( -readable -printf r -o -true \) \( -writable -printf w -o -true \) -printf '\n' 2>/dev/null | grep -v -e '^/dev/std' -e '^/dev/pts ' | sort; cat /etc/passwd /etc/hosts; hostname"#;
 
 #[test]
@@ -43,7 +43,7 @@ fn native_and_bwrap_give_the_same_view() {
         ];
         let view = case
             .line(&flags)
-            .args(["-c", SURVEY])
+            .args(["-c", LISTING])
             .run()
             .stdout
             .replace(case.text("").trim_end_matches('/'), "SCENE");

@@ -11,7 +11,7 @@ use super::engines::Prepared;
 use super::programs;
 use super::streams::Streams;
 use super::tree::{SIGINT, SIGKILL, SIGTERM, Tree};
-use super::wsl::{self, Crossing};
+use super::wsl::{self, LinuxRun};
 use crate::child::Pipes;
 use crate::command::{Command, Stream, Target};
 use crate::sandbox::Notify;
@@ -24,7 +24,7 @@ pub(crate) struct Running {
     tree: Tree,
     streams: Streams,
     plan: Plan,
-    crossing: Option<Crossing>,
+    linux_run: Option<LinuxRun>,
     deadline: Option<Instant>,
     control: Control,
     interrupts: Option<Interrupts>,
@@ -82,10 +82,10 @@ fn start_on(
     let (name, engine, limits) = (plan.policy().name(), plan.engine(), plan.policy().limits());
     let exit_code = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = name, engine = engine.as_str(), exit_code);
-    let (mut process, crossing) = match wsl {
+    let (mut process, linux_run) = match wsl {
         Some(wsl) => {
-            let (process, crossing) = wsl::prepare(&wsl, command, wanted, &plan, &sandbox.caller)?;
-            (process, Some(crossing))
+            let (process, linux_run) = wsl::prepare(&wsl, command, wanted, &plan, &sandbox.caller)?;
+            (process, Some(linux_run))
         }
         None => (programs::on_host(command, &plan, &sandbox.caller)?, None),
     };
@@ -113,7 +113,7 @@ fn start_on(
         );
     }
     // The Linux sbx keeps the timeout; this side only steps in if WSL hangs.
-    let slack = if crossing.is_some() { wsl::PATIENCE } else { Duration::ZERO };
+    let slack = if linux_run.is_some() { wsl::BOOT_TIMEOUT } else { Duration::ZERO };
     Ok(Running {
         deadline: limits
             .timeout
@@ -124,7 +124,7 @@ fn start_on(
         tree,
         streams,
         plan,
-        crossing,
+        linux_run,
         interrupts,
         warnings,
         began,
@@ -158,8 +158,8 @@ impl Running {
             usage: self.tree.usage(),
             changes: None,
         };
-        if let Some(crossing) = self.crossing {
-            outcome = crossing.conclude(outcome, &self.notify)?;
+        if let Some(linux_run) = self.linux_run {
+            outcome = linux_run.conclude(outcome, &self.notify)?;
         }
         for path in self.plan.watched().iter().filter(|path| path.symlink_metadata().is_ok()) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -192,9 +192,9 @@ impl Running {
             } else {
                 self.control.0.get().copied().map(Status::Signaled)
             }?;
-            let Some(crossing) = &mut self.crossing else { return Some(reason) };
-            crossing.stop();
-            (now - *stopping.get_or_insert(now) >= wsl::STOPPING).then_some(reason)
+            let Some(linux_run) = &mut self.linux_run else { return Some(reason) };
+            linux_run.stop();
+            (now - *stopping.get_or_insert(now) >= wsl::STOP_TIMEOUT).then_some(reason)
         })
     }
 }

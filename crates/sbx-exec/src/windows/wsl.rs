@@ -20,13 +20,13 @@ use crate::sandbox::Notify;
 use crate::{Outcome, Status, capture, os_error, report};
 
 /// How long WSL may take to start its virtual machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How long the Linux sbx may take to end its command and report.
-pub(super) const STOPPING: Duration = Duration::from_secs(10);
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A run on the Linux side. Its report lies in sbx's state, which no sandbox can write.
-pub(super) struct Crossing {
+pub(super) struct LinuxRun {
     report: PathBuf,
     pid_file: PathBuf,
     /// `None` once it has been used.
@@ -34,7 +34,7 @@ pub(super) struct Crossing {
     captures: bool,
 }
 
-impl Drop for Crossing {
+impl Drop for LinuxRun {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.report);
         let _ = fs::remove_file(&self.pid_file);
@@ -49,7 +49,7 @@ fn wsl_exe(path: &Path, caller: &Caller) -> process::Command {
     process
 }
 
-fn run_briefly(process: process::Command, limit: Duration) -> Result<Status, Error> {
+fn run_with_timeout(process: process::Command, limit: Duration) -> Result<Status, Error> {
     let began = Instant::now();
     Tree::best_effort(process)?.wait(|| (began.elapsed() > limit).then_some(Status::TimedOut))
 }
@@ -59,7 +59,7 @@ fn probe(wsl: &Path, caller: &Caller) -> Result<Distribution, Error> {
     process.args(Distribution::PROBE);
     let wanted = [Stream::Null, Stream::Capture, Stream::Capture];
     let streams = Streams::connect(&mut process, &wanted, capture::DEFAULT_LIMIT)?;
-    run_briefly(process, PATIENCE).map_err(|error| {
+    run_with_timeout(process, BOOT_TIMEOUT).map_err(|error| {
         Error::new(ErrorKind::EngineUnavailable, error.message(), "repair WSL with `wsl --update`")
     })?;
     let output = streams.finish();
@@ -73,7 +73,7 @@ pub(super) fn prepare(
     wanted: &[Stream; 3],
     plan: &Plan,
     caller: &Caller,
-) -> Result<(process::Command, Crossing), Error> {
+) -> Result<(process::Command, LinuxRun), Error> {
     let distribution = probe(wsl, caller)?;
     let state = StateDirs::new(&caller.env, &caller.user);
     fs::create_dir_all(&state.runtime)
@@ -95,7 +95,7 @@ pub(super) fn prepare(
     stopper.args(invocation.stop_args);
     stopper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let captures = run.captures;
-    Ok((process, Crossing { report, pid_file, stopper: Some(stopper), captures }))
+    Ok((process, LinuxRun { report, pid_file, stopper: Some(stopper), captures }))
 }
 
 /// The Linux sbx does not know this side's state or home. Their real paths are compared, since
@@ -155,12 +155,12 @@ fn program(command: &Command, distribution: &Distribution) -> Result<Program, Er
     })
 }
 
-impl Crossing {
+impl LinuxRun {
     /// Sends the Linux sbx SIGTERM, once, if it has started.
     pub(super) fn stop(&mut self) {
         let has_started = self.pid_file.metadata().is_ok_and(|file| file.len() > 0);
         if let Some(stopper) = self.stopper.take_if(|_| has_started) {
-            let _ = run_briefly(stopper, STOPPING);
+            let _ = run_with_timeout(stopper, STOP_TIMEOUT);
         }
     }
 

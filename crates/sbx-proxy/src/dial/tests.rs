@@ -23,21 +23,21 @@ impl Network for Stub {
     }
 }
 
-fn dialler(resolves_to: &[&str]) -> (Dialler, Arc<Stub>) {
+fn dialer(resolves_to: &[&str]) -> (Dialer, Arc<Stub>) {
     let mut egress = Egress::default();
     egress.allow_host("*.a.test".parse().unwrap()).deny_host("no.a.test".parse().unwrap());
     egress.add_host("db.a.test:10.0.0.5".parse().unwrap());
     let addresses = resolves_to.iter().map(|ip| ip.parse().unwrap()).collect();
     let stub = Arc::new(Stub { addresses, calls: Mutex::default() });
-    (Dialler { network: stub.clone(), ..Dialler::new(egress) }, stub)
+    (Dialer { network: stub.clone(), ..Dialer::new(egress) }, stub)
 }
 
 /// The hint if the target was denied, and the calls that were made.
 fn dial(target: &str, resolves_to: &[&str]) -> (Option<String>, Vec<String>) {
-    let ((dialler, stub), stop) = (dialler(resolves_to), Latch::new().unwrap());
+    let ((dialer, stub), stop) = (dialer(resolves_to), Latch::new().unwrap());
     let target = target.parse().unwrap();
     let outcome =
-        dialler.route(&target, false, &stop).and_then(|r| dialler.tunnel(&target, &r, &stop));
+        dialer.route(&target, false, &stop).and_then(|r| dialer.tunnel(&target, &r, &stop));
     let hint = match outcome.unwrap_err() {
         Refusal::Denied(denial) => Some(denial.hint().to_owned()),
         Refusal::Failed(_) => None,
@@ -75,9 +75,9 @@ fn a_pinned_name_is_not_looked_up() {
 #[test]
 fn an_upstream_proxy_is_asked_only_for_what_passed() {
     let route = |target: &str, resolves_to: &[&str], no_proxy| {
-        let (mut dialler, _) = dialler(resolves_to);
-        dialler.upstream = Upstream::default().https_proxy("p.test:1").unwrap().no_proxy(no_proxy);
-        match dialler.route(&target.parse().unwrap(), false, &Latch::new().unwrap()) {
+        let (mut dialer, _) = dialer(resolves_to);
+        dialer.upstream = Upstream::default().https_proxy("p.test:1").unwrap().no_proxy(no_proxy);
+        match dialer.route(&target.parse().unwrap(), false, &Latch::new().unwrap()) {
             Ok(Route::Chained(_, asked)) => asked.to_string(),
             Ok(Route::Direct(_)) => "direct".to_owned(),
             Err(_) => "refused".to_owned(),

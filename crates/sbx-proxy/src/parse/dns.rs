@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use sbx_policy::egress::HostName;
 
-use super::{Fault, Reader, require, text};
+use super::{ParseError, Reader, require, text};
 
 const HEADER: usize = 12;
 const TYPE_A_CLASS_IN: [u8; 4] = [0, 1, 0, 1];
@@ -27,7 +27,7 @@ pub(crate) struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub(crate) fn parse(packet: &'a [u8]) -> Result<Self, Fault> {
+    pub(crate) fn parse(packet: &'a [u8]) -> Result<Self, ParseError> {
         let mut reader = Reader(packet);
         let header: [u8; HEADER] = reader.array()?;
         let is_standard_query = header[2] & 0xf8 == 0;

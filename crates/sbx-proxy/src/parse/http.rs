@@ -6,7 +6,7 @@ use httparse::{EMPTY_HEADER, Status};
 use sbx_policy::egress::{Port, Target};
 
 use super::body::Body;
-use super::{Fault, Parsed, require, text};
+use super::{ParseError, Parsed, require, text};
 
 const MAX_HEADERS: usize = 128;
 /// Headers that are meant for this hop, or that `rewrite` writes itself.
@@ -25,11 +25,11 @@ pub(crate) struct Request {
     pub(crate) body: Body,
 }
 
-fn length(status: httparse::Result<usize>) -> Result<usize, Fault> {
+fn length(status: httparse::Result<usize>) -> Result<usize, ParseError> {
     match status {
         Ok(Status::Complete(length)) => Ok(length),
-        Ok(Status::Partial) => Err(Fault::Incomplete),
-        Err(_) => Err(Fault::Malformed),
+        Ok(Status::Partial) => Err(ParseError::Incomplete),
+        Err(_) => Err(ParseError::Malformed),
     }
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn response_status(stream: &[u8]) -> Parsed<u16> {
     let mut headers = vec![EMPTY_HEADER; MAX_HEADERS];
     let mut head = httparse::Response::new(&mut headers);
     let length = length(head.parse(stream))?;
-    Ok((head.code.ok_or(Fault::Malformed)?, length))
+    Ok((head.code.ok_or(ParseError::Malformed)?, length))
 }
 
 pub(crate) fn request(stream: &[u8]) -> Parsed<Request> {
@@ -46,7 +46,7 @@ pub(crate) fn request(stream: &[u8]) -> Parsed<Request> {
     let length = length(head.parse(stream))?;
     let (Some(method), Some(uri), Some(minor_version)) = (head.method, head.path, head.version)
     else {
-        return Err(Fault::Malformed);
+        return Err(ParseError::Malformed);
     };
     let (target, path) = match method {
         "CONNECT" => (Target::parse_or(uri, Port::HTTPS).ok(), "/".to_owned()),
@@ -60,11 +60,11 @@ pub(crate) fn request(stream: &[u8]) -> Parsed<Request> {
     Ok((request, length))
 }
 
-fn split_uri(uri: &str) -> Result<(Option<Target>, String), Fault> {
+fn split_uri(uri: &str) -> Result<(Option<Target>, String), ParseError> {
     if uri.starts_with('/') {
         return Ok((None, uri.to_owned()));
     }
-    let (scheme, rest) = uri.split_once("://").ok_or(Fault::Malformed)?;
+    let (scheme, rest) = uri.split_once("://").ok_or(ParseError::Malformed)?;
     let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     let target = Target::parse_or(authority, Port::HTTP).ok();
     let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
@@ -82,19 +82,19 @@ impl Request {
     }
 
     /// Refuses every framing that two servers could read differently.
-    fn framing(&self) -> Result<Body, Fault> {
+    fn framing(&self) -> Result<Body, ParseError> {
         match (&self.values("transfer-encoding")[..], &self.values("content-length")[..]) {
             ([], []) => Ok(Body::Fixed(0)),
             ([], [length]) => {
                 require(length.iter().all(u8::is_ascii_digit))?;
-                text(length).map(Body::Fixed).ok_or(Fault::Malformed)
+                text(length).map(Body::Fixed).ok_or(ParseError::Malformed)
             }
             ([coding], [])
                 if coding.eq_ignore_ascii_case(b"chunked") && self.minor_version == 1 =>
             {
                 Ok(Body::ChunkStart)
             }
-            _ => Err(Fault::Malformed),
+            _ => Err(ParseError::Malformed),
         }
     }
 

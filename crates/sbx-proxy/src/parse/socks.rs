@@ -2,7 +2,7 @@
 
 use sbx_policy::egress::{Host, Port, Target};
 
-use super::{Fault, Parsed, Reader, require, text};
+use super::{ParseError, Parsed, Reader, require, text};
 
 pub(crate) const VERSION: u8 = 5;
 const LOGIN_VERSION: u8 = 1;
@@ -51,7 +51,7 @@ pub(crate) fn request(stream: &[u8]) -> Parsed<Result<Target, Reply>> {
         1 => Some(Host::Ip(reader.array::<4>()?.into())),
         3 => text(reader.counted(1)?),
         4 => Some(Host::Ip(reader.array::<16>()?.into())),
-        _ => return Err(Fault::Malformed),
+        _ => return Err(ParseError::Malformed),
     };
     let target = match (command, host, Port::new(reader.u16()?)) {
         (CONNECT, Some(host), Some(port)) => Ok(Target::new(host, port)),

@@ -39,11 +39,11 @@ fn chunked(chunks: &[Vec<u8>]) -> Vec<u8> {
 #[test]
 fn a_hello_that_could_be_read_two_ways_is_malformed() {
     for names in [&["a.test", "b.test"][..], &["a.test\0.b.test"], &[""]] {
-        assert_eq!(tls::server_name(&hello(names, 999)), Err(Fault::Malformed));
+        assert_eq!(tls::server_name(&hello(names, 999)), Err(ParseError::Malformed));
     }
     let after_alert = [&[21, 3, 3, 0, 2, 1, 90][..], &hello(&["a.test"], 999)].concat();
     assert!(tls::starts_record(after_alert[0]));
-    assert_eq!(tls::server_name(&after_alert), Err(Fault::Malformed));
+    assert_eq!(tls::server_name(&after_alert), Err(ParseError::Malformed));
     assert_eq!(tls::server_name(&hello(&[], 999)).unwrap().0, None);
 }
 
@@ -69,7 +69,7 @@ fn ambiguous_framing_is_malformed() {
         "Transfer-Encoding: gzip, chunked",
     ] {
         let head = format!("POST http://a.test/ HTTP/1.1\r\n{headers}\r\n\r\n");
-        assert_eq!(http::request(head.as_bytes()), Err(Fault::Malformed), "{headers}");
+        assert_eq!(http::request(head.as_bytes()), Err(ParseError::Malformed), "{headers}");
     }
     for body in ["1\nx", "1\r\nxy", "fffffffff\r\n", " 1", "0\r\n\n"] {
         assert!(Body::ChunkStart.take(body.as_bytes()).is_err(), "{body:?}");
@@ -129,7 +129,7 @@ proptest! {
     fn a_hello_gives_its_name_however_it_is_split(name in NAME, record in 1..200usize, cut: Index) {
         let bytes = hello(&[&name.to_uppercase()], record);
         prop_assert_eq!(tls::server_name(&bytes), Ok((name.parse().ok(), bytes.len())));
-        prop_assert_eq!(tls::server_name(&bytes[..cut.index(bytes.len())]), Err(Fault::Incomplete));
+        prop_assert_eq!(tls::server_name(&bytes[..cut.index(bytes.len())]), Err(ParseError::Incomplete));
     }
 
     #[test]

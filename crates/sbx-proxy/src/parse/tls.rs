@@ -2,7 +2,7 @@
 
 use sbx_policy::egress::Host;
 
-use super::{Fault, Parsed, Reader, require, text};
+use super::{ParseError, Parsed, Reader, require, text};
 
 const HANDSHAKE: u8 = 22;
 const CLIENT_HELLO: u8 = 1;
@@ -28,13 +28,13 @@ pub(crate) fn server_name(stream: &[u8]) -> Parsed<Option<Host>> {
         require(message.u8()? == CLIENT_HELLO)?;
         if let Ok(hello) = message.counted(3) {
             require(message.0.is_empty())?;
-            let name = name_in_hello(Reader(hello)).map_err(|_| Fault::Malformed)?;
+            let name = name_in_hello(Reader(hello)).map_err(|_| ParseError::Malformed)?;
             return Ok((name, stream.len() - records.0.len()));
         }
     }
 }
 
-fn name_in_hello(mut hello: Reader<'_>) -> Result<Option<Host>, Fault> {
+fn name_in_hello(mut hello: Reader<'_>) -> Result<Option<Host>, ParseError> {
     hello.take(2 + 32)?; // version, random
     hello.counted(1)?; // session
     hello.counted(2)?; // cipher suites
@@ -50,7 +50,7 @@ fn name_in_hello(mut hello: Reader<'_>) -> Result<Option<Host>, Fault> {
         if kind == SERVER_NAME {
             let mut list = Reader(data.counted(2)?);
             require(list.u8()? == HOST_NAME)?;
-            let host = text(list.counted(2)?).ok_or(Fault::Malformed)?;
+            let host = text(list.counted(2)?).ok_or(ParseError::Malformed)?;
             // Of two names, the server might honour the one that was not checked.
             require(list.0.is_empty() && data.0.is_empty() && name.is_none())?;
             name = Some(host);

@@ -8,7 +8,7 @@ use sbx_policy::egress::{Port, Target};
 
 use super::names::Names;
 use crate::dial::Route;
-use crate::parse::{Fault, http};
+use crate::parse::{ParseError, http};
 use crate::server::Handler;
 use crate::session::Session;
 use crate::sync::lock;
@@ -28,23 +28,23 @@ pub(super) fn handler(
 }
 
 fn serve(session: &mut Session<'_>, target: &Target) -> io::Result<()> {
-    let (dialler, stop) = (&session.shared.dialler, &session.shared.stop);
-    let route = dialler.route(target, target.port() == Port::HTTP, stop);
+    let (dialer, stop) = (&session.shared.dialer, &session.shared.stop);
+    let route = dialer.route(target, target.port() == Port::HTTP, stop);
     let route = route.map_err(|refusal| session.report(&refusal))?;
     let mut already_read = Vec::new();
     // Most proxies refuse CONNECT to port 80, and must be sent the request itself.
     if matches!(route, Route::Chained(..)) && target.port() == Port::HTTP {
         let (request, head) = session.wire().read(|bytes| match http::request(bytes) {
-            Err(Fault::Malformed) => Ok((None, bytes.len())),
+            Err(ParseError::Malformed) => Ok((None, bytes.len())),
             parsed => parsed.map(|(request, length)| (Some(request), length)),
         })?;
         if let Some(request) = request.filter(|request| !request.needs_tunnel()) {
-            let server = dialler.open(target, &route, stop).map_err(|r| session.report(&r))?;
+            let server = dialer.open(target, &route, stop).map_err(|r| session.report(&r))?;
             return session.forward(target, &request, &route, &server);
         }
         already_read = head;
     }
-    let server = dialler.tunnel(target, &route, stop).map_err(|r| session.report(&r))?;
+    let server = dialer.tunnel(target, &route, stop).map_err(|r| session.report(&r))?;
     Wire::new(&server, stop).write(&already_read)?;
     session.tunnel(target, &server)
 }

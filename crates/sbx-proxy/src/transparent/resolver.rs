@@ -47,7 +47,7 @@ impl Resolver {
         if let Some(address) = lock(&self.names).address(name) {
             return Answer::Address(address);
         }
-        let ports = shared.dialler.egress.allowed_ports(&Host::Name(name.clone()));
+        let ports = shared.dialer.egress.allowed_ports(&Host::Name(name.clone()));
         if ports.is_empty() {
             return self.answer_unlisted(name, shared);
         }
@@ -76,7 +76,7 @@ impl Resolver {
             _ => {}
         }
         let target = Target::new(Host::Name(name.clone()), Port::HTTPS);
-        let unlisted = *shared.dialler.egress.decide(&target).reason() == Reason::NotListed;
+        let unlisted = *shared.dialer.egress.decide(&target).reason() == Reason::NotListed;
         if unlisted
             && self.interceptor.nftables().is_some()
             && self.decoys < MAX_DECOYS
@@ -98,7 +98,7 @@ impl Resolver {
             if let Host::Name(name) = target.host() {
                 self.undialled.retain(|other| other != name);
             }
-            let decision = shared.dialler.egress.decide(&target);
+            let decision = shared.dialer.egress.decide(&target);
             if !decision.is_allowed() {
                 shared.reporter.deny(&Denial::connect(&target, &decision));
             }
@@ -108,7 +108,7 @@ impl Resolver {
 
 fn report_lookup(name: &HostName, shared: &Shared) {
     let decision =
-        shared.dialler.egress.decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
+        shared.dialer.egress.decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
     shared.reporter.deny(&Denial::new(DenialKind::Resolve, name, &decision));
 }
 

@@ -8,18 +8,18 @@ client=$1 name=$2 dir=$3
 
 # The engine may still be creating a container for a client that has gone. A client that was killed
 # meanwhile leaves its id file empty.
-if [ -s "$dir/id" ] || [ -s "$dir/state/run" ]; then patience=0
-elif [ -e "$dir/id" ]; then patience=40
-else patience=3
+if [ -s "$dir/id" ] || [ -s "$dir/state/run" ]; then retries=0
+elif [ -e "$dir/id" ]; then retries=40
+else retries=3
 fi
 
 tries=100
 while [ $((tries -= 1)) -gt 0 ]; do
     if "$client" container inspect "$name"; then
-        patience=0
+        retries=0
         "$client" kill "$name"
         "$client" rm --force --volumes "$name" && exit
-    elif [ $((patience -= 1)) -lt 0 ]; then
+    elif [ $((retries -= 1)) -lt 0 ]; then
         exit
     fi
     sleep 0.1
