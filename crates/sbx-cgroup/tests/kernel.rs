@@ -1,28 +1,22 @@
 //! Limits on real processes, with whichever cgroup version this host has.
 #![cfg(target_os = "linux")]
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use sbx_cgroup::{Cgroup, Limits, Resource, Status, offers};
-
-fn skip(needs: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    assert!(env::var_os("SBX_TEST_NO_SKIP").is_none(), "{test} needs {needs}");
-    // Unlike `eprintln!`, this is not captured by the test harness.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {needs}");
-}
+use sbx_testkit::{skip_privileged, wait_until};
 
 fn create(limits: Limits) -> Option<Cgroup> {
     let offered = offers().iter().all(|offer| offer.mechanism.is_some());
     let group = offered.then(|| Cgroup::create(&limits));
     if group.is_none() {
-        skip("writable cgroups");
+        skip_privileged("writable cgroups");
     }
     group
 }
@@ -55,7 +49,7 @@ fn first_line(child: &mut Child) -> String {
 fn run_joins_by_descriptor_from_inside_namespaces() {
     let Some(group) = create(all()) else { return };
     if group.needs_add() {
-        return skip("a group that can be joined without systemd's help");
+        return skip_privileged("a group that can be joined without systemd's help");
     }
     for (descriptor, dir) in group.descriptors().iter().zip(dirs(&group)) {
         let output = Command::new("unshare")
@@ -96,11 +90,11 @@ fn run_gets_only_its_share_of_the_processor() {
     let Some(group) = create(Limits::new().cpus(0.05)) else { return };
     let began = Instant::now();
     let mut child = start(&group, "while :; do :; done");
-    std::thread::sleep(std::time::Duration::from_millis(800));
+    wait_until("it has run", || group.usage().cpu_time.unwrap() > Duration::from_millis(40));
     group.kill().unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(9));
     let used = group.usage().cpu_time.unwrap();
-    assert!(!used.is_zero() && used < began.elapsed() / 6, "{used:?}");
+    assert!(used < began.elapsed() / 6, "{used:?}");
 }
 
 #[test]
@@ -174,7 +168,7 @@ fn an_ordinary_user_needs_a_subtree_from_root() {
         return;
     }
     if !rustix::process::geteuid().is_root() {
-        return skip("root");
+        return skip_privileged("root");
     }
     // The outer CPU limit is below what some of the tests ask for.
     let Some(subtree) = create(Limits::new().memory(1 << 30).cpus(0.9).pids(500)) else { return };
@@ -184,15 +178,16 @@ fn an_ordinary_user_needs_a_subtree_from_root() {
     assert!(
         Command::new("cp").arg(env::current_exe().unwrap()).arg(&copy).status().unwrap().success()
     );
-    let as_nobody = |variable: &str, filter: &str| {
+    let as_nobody = |variables: &str, filter: &str| {
         let user = "setpriv --reuid=65534 --regid=65534 --clear-groups";
         let run = format!("{user} {} --test-threads=1 {filter} 2>&1", copy.display());
         let output =
-            start(&subtree, &format!("{variable}=1 exec {run}")).wait_with_output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+            start(&subtree, &format!("{variables} exec {run}")).wait_with_output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && !printed.contains("SKIPPED"), "{printed}");
     };
-    as_nobody("EXPECT_NONE", "an_ordinary_user");
+    as_nobody("EXPECT_NONE=1", "an_ordinary_user");
     let mut chown = Command::new("chown");
     assert!(chown.args(["-R", "65534:65534"]).args(dirs(&subtree)).status().unwrap().success());
-    as_nobody("SBX_TEST_NO_SKIP", "run_");
+    as_nobody("", "run_");
 }

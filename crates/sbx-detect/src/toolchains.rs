@@ -36,7 +36,7 @@ const ITSELF: Contents = &[("", Tool::Toolchain)];
 const WRITTEN: Contents = &[("", Tool::WrittenCache)];
 
 #[rustfmt::skip]
-const PLACES: &[ToolHome] = &[
+const TOOL_HOMES: &[ToolHome] = &[
     ToolHome { variable: "RUSTUP_HOME", default: ".rustup", contents: ITSELF },
     ToolHome { variable: "CARGO_HOME", default: ".cargo", contents: &[
         ("", Tool::Home), ("bin", Tool::Toolchain), ("registry", Tool::Cache), ("git", Tool::Cache),
@@ -101,7 +101,7 @@ impl ToolHome {
 /// The places that tools may need, outermost first. Only configuration files are looked at.
 pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
     let mut tools = Vec::new();
-    for place in PLACES {
+    for place in TOOL_HOMES {
         let Some(dir) = place.locate(env, home) else { continue };
         tools.extend(place.contents.iter().map(|(name, tool)| tool(dir.join(name))));
         if place.variable == "CARGO_HOME" {
@@ -124,6 +124,6 @@ pub fn toolchains(env: &Environment, home: &Path) -> Vec<Tool> {
 /// The variables that let tools find their places when `HOME` is no longer `home`.
 pub fn relocations(env: &Environment, home: &Path) -> Vec<(&'static str, PathBuf)> {
     let located =
-        PLACES.iter().filter_map(|place| Some((place.variable, place.locate(env, home)?)));
+        TOOL_HOMES.iter().filter_map(|place| Some((place.variable, place.locate(env, home)?)));
     located.filter(|(_, dir)| dir.is_dir()).collect()
 }

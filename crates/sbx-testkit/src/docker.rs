@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use crate::needs::SYSTEM_PATH;
-use crate::{Run, Who, find_program, skip, wait_until};
+use crate::{Run, Who, find_program, skip_privileged, wait_until};
 
 /// Keeps the daemon until standard input ends, which it does however the test process dies. The
 /// daemon's mounts go with its mount namespace. The group is that of the scenes' ordinary user.
@@ -41,7 +41,7 @@ impl Docker {
     /// process. Without one, the test is reported as skipped.
     pub fn get() -> Option<&'static Self> {
         static DAEMON: OnceLock<Result<Docker, &str>> = OnceLock::new();
-        DAEMON.get_or_init(Self::open).as_ref().inspect_err(|needed| skip(needed)).ok()
+        DAEMON.get_or_init(Self::open).as_ref().inspect_err(|needed| skip_privileged(needed)).ok()
     }
 
     /// The value for `DOCKER_HOST`.

@@ -10,8 +10,8 @@ mod scene;
 
 pub use docker::Docker;
 pub use generated::assert_generated;
-pub use needs::{find_program, has_programs, skip};
-pub use processes::{Background, marker, processes_with, wait_until};
+pub use needs::{SYSTEM_PATH, find_program, has_programs, skip, skip_privileged};
+pub use processes::{Background, marker, processes_with, wait_for_clock_tick, wait_until};
 pub use ran::{Ran, Run};
 pub use scene::{Scene, Who};
 

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -20,6 +20,13 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Waits until a file that is written gets a later time than the present: file times are coarse.
+pub fn wait_for_clock_tick() {
+    let now = SystemTime::now();
+    let file_time = || tempfile::tempfile()?.metadata()?.modified();
+    wait_until("the clock ticks", || file_time().expect("a scratch file") > now);
 }
 
 /// A number that no other process has in its command line, and that `sleep` takes as two minutes.

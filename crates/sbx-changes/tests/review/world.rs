@@ -1,10 +1,8 @@
 //! A scratch project and store, and ways to run a script in the overlay or outside it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use sbx_changes::{Output, Pending, Review, Run};
 
@@ -33,10 +31,7 @@ pub(crate) fn can_run() -> bool {
         probe.output().is_ok_and(|output| output.status.success())
     });
     if !*WORKS {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{test} needs overlays and git");
-        // Unlike `eprintln!`, this is not captured by the test harness.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs unprivileged overlays and git");
+        sbx_testkit::skip("unprivileged overlays and git");
     }
     *WORKS
 }
@@ -63,7 +58,7 @@ impl World {
             .current_dir(self.at("project"))
             .env_clear()
             .envs([
-                ("PATH", "/usr/bin:/bin"),
+                ("PATH", sbx_testkit::SYSTEM_PATH),
                 ("GIT_CONFIG_NOSYSTEM", "1"),
                 ("EMAIL", "t@example.com"),
             ])
@@ -80,7 +75,7 @@ impl World {
 
     /// An edit by the user, later than the start of the run by more than a clock tick.
     pub(crate) fn meanwhile(&self, script: &str) {
-        std::thread::sleep(Duration::from_millis(25));
+        sbx_testkit::wait_for_clock_tick();
         self.host(script);
     }
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use sbx_testkit::{Background, Run, Who, has_programs, marker, processes_with, skip, wait_until};
+use sbx_testkit::{Background, Run, Who, has_programs, marker, processes_with, skip_privileged, wait_until};
 
 use crate::rig::{NAME, Rig, everywhere};
 
@@ -215,7 +215,7 @@ fn running_out_of_memory_is_not_blamed_on_a_later_command() {
     rig.start(&["--memory", "32m"]);
     let result = |script| rig.call(&["exec", "--json", NAME, "-c", script]).json();
     if result("true")["enforcement"]["memory"]["level"] != "enforced" {
-        return skip("a memory cgroup");
+        return skip_privileged("a memory cgroup");
     }
     assert_eq!(result("exec tail /dev/zero")["status"], "out_of_memory");
     assert_eq!(result("kill -9 $$")["status"], "signaled");
@@ -228,7 +228,7 @@ fn each_command_is_told_its_own_network_denials() {
     let rig = Rig::new();
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();
-    let connect = format!("echo >/dev/tcp/mine.example/{port}; sleep .1");
+    let connect = format!("cat </dev/tcp/mine.example/{port}");
     rig.start(&["--add-host", "mine.example:127.0.0.1", "--allow-host", "mine.example:1"]);
     let denials = |script: &str| {
         rig.call(&["exec", "--json", NAME, "-c", script]).json()["denials"].to_string()

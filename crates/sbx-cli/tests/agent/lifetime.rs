@@ -68,9 +68,14 @@ fn of_racing_starts_one_wins() {
 #[test]
 fn the_idle_timeout_waits_for_a_running_command() {
     let rig = Rig::new();
-    rig.start(&["--idle-timeout", "2s"]);
-    assert_eq!(rig.exec("sleep 2.5; echo done").ok(), "done");
-    wait_until("it ends", || rig.instances().is_empty());
+    // On a slow machine the instance may end before the command reaches it.
+    let outlasts = |seconds| {
+        rig.start(&["--idle-timeout", &format!("{seconds}s")]);
+        let ran = rig.exec(&format!("echo began; sleep {seconds}.5; echo done"));
+        wait_until("it ends", || rig.instances().is_empty());
+        Some(ran).filter(|ran| ran.stdout.starts_with("began"))
+    };
+    assert_eq!([1, 5, 25].into_iter().find_map(outlasts).unwrap().ok(), "began\ndone");
     assert!(!rig.entry().exists());
 }
 

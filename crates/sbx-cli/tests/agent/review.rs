@@ -136,7 +136,8 @@ fn an_edit_that_an_instance_may_have_missed_is_a_conflict() {
     let rig = Rig::new();
     rig.file("home/project/a", "first\n");
     rig.start(&["--cow"]);
-    rig.exec("cat a; sleep .05").ok();
+    rig.exec("cat a").ok();
+    sbx_testkit::wait_for_clock_tick();
     rig.host("echo mine >saved; mv saved a").ok();
     rig.call(&["exec", "--json", NAME, "-c", "echo theirs >>a"]).ok();
     rig.call(&["stop", NAME]).ok();

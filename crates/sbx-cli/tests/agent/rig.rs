@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sbx_testkit::{Ran, Run, Scene, Who, has_programs, scene, skip};
+use sbx_testkit::{Ran, Run, SYSTEM_PATH, Scene, Who, has_programs, scene, skip};
 use serde_json::Value;
 
 /// The instance that [`Rig::start`] starts.
@@ -41,7 +41,7 @@ impl Rig {
         let scene = scene!(who);
         let first = program
             .map(|program| format!("{}:", scene.install(program).parent().unwrap().display()));
-        Self { scene, engine, path: first.unwrap_or_default() + "/usr/local/bin:/usr/bin:/bin" }
+        Self { scene, engine, path: first.unwrap_or_default() + SYSTEM_PATH }
     }
 
     pub(crate) fn sbx(&self, args: &[&str]) -> Command {

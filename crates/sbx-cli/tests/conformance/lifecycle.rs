@@ -52,7 +52,7 @@ fn a_timeout_runs_the_trap_keeps_the_output_and_never_exits_zero() {
     conform(&[Kept("cleanup")], |case| {
         let script = "trap 'echo caught; exit 0' TERM; echo before; while :; do sleep 0.05; done";
         // On a slow machine the first timeout may come before the trap is set.
-        let results = ["300ms", "5s"].into_iter().map(|time| {
+        let results = ["300ms", "5s", "25s"].into_iter().map(|time| {
             case.line(&[]).args(["--json", "--timeout", time, "-c", script]).run().exits(124).json()
         });
         let result = results

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use sbx_testkit::Run;
+use sbx_testkit::{Run, Who, has_programs};
 
 use crate::case::Need::{Distinct, Mounts};
 use crate::case::conform;
@@ -13,6 +13,9 @@ const LISTING: &str = r#"find / \( -path /usr -o -path /opt -o -path /nix -o -pa
 
 #[test]
 fn native_and_bwrap_give_the_same_view() {
+    if !has_programs(&["bwrap"]) {
+        return;
+    }
     let views = RefCell::new(Vec::new());
     conform(&[Mounts, Distinct], |case| {
         for name in [
@@ -60,4 +63,5 @@ fn native_and_bwrap_give_the_same_view() {
         }
         views.push((case.who, lines));
     });
+    assert_eq!(views.borrow().len(), 2 * Who::all().len());
 }

@@ -60,9 +60,12 @@ fn a_timeout_or_signal_ends_one_tree_and_no_other() {
             "trap '' TERM; (setsid sleep {doomed} &); (env -i sleep {doomed} &)
              setsid env -i sleep {doomed} & touch began; sleep {doomed}"
         );
-        let late = instance.script(tree).timeout(Duration::from_secs(1)).output().unwrap();
-        assert_eq!(late.status(), Status::TimedOut);
-        wait_for("began");
+        // On a slow machine the timeout may come before the tree is up.
+        assert!([1, 5, 25].map(Duration::from_secs).into_iter().any(|timeout| {
+            let late = instance.script(&tree).timeout(timeout).output().unwrap();
+            assert_eq!(late.status(), Status::TimedOut);
+            Path::new("began").exists()
+        }));
         wait_until("the tree has gone", || processes_with(&doomed).is_empty());
         assert_eq!(processes_with(&spared).len(), 1);
 

@@ -1,11 +1,11 @@
 //! The podman engine, with its store in the scene.
 
-use sbx_testkit::{Docker, Run, Who, has_programs, marker, processes_with, scene, skip};
+use sbx_testkit::{Docker, Run, Who, has_programs, marker, processes_with, scene, skip_privileged};
 
 #[test]
 fn podman_runs_confines_caches_and_cleans_up() {
     if !Who::all().contains(&Who::Root) {
-        return skip("root");
+        return skip_privileged("root");
     }
     if !has_programs(&["podman", "catatonit", "busybox"]) {
         return;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use sbx_testkit::{Background, Docker, Run, Who, find_program, skip, wait_until};
+use sbx_testkit::{SYSTEM_PATH, Background, Docker, Run, Who, find_program, skip, wait_until};
 
 use crate::dock::Dock;
 
@@ -47,7 +47,7 @@ fn with_compose(dock: &Dock) -> Option<String> {
     };
     let (app, side) = (service("sleep 200"), service("touch side; sleep 200"));
     dock.file("home/project/compose.yaml", format!("services:\n  app: {app}\n  side: {side}\n"));
-    Some(format!("{}:/usr/local/bin:/usr/bin:/bin", dock.install(&program).parent()?.display()))
+    Some(format!("{}:{SYSTEM_PATH}", dock.install(&program).parent()?.display()))
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Restricted hosts, made in namespaces of the test's own.
 
-use sbx_testkit::{Ran, Run, Scene, Who, find_program, has_programs, scene};
+use sbx_testkit::{Ran, Run, SYSTEM_PATH, Scene, Who, find_program, has_programs, scene};
 use serde_json::Value;
 
 pub(crate) const NO_USER_NAMESPACES: &str = "echo 0 > /proc/sys/user/max_user_namespaces";
@@ -35,7 +35,7 @@ pub(crate) fn restricted(scene: &Scene, restrict: &str, script: &str) -> Ran {
 
 fn run(scene: &Scene, words: &[&str]) -> Ran {
     let socket = format!("unix://{}", scene.text("outside/daemon.sock"));
-    let path = format!("{}:/usr/bin:/bin:/usr/sbin:/sbin", scene.text("outside/bin"));
+    let path = format!("{}:{SYSTEM_PATH}", scene.text("outside/bin"));
     let mut command = scene.command(find_program(words[0]).unwrap());
     command.args(&words[1..]).env("BIN", scene.sbx_path()).env("PATH", path);
     command.env("DOCKER_HOST", &socket).env("CONTAINER_HOST", &socket).run()

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use sbx_testkit::{Scene, Who, has_programs, scene, skip, wait_until};
+use sbx_testkit::{Scene, Who, has_programs, scene, skip_privileged, wait_until};
 
 pub(crate) const ENGINES: [&str; 3] = ["native", "bwrap", "landlock"];
 
@@ -42,7 +42,7 @@ impl Subtree {
                     subtree.groups.push(group);
                 }
                 _ => {
-                    skip("root and cgroup v1");
+                    skip_privileged("root and cgroup v1");
                     return None;
                 }
             }

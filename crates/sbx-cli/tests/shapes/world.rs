@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::process::Command;
 
-use sbx_testkit::{Run, Scene, Who, scene, skip};
+use sbx_testkit::{SYSTEM_PATH, Run, Scene, Who, scene, skip};
 use serde_json::Value;
 
 pub(crate) struct World(Scene);
@@ -26,7 +26,7 @@ impl World {
     /// `sbx` with the words of `line` as arguments.
     pub(crate) fn line(&self, line: &str) -> Command {
         let mut command = self.sbx(&line.split(' ').collect::<Vec<_>>());
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.text("bin")));
+        command.env("PATH", format!("{}:{SYSTEM_PATH}", self.text("bin")));
         command
     }
 

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use sbx_testkit::{Ran, Run, Scene, Who, has_programs, scene, skip};
+use sbx_testkit::{SYSTEM_PATH, Ran, Run, Scene, Who, has_programs, scene, skip};
 
 use crate::alpine::{self, Mirror};
 
@@ -47,7 +47,7 @@ impl World {
     /// Any program, with the variables that keep sbx on this engine and away from the internet.
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = self.scene.command(program);
-        let path = format!("{}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", self.text("bin"));
+        let path = format!("{}:{SYSTEM_PATH}", self.text("bin"));
         command
             .env("PATH", path)
             .env("SBX_TEST_BIN", self.sbx_path())

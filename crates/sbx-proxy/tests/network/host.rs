@@ -1,6 +1,5 @@
 //! The stand-in host, and the flags of a test.
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 
@@ -32,10 +31,7 @@ pub(crate) fn on_host(programs: &[&str], test: impl FnOnce()) {
     let missing =
         missing.or((!works("unshare -Urn ip link set lo up")).then_some("user namespaces"));
     if let Some(missing) = missing {
-        assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{name} needs {missing}");
-        // Not `eprintln!`, which the harness would capture.
-        let notice = format!("SKIPPED {name}: needs {missing}\n");
-        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        return sbx_testkit::skip(missing);
     }
     let ordinary = "unshare -Unmc --keep-caps";
     let nobody = format!("setpriv --reuid=65534 --regid=65534 --clear-groups {ordinary}");

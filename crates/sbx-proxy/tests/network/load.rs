@@ -1,10 +1,7 @@
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::io::Read;
 
 use crate::host::{on_host, proxy, shell};
 use crate::sandbox::Sandbox;
-use crate::servers::{bind, serve};
 
 fn resident_kib() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -38,50 +35,5 @@ print(sum(client.makefile('rb').read() == b'x' * 20000 for client in clients))";
         assert!(server.wait().unwrap().success());
         println!("peak: {} KiB", resident_kib());
         assert!(resident_kib() < 50 * 1024);
-    });
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
-}
-
-#[test]
-#[ignore = "a measurement"]
-fn measure() {
-    const TOTAL: usize = 1 << 28;
-    on_host(&[], || {
-        for nftables in [true, false] {
-            let (starts, ends) = (0..15)
-                .map(|_| {
-                    // Lets the kernel forget the last namespace, whose hooks would make this cheaper.
-                    std::thread::sleep(Duration::from_millis(200));
-                    let (sandbox, builder) = (Sandbox::new(), proxy("--allow-host a.test"));
-                    sandbox.connect("127.0.0.1:9").unwrap_err(); // warms init up
-                    let began = Instant::now();
-                    let proxy = sandbox.start_with(builder, nftables).unwrap();
-                    let started = Instant::now();
-                    proxy.finish();
-                    (started - began, started.elapsed())
-                })
-                .unzip();
-            println!("nftables {nftables}: start {:?}, finish {:?}", median(starts), median(ends));
-        }
-        serve(bind("203.0.113.9:9000"), |mut client| {
-            let block = vec![0; 128 << 10];
-            (0..TOTAL / block.len()).for_each(|_| client.write_all(&block).unwrap());
-        });
-        let download = |mut stream: TcpStream| {
-            let (began, mut block) = (Instant::now(), vec![0; 128 << 10]);
-            let reads = std::iter::from_fn(|| stream.read(&mut block).ok().filter(|&n| n > 0));
-            assert_eq!(reads.sum::<usize>(), TOTAL);
-            began.elapsed()
-        };
-        let sandbox = Sandbox::new();
-        let _proxy = sandbox.start(proxy("--allow-host 203.0.113.9:9000")).unwrap();
-        let direct = || download(TcpStream::connect("203.0.113.9:9000").unwrap());
-        let proxied = || download(sandbox.connect("203.0.113.9:9000").unwrap());
-        let (direct, proxied) = (0..15).map(|_| (direct(), proxied())).unzip();
-        println!("256 MiB: direct {:?}, proxied {:?}", median(direct), median(proxied));
     });
 }

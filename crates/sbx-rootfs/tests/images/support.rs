@@ -1,6 +1,5 @@
 //! Scratch stores, a real sandbox for the installer, and child processes.
 
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,15 +10,9 @@ use sbx_rootfs::{Error, ErrorKind, Image, ImageStore, Install, Recipe};
 macro_rules! needs {
     ($what:expr, $present:expr) => {
         if !$present {
-            return crate::support::skip($what);
+            return sbx_testkit::skip($what);
         }
     };
-}
-
-pub(crate) fn skip(what: &str) {
-    let line = format!("SKIPPED {}: needs {what}", test_name());
-    assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{line}");
-    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap(); // Not captured.
 }
 
 fn test_name() -> String {

@@ -1,6 +1,5 @@
 //! A scratch home with its stores, and child processes.
 
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -111,9 +110,7 @@ pub(crate) fn with_private_mounts(test: impl FnOnce()) {
     if probe.is_ok_and(|output| output.status.success()) {
         return assert!(succeed(&mut child(&["unshare", "-rm"])).contains("1 passed"));
     }
-    let line = format!("SKIPPED {}: needs unshare with user namespaces", test_name());
-    assert!(std::env::var_os("SBX_TEST_NO_SKIP").is_none(), "{line}");
-    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap(); // Not captured.
+    sbx_testkit::skip("unshare with user namespaces");
 }
 
 /// The results of eight threads that start together.
