@@ -15,6 +15,7 @@ concurrency:
 env:
   CARGO_INCREMENTAL: "0"
   RUSTUP_TOOLCHAIN: "1.94.0"
+  SBX_TEST_NO_SKIP: "1"
 
 defaults:
   run:
@@ -23,14 +24,18 @@ defaults:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: sudo apt-get update && sudo apt-get install --yes bubblewrap busybox-static
+      - run: sudo env "PATH=$PATH" .ci/install
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-      - run: cargo test --locked --workspace --no-fail-fast
+      # No test may skip. Those left out by name need cgroup v1, which the runner lacks.
+      - run: >-
+          sudo --preserve-env env "PATH=$PATH" "HOME=$HOME"
+          SBX_TEST_COMPOSE=/usr/libexec/docker/cli-plugins/docker-compose
+          .ci/test --skip resource_limits::
 
   macos:
     runs-on: macos-15
@@ -45,8 +50,6 @@ jobs:
   windows:
     runs-on: windows-2025
     timeout-minutes: 30
-    env:
-      SBX_TEST_NO_SKIP: "1"
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal

@@ -4,7 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// The `PATH` of every scene. The caller's own may lead where an ordinary user cannot go.
-pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
+pub const SYSTEM_PATH: &str = if cfg!(target_os = "macos") {
+    "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+} else {
+    "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+};
 
 /// Says that the running test is skipped, or fails it if `SBX_TEST_NO_SKIP` is set.
 pub fn skip(needed: &str) {

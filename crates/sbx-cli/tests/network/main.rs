@@ -5,7 +5,7 @@ mod cgroups;
 mod clients;
 mod denials;
 mod landlock;
-mod limits;
+mod resource_limits;
 mod ports;
 mod upstream;
 mod world;
