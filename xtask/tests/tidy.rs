@@ -142,3 +142,11 @@ fn the_architecture_page_names_every_crate() {
         assert!(page.contains(&format!("| `{}` |", package.name)), "{}", package.name);
     }
 }
+
+#[test]
+fn no_item_is_hidden_from_the_documentation() {
+    let files = rust_files(&root().join("crates")).into_iter();
+    let hiding: Vec<_> =
+        files.filter(|(_, text)| text.contains("doc(hidden)")).map(|(path, _)| path).collect();
+    assert!(hiding.is_empty(), "document these, or move them to an internal crate: {hiding:#?}");
+}
