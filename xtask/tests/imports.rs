@@ -127,7 +127,8 @@ fn no_crate_has_an_import_circle() {
 #[test]
 fn a_circle_is_found_through_a_re_export() {
     let scratch = tempfile::tempdir().unwrap();
-    let sources = [("lib", "pub use a::A;"), ("a", "struct A(super::b::B);"), ("b", "use crate::A;")];
+    let sources =
+        [("lib", "pub use a::A;"), ("a", "struct A(super::b::B);"), ("b", "use crate::A;")];
     for (name, text) in sources {
         std::fs::write(scratch.path().join(name).with_extension("rs"), text).unwrap();
     }

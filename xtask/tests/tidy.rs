@@ -110,7 +110,10 @@ fn the_pure_crates_touch_no_host() {
         assert!(heavy.is_none(), "{} uses {heavy:?}", package.name);
         let source = package.manifest_path.with_file_name("src");
         let lints = "#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]";
-        assert!(std::fs::read_to_string(source.join("lib.rs")).unwrap().contains(lints), "{source}");
+        assert!(
+            std::fs::read_to_string(source.join("lib.rs")).unwrap().contains(lints),
+            "{source}"
+        );
         for (path, text) in rust_files(source.as_std_path()) {
             assert!(!text.contains("target_os"), "{path:?}");
         }

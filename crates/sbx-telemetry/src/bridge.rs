@@ -28,8 +28,9 @@ fn context_of(span: Option<SpanRef<'_, Registry>>) -> Option<Context> {
 
 /// The span that this thread is in.
 pub(crate) fn current() -> Option<Context> {
-    tracing::Span::current()
-        .with_subscriber(|(id, dispatch)| context_of(dispatch.downcast_ref::<Registry>()?.span(id)))?
+    tracing::Span::current().with_subscriber(|(id, dispatch)| {
+        context_of(dispatch.downcast_ref::<Registry>()?.span(id))
+    })?
 }
 
 impl Layer<Registry> for Bridge {

@@ -22,7 +22,8 @@ pub(crate) fn rename(span: &mut SpanData) {
 }
 
 fn add_aliases(fields: &mut Vec<KeyValue>) {
-    let alias = |own: &KeyValue| Some(KeyValue::new(attribute(own.key.as_str())?, own.value.clone()));
+    let alias =
+        |own: &KeyValue| Some(KeyValue::new(attribute(own.key.as_str())?, own.value.clone()));
     fields.extend(fields.iter().filter_map(alias).collect::<Vec<_>>());
 }
 

@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use sbx_testkit::{Background, Run, Who, has_programs, marker, processes_with, skip_privileged, wait_until};
+use sbx_testkit::{
+    Background, Run, Who, has_programs, marker, processes_with, skip_privileged, wait_until,
+};
 
 use crate::rig::{NAME, Rig, everywhere};
 

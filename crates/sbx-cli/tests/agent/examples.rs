@@ -1,6 +1,6 @@
 //! The examples in docs/agents.md run.
 
-use sbx_testkit::{SYSTEM_PATH, Run, has_programs};
+use sbx_testkit::{Run, SYSTEM_PATH, has_programs};
 
 use crate::rig::Rig;
 
@@ -12,8 +12,7 @@ fn example(language: &str, program: &str, file: &str, adapt: fn(&str) -> String)
     let code =
         manual.split(&format!("```{language}\n")).nth(1).and_then(|rest| rest.split("```").next());
     let rig = Rig::new();
-    let path =
-        format!("{}:{SYSTEM_PATH}", rig.sbx_path().parent().unwrap().display());
+    let path = format!("{}:{SYSTEM_PATH}", rig.sbx_path().parent().unwrap().display());
     let printed =
         rig.command(program).arg(rig.file(file, adapt(code.unwrap()))).env("PATH", path).run().ok();
     assert_eq!(printed, "exited 0 hello");

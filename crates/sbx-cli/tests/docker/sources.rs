@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use sbx_testkit::{SYSTEM_PATH, Background, Docker, Run, Who, find_program, skip, wait_until};
+use sbx_testkit::{Background, Docker, Run, SYSTEM_PATH, Who, find_program, skip, wait_until};
 
 use crate::dock::Dock;
 

@@ -5,7 +5,7 @@ mod cgroups;
 mod clients;
 mod denials;
 mod landlock;
-mod resource_limits;
 mod ports;
+mod resource_limits;
 mod upstream;
 mod world;

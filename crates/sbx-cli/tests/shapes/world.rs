@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::process::Command;
 
-use sbx_testkit::{SYSTEM_PATH, Run, Scene, Who, scene, skip};
+use sbx_testkit::{Run, SYSTEM_PATH, Scene, Who, scene, skip};
 use serde_json::Value;
 
 pub(crate) struct World(Scene);

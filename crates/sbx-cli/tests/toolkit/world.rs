@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use sbx_testkit::{SYSTEM_PATH, Ran, Run, Scene, Who, has_programs, scene, skip};
+use sbx_testkit::{Ran, Run, SYSTEM_PATH, Scene, Who, has_programs, scene, skip};
 
 use crate::alpine::{self, Mirror};
 

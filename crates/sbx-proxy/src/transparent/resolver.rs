@@ -107,8 +107,7 @@ impl Resolver {
 }
 
 fn report_lookup(name: &HostName, shared: &Shared) {
-    let decision =
-        shared.dialer.egress.decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
+    let decision = shared.dialer.egress.decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
     shared.reporter.deny(&Denial::new(DenialKind::Resolve, name, &decision));
 }
 
