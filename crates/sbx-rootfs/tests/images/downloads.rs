@@ -152,6 +152,7 @@ fn https_trusts_the_systems_certificates_and_no_others() {
     let [trusted, untrusted] = outcomes.unwrap();
     assert!(trusted.contains("Ok(Some(\"3.24.2\"))"), "{trusted}");
     assert!(untrusted.contains("invalid peer certificate"), "{untrusted}");
+    assert!(untrusted.contains("SSL_CERT_FILE"), "{untrusted}");
 }
 
 #[cfg(not(feature = "tls"))]
