@@ -66,6 +66,11 @@ pub(crate) fn enforcement_json(enforcement: &Enforcement) -> Value {
     entries.collect()
 }
 
+/// As [`error_document`], with the keys that the result of `sbx steps` always has.
+pub(crate) fn steps_error_document(error: &Error) -> String {
+    format!("{}\n", sbx_steps::error_to_json(error))
+}
+
 /// One line for each row, with its cells aligned.
 pub(crate) fn columns<R: AsRef<[String]>>(rows: &[R]) -> Vec<String> {
     let width = |at: usize| rows.iter().map(|row| row.as_ref()[at].chars().count()).max();

@@ -46,7 +46,7 @@ impl Pipeline {
         let Self::Steps(steps) = self;
         steps.run().inspect_err(|error| {
             if steps.json {
-                let _ = output::print(format!("{}\n", sbx_steps::error_to_json(error)));
+                let _ = output::print(output::steps_error_document(error));
             }
         })
     }
