@@ -8,7 +8,7 @@ use crate::{Setting, variables};
 
 pub(crate) type Guarded = Box<dyn Fn() -> Option<Vec<PathBuf>> + Send + Sync>;
 
-/// The inputs of a [`Config`]. Nothing is read that is not named here.
+/// The inputs of a [`Config`](crate::Config). Nothing is read that is not named here.
 #[must_use]
 #[derive(Default)]
 pub struct Sources {

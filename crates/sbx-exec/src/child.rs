@@ -6,15 +6,8 @@ use std::thread::JoinHandle;
 use sbx_policy::Error;
 
 use crate::platform::{Control, Running};
+use crate::stdio::Pipes;
 use crate::{Outcome, os_error};
-
-/// The caller's ends of the streams that are [`piped`](crate::Stdio::piped).
-#[derive(Debug, Default)]
-pub(crate) struct Pipes {
-    pub(crate) stdin: Option<PipeWriter>,
-    pub(crate) stdout: Option<PipeReader>,
-    pub(crate) stderr: Option<PipeReader>,
-}
 
 /// A running command. Dropping this does not end it; the end of the owner's process does.
 #[derive(Debug)]

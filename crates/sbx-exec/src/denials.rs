@@ -2,13 +2,13 @@
 //! them: a path that was never mounted is simply not there.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sbx_argv::quote;
 use sbx_policy::{Access, Entry, HostFs, Origin, Plan};
 
 use crate::Denial;
-use crate::host::RealFs;
+use crate::real_fs::RealFs;
 
 const MAX_DENIALS: usize = 20;
 const MAX_LOOKUPS: usize = 2000;
@@ -55,9 +55,7 @@ fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
         || plan.mounts().iter().any(|mount| mount.guest.starts_with(&guest));
     let is_builtin_device = guest.starts_with("/dev")
         && !matches!(RealFs.entry(&guest), Ok(Entry::Device))
-        || ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"]
-            .iter()
-            .any(|name| guest.starts_with(Path::new("/dev").join(name)));
+        || Plan::DEVICES.iter().chain(&["/dev/ptmx", "/dev/pts"]).any(|own| guest.starts_with(own));
     let path: PathBuf =
         shown.or((!is_own && !is_builtin_device && plan.root().is_none()).then_some(guest))?;
     match path.canonicalize() {

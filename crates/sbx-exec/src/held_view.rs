@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_policy::{Entry, HostFs};
 
-use crate::host::RealFs;
+use crate::real_fs::RealFs;
 
 pub(crate) struct HeldView<'a> {
     pub(crate) project: &'a Path,

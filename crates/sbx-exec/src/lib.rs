@@ -1,21 +1,28 @@
 #![doc = include_str!("../README.md")]
 
+mod caches;
 mod capture;
 mod child;
 mod command;
+mod context;
 #[cfg(unix)]
 mod denials;
 #[cfg(unix)]
 mod diagnosis;
+mod engines;
 #[cfg(target_os = "linux")]
 mod held_view;
 mod host;
+#[cfg(unix)]
+mod instance;
+mod invocation;
 mod outcome;
-mod python;
-mod render;
+mod planner;
+mod real_fs;
 mod report;
 mod sandbox;
 mod selection;
+mod stdio;
 #[cfg(unix)]
 mod unix;
 mod variables;
@@ -23,18 +30,18 @@ mod variables;
 mod windows;
 
 pub use child::Child;
-pub use command::{Command, Stdio};
-#[doc(hidden)]
+pub use command::Command;
 pub use host::Caller;
-pub use outcome::{Denial, Outcome, Status, Usage};
+#[cfg(unix)]
+pub use instance::Instance;
+pub use outcome::{Denial, HeldChange, Outcome, Status, Usage};
 pub use report::error_to_json;
 pub use sandbox::Sandbox;
 pub use sbx_policy as policy;
 pub use sbx_policy::{Engine, Error, ErrorKind, Network, Policy};
+pub use stdio::Stdio;
 #[cfg(unix)]
 use unix as platform;
-#[cfg(unix)]
-pub use unix::instance::Instance;
 #[cfg(windows)]
 use windows as platform;
 

@@ -1,11 +1,10 @@
 //! How a command ended, and what the sandbox has to say about it.
 
 use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 use sbx_policy::{Enforcement, Engine};
-
-use crate::report::ChangeEntry;
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +73,23 @@ impl fmt::Display for Denial {
     }
 }
 
+/// A path that is held for review, as the JSON document lists it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HeldChange {
+    pub(crate) path: String,
+    pub(crate) kind: String,
+    pub(crate) guard: Option<String>,
+    pub(crate) conflict: bool,
+}
+
+impl HeldChange {
+    /// `kind` and `guard` are the document's words, such as `added` and `protected`.
+    pub fn new(path: &Path, kind: &str, guard: Option<&str>, conflict: bool) -> Self {
+        let path = path.to_string_lossy().into_owned();
+        Self { path, kind: kind.into(), guard: guard.map(Into::into), conflict }
+    }
+}
+
 /// The result of a command that ran.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
@@ -89,7 +105,7 @@ pub struct Outcome {
     pub(crate) denials: Vec<Denial>,
     pub(crate) warnings: Vec<String>,
     pub(crate) usage: Option<Usage>,
-    pub(crate) changes: Option<Vec<ChangeEntry>>,
+    pub(crate) changes: Option<Vec<HeldChange>>,
 }
 
 impl Outcome {

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use sbx_policy::{EngineChoice, Error, ErrorKind, Rating};
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, Outcome, Status, Usage, error_exit_code};
+use crate::{Denial, HeldChange, Outcome, Status, Usage, error_exit_code};
 
 const VERSION: u32 = 1;
 
@@ -41,8 +41,8 @@ struct Versioned {
     version: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ChangeEntry {
+#[derive(Serialize, Deserialize)]
+struct ChangeEntry {
     path: String,
     kind: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -134,21 +134,10 @@ pub fn error_to_json(error: &Error) -> String {
 }
 
 impl Outcome {
-    /// Lists the paths that are held for review in the JSON document, each with its kind of change,
-    /// its guard, and whether it conflicts.
+    /// Lists the paths that are held for review in the JSON document.
     #[must_use]
-    #[doc(hidden)]
-    pub fn with_changes<'k>(
-        self,
-        changes: impl IntoIterator<Item = (std::path::PathBuf, &'k str, Option<&'k str>, bool)>,
-    ) -> Self {
-        let entries = changes.into_iter().map(|(path, kind, guard, conflict)| ChangeEntry {
-            path: path.to_string_lossy().into_owned(),
-            kind: kind.into(),
-            guard: guard.map(Into::into),
-            conflict,
-        });
-        Self { changes: Some(entries.collect()), ..self }
+    pub fn with_changes(self, changes: impl IntoIterator<Item = HeldChange>) -> Self {
+        Self { changes: Some(changes.into_iter().collect()), ..self }
     }
 
     /// The JSON document that `sbx run --json` prints.
@@ -188,7 +177,15 @@ impl Outcome {
                 cpu_ms: to_millis(usage.cpu_time),
                 peak_memory_bytes: usage.peak_memory,
             }),
-            changes: self.changes.clone(),
+            changes: self.changes.clone().map(|changes| {
+                let entry = |HeldChange { path, kind, guard, conflict }| ChangeEntry {
+                    path,
+                    kind,
+                    guard,
+                    conflict,
+                };
+                changes.into_iter().map(entry).collect()
+            }),
             error: None,
         };
         document.text()
@@ -239,7 +236,15 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
         enforcement: ratings.collect(),
         denials: document.denials.into_iter().map(DenialEntry::into_denial).collect(),
         warnings: document.warnings,
-        changes: document.changes,
+        changes: document.changes.map(|entries| {
+            let change = |ChangeEntry { path, kind, guard, conflict }| HeldChange {
+                path,
+                kind,
+                guard,
+                conflict,
+            };
+            entries.into_iter().map(change).collect()
+        }),
         usage: document.usage.map(|usage| Usage {
             cpu_time: from_millis(usage.cpu_ms),
             peak_memory: usage.peak_memory_bytes,
@@ -323,8 +328,8 @@ mod tests {
             changes: None,
         };
         outcome.with_changes([
-            ("new".into(), "added", None, false),
-            (".envrc".into(), "modified", Some("protected"), true),
+            HeldChange::new("new".as_ref(), "added", None, false),
+            HeldChange::new(".envrc".as_ref(), "modified", Some("protected"), true),
         ])
     }
 

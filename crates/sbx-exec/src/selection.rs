@@ -1,30 +1,18 @@
 //! Trying engines in order, and never falling to a weaker one in silence.
 
-use std::path::Path;
+use sbx_policy::{Engine, EngineChoice, Error, ErrorKind, Features};
 
-use sbx_policy::{Engine, EngineChoice, Error, ErrorKind};
-
-use crate::Sandbox;
-
-/// What `auto` tries on this host. `container` only counts inside one.
-pub(crate) const AUTO: &[Engine] = if cfg!(target_os = "linux") {
-    &[Engine::Native, Engine::Bwrap, Engine::Landlock, Engine::Container]
-} else if cfg!(target_os = "macos") {
-    &[Engine::Seatbelt]
-} else if cfg!(windows) {
-    &[Engine::Wsl]
-} else {
-    &[]
-};
+use crate::context::Context;
+use crate::{engines, planner};
 
 /// Why an engine did not start.
-pub(crate) struct Setback {
+pub(crate) struct StartError {
     pub(crate) error: Error,
     /// Another engine that is sure to fail alike, and so need not be tried.
     pub(crate) shared_by: Option<Engine>,
 }
 
-impl From<Error> for Setback {
+impl From<Error> for StartError {
     fn from(error: Error) -> Self {
         Self { error, shared_by: None }
     }
@@ -33,34 +21,26 @@ impl From<Error> for Setback {
 /// Gives the first engine's result that is not "this host lacks the feature", and a line for the
 /// user if `auto` had to settle for a weaker one.
 pub(crate) fn first_that_starts<T>(
-    sandbox: &Sandbox,
-    mut start: impl FnMut(Engine) -> Result<T, Setback>,
+    context: &Context,
+    mut start: impl FnMut(Engine) -> Result<T, StartError>,
 ) -> Result<(T, Option<String>), Error> {
-    let (policy, caller) = (&sandbox.policy, &sandbox.caller);
     let mut reasons: Vec<(Engine, Error)> = Vec::new();
     let mut foreseen: Option<(Engine, Error)> = None;
-    for choice in policy.engines() {
-        let (engines, is_auto) = match choice {
-            EngineChoice::Named(engine) => (std::slice::from_ref(engine), false),
-            _ => (AUTO, true),
-        };
-        for &engine in engines {
-            let is_tried = reasons.iter().any(|(tried, _)| *tried == engine);
-            let is_moot = is_auto
-                && engine == Engine::Container
-                && sbx_detect::host::container(Path::new("/"), &caller.env).is_none();
-            if is_tried || is_moot {
+    for &choice in context.policy.engines() {
+        let is_auto = choice == EngineChoice::Auto;
+        for engine in candidates(choice, context) {
+            if reasons.iter().any(|(tried, _)| *tried == engine) {
                 continue;
             }
             let attempt = match foreseen.take_if(|(doomed, _)| *doomed == engine) {
                 Some((_, error)) => Err(error.into()),
                 None => start(engine),
             };
-            let Setback { error, shared_by } = match attempt {
+            let StartError { error, shared_by } = match attempt {
                 Ok(started) => {
                     return Ok((started, fallback_notice(engine, &reasons).filter(|_| is_auto)));
                 }
-                Err(setback) => setback,
+                Err(failed) => failed,
             };
             foreseen = shared_by.map(|doomed| (doomed, error.clone())).or(foreseen);
             let kind = error.kind();
@@ -75,23 +55,32 @@ pub(crate) fn first_that_starts<T>(
         }
     }
     // Mending the host would not help a policy that is wrong.
-    sandbox.check_policy()?;
+    check_policy(context)?;
     Err(refusal(reasons))
 }
 
+fn candidates(choice: EngineChoice, context: &Context) -> impl Iterator<Item = Engine> {
+    let named = if let EngineChoice::Named(engine) = choice { Some(engine) } else { None };
+    let automatic = named.is_none().then(|| engines::automatic(&context.caller));
+    named.into_iter().chain(automatic.into_iter().flatten())
+}
+
+pub(crate) fn first_engine(context: &Context) -> Engine {
+    let mut all = context.policy.engines().iter().flat_map(|&choice| candidates(choice, context));
+    all.next().unwrap_or(Engine::CleanEnv)
+}
+
+/// Refuses what no engine would accept, whether or not the first one is installed.
+pub(crate) fn check_policy(context: &Context) -> Result<(), Error> {
+    let refusal = planner::plan(context, first_engine(context), &Features::default()).err();
+    refusal.filter(|error| error.kind() != ErrorKind::Unenforceable).map_or(Ok(()), Err)
+}
+
 fn fallback_notice(engine: Engine, reasons: &[(Engine, Error)]) -> Option<String> {
-    let protects = match engine {
-        Engine::Landlock => {
-            "files and network are confined, but git hooks and other paths in the project are not protected"
-        }
-        Engine::Container => {
-            "only the environment is scrubbed, and the surrounding container is the boundary"
-        }
-        _ => return None,
-    };
+    let caveat = engines::driver(engine).caveat()?;
     let why = reasons.first().map_or("", |(_, error)| error.message());
     Some(format!(
-        "using the {engine} engine ({why}): {protects}; see `sbx doctor`, or pass --engine {engine} to silence this"
+        "using the {engine} engine ({why}): {caveat}; see `sbx doctor`, or pass --engine {engine} to silence this"
     ))
 }
 
@@ -124,15 +113,4 @@ fn refusal(mut reasons: Vec<(Engine, Error)>) -> Error {
             )
         }
     }
-}
-
-/// The error for an engine that belongs to another operating system.
-pub(crate) fn wrong_system(engine: Engine) -> Error {
-    let system = match engine {
-        Engine::Seatbelt => "macOS",
-        Engine::Wsl | Engine::JobObject => "Windows",
-        Engine::Docker | Engine::Podman | Engine::Container => "Linux or macOS",
-        _ => "Linux",
-    };
-    Error::new(ErrorKind::EngineUnavailable, format!("it needs {system}"), "use --engine auto")
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use sbx_detect::VENV_MODULE;
 use sbx_env_filter::{Decision, EnvFilter};
-use sbx_policy::{Engine, MountKind, Origin, Plan, Policy};
+use sbx_policy::{MountKind, Origin, Plan, Policy};
 
 use crate::host::Caller;
 
@@ -16,6 +17,15 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 /// The defaults that still hold on a system other than the host's.
 pub(crate) const PORTABLE: &[&str] =
     &["TERM", "COLORTERM", "NO_COLOR", "TZ", "CI", "NODE_ENV", "GIT_AUTHOR_*", "GIT_COMMITTER_*"];
+
+/// What Windows programs need and what holds no secret. Without `SystemRoot`, sockets fail.
+#[rustfmt::skip]
+const WINDOWS: &[&str] = &[
+    "PATH", "PATHEXT", "SystemRoot", "SystemDrive", "windir", "ComSpec", "TEMP", "TMP", "OS",
+    "NUMBER_OF_PROCESSORS", "PROCESSOR_ARCHITECTURE", "USERNAME", "USERPROFILE", "HOMEDRIVE",
+    "HOMEPATH", "APPDATA", "LOCALAPPDATA", "ProgramData", "ProgramFiles", "ProgramFiles(x86)",
+    "ProgramW6432", "CommonProgramFiles", "PSModulePath",
+];
 
 /// The rules that the user wrote.
 fn filter(policy: &Policy) -> EnvFilter {
@@ -53,8 +63,6 @@ pub(crate) fn for_plan(
     };
     let mut variables = defaults.apply(caller.env.iter());
     set_by_sbx(&mut variables, plan, caller, is_foreign);
-    #[cfg(windows)]
-    crate::windows::add_system_variables(&mut variables, plan, caller);
     by_engine(&mut variables);
 
     // A pattern such as `*` or `PATH` means "let it through", not "undo the private home".
@@ -67,7 +75,7 @@ pub(crate) fn for_plan(
         }
     }
     if plan.engine().capabilities().own_mounts {
-        crate::python::extend_path(&mut variables, plan, &plan.user().home);
+        extend_python_path(&mut variables, plan, &plan.user().home);
     }
     variables
 }
@@ -102,7 +110,7 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
     if plan.root().is_some() {
         set(variables, "APT_CONFIG", Path::new(Plan::IMAGE_FILES).join("apt.conf"));
     }
-    if policy.is_workspace() || plan.engine() == Engine::Container {
+    if policy.is_workspace() {
         move_home_to_project(variables, plan, caller);
     }
     // Where HOME is not the generated one, git still has to find the identity.
@@ -116,7 +124,7 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
 }
 
 /// A workspace keeps its home, and the Python packages that it installs, in the project.
-fn move_home_to_project(variables: &mut Variables, plan: &Plan, caller: &Caller) {
+pub(crate) fn move_home_to_project(variables: &mut Variables, plan: &Plan, caller: &Caller) {
     let packages = plan.workdir().join(".packages");
     set(variables, "HOME", plan.workdir());
     set(variables, "PIP_TARGET", &packages);
@@ -134,6 +142,48 @@ pub(crate) fn point_at_toolchains(variables: &mut Variables, plan: &Plan, caller
         for (name, dir) in sbx_detect::relocations(&caller.env, &caller.user.home) {
             variables.entry(name.into()).or_insert_with(|| dir.into());
         }
+    }
+}
+
+pub(crate) fn of_windows(caller: &Caller) -> impl Iterator<Item = (&'static str, &OsStr)> {
+    WINDOWS.iter().filter_map(|&name| Some((name, caller.env.get(name)?)))
+}
+
+/// For a command that stays in the host's files: keeps the host's temporary folder, and on
+/// Windows its system folders.
+pub(crate) fn keep_host_folders(variables: &mut Variables, caller: &Caller) {
+    if cfg!(windows) {
+        variables.retain(|name, _| name != "TMPDIR" && name != "PATH");
+        of_windows(caller).for_each(|(name, value)| set(variables, name, value));
+    } else {
+        let names = ["TMPDIR", "TEMP", "TMP"].into_iter();
+        variables
+            .extend(names.filter_map(|name| Some((name.into(), caller.env.get(name)?.into()))));
+    }
+}
+
+/// Puts the generated `venv` module, which the command finds under `home`, on Python's path. The
+/// user's own entries stay in front.
+pub(crate) fn extend_python_path(variables: &mut Variables, plan: &Plan, home: &Path) {
+    let is_generated = plan.mounts().iter().any(|mount| {
+        matches!(mount.kind, MountKind::File { .. }) && mount.guest.ends_with(VENV_MODULE)
+    });
+    if is_generated && plan.root().is_none() && !plan.engine().capabilities().oci {
+        let mut folder = home.join(VENV_MODULE);
+        folder.pop();
+        let path = variables.entry("PYTHONPATH".into()).or_default();
+        let separator = OsStr::new(if path.is_empty() { "" } else { ":" });
+        path.extend([separator, folder.as_os_str()]);
+    }
+}
+
+/// Java's first heap is a 64th of the host's memory, which `RLIMIT_DATA` counts even untouched.
+#[cfg(unix)]
+pub(crate) fn announce_memory_limit(variables: &mut Variables, rlimit_data: Option<u64>) {
+    if let Some(bytes) = rlimit_data {
+        let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+        let own = std::mem::replace(options, format!("-XX:MaxRAM={bytes} ").into());
+        options.push(own);
     }
 }
 

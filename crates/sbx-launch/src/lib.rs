@@ -1,11 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![allow(unsafe_code, reason = "this is the one crate that may have it")]
+#![allow(missing_docs, reason = "the crate is internal")]
 
+pub mod job;
+pub mod setup;
 #[cfg(unix)]
-#[doc(hidden)]
 pub mod unix;
 #[cfg(windows)]
-#[doc(hidden)]
 pub mod windows;
 
 /// The running kernel's Landlock ABI version, or 0 if it has none.

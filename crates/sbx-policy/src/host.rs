@@ -171,10 +171,4 @@ impl<'fs> Host<'fs> {
         self.ssh_agent = Some(path.into());
         self
     }
-
-    /// The same host, with its files seen through `fs`.
-    #[doc(hidden)]
-    pub fn seen_through(self, fs: &'fs dyn HostFs) -> Self {
-        Self { fs, ..self }
-    }
 }

@@ -41,7 +41,7 @@ pub struct Context {
 impl Context {
     /// This process, as it is now.
     pub fn current(observer: impl Observer + 'static) -> Result<Self, Error> {
-        let Caller { env, user, cwd } = Caller::current()?;
+        let Caller { env, user, cwd, .. } = Caller::current()?;
         Ok(Self { dirs: StateDirs::new(&env, &user), env, user, cwd, observer: Arc::new(observer) })
     }
 

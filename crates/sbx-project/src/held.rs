@@ -69,7 +69,7 @@ fn protected(plan: &Plan) -> impl Iterator<Item = &Path> {
 pub(crate) fn listed(outcome: Outcome, review: &Review) -> Outcome {
     let entry = |change: &Change| {
         let guard = change.guard().map(Guard::as_str);
-        (change.path().to_owned(), change.kind().as_str(), guard, change.conflicts())
+        sbx_exec::HeldChange::new(change.path(), change.kind().as_str(), guard, change.conflicts())
     };
     outcome.with_changes(review.changes().iter().map(entry))
 }

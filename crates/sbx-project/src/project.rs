@@ -94,7 +94,7 @@ impl Project {
         let (policy, in_use) = self.policy(&self.selection()?, Purpose::Run)?;
         let notifier = self.context.notifier();
         let Context { env, user, cwd, .. } = self.context;
-        let sandbox = Sandbox::unchecked(policy, Caller { env, user, cwd });
+        let sandbox = Sandbox::unchecked(policy, Caller::new(env, user, cwd));
         Ok(Prepared { sandbox: sandbox.on_notice(notifier), in_use })
     }
 

@@ -29,6 +29,8 @@ enum Format {
     #[default]
     Text,
     Json,
+    Native,
+    Landlock,
     Bwrap,
     Sbpl,
     Docker,
@@ -50,6 +52,8 @@ impl Explain {
     fn render(&self, format: Format) -> Result<(String, Verdict), Error> {
         let purpose = Purpose::Describe(match format {
             Format::Text | Format::Json => None,
+            Format::Native => Some(Engine::Native),
+            Format::Landlock => Some(Engine::Landlock),
             Format::Bwrap => Some(Engine::Bwrap),
             Format::Sbpl => Some(Engine::Seatbelt),
             Format::Docker => Some(Engine::Docker),

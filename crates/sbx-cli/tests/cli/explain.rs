@@ -6,7 +6,7 @@ use sbx_testkit::{Run, Who, scene};
 fn every_format_works_and_none_shows_a_value() {
     let scene = scene!(Who::User);
     scene.file("home/project/.env", "");
-    for format in ["text", "json", "bwrap", "sbpl"] {
+    for format in ["text", "json", "native", "landlock", "bwrap", "sbpl"] {
         let text = scene
             .sbx(&["explain", "--format", format, "--hide", ".env", "-e", "TOKEN=dummy-secret"])
             .run()

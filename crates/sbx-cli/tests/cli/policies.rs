@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_argv::bwrap;
 use sbx_config::Sources;
+use sbx_exec::{Caller, Sandbox};
 use sbx_policy::{CacheUse, Engine, Entry, Features, Host, MemoryFs, Plan, User};
 use sbx_seatbelt_profile::{Profile, Runtime};
 
@@ -79,6 +80,23 @@ fn bwrap_argv(plan: &Plan, bind_fd: bool) -> sbx_argv::Argv {
     let mut options = bwrap::Options::default();
     (options.for_init, options.bind_fd) = (true, bind_fd);
     bwrap::render(plan, &options).unwrap()
+}
+
+#[test]
+fn setups_of_the_engines_that_ask_the_kernel_themselves() {
+    let abis = [("1", 1), ("4", 4), ("newest", Features::default().landlock_abi)];
+    for_each_policy(|name, file| {
+        for engine in [Engine::Native, Engine::Landlock] {
+            for (label, abi) in abis {
+                let mut features = Features::default();
+                features.landlock_abi = abi;
+                let plan = plan(file, engine, &features);
+                let sandbox = Sandbox::unchecked(plan.policy().clone(), Caller::current().unwrap());
+                let setup = sandbox.render(&plan).unwrap().unwrap();
+                assert_snapshot(&format!("{name}.{engine}-abi-{label}"), &plan, &setup);
+            }
+        }
+    });
 }
 
 #[test]

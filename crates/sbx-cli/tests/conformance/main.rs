@@ -4,11 +4,11 @@
 #![cfg(unix)]
 
 mod case;
+#[cfg(target_os = "linux")]
+mod early_start;
 mod files;
 mod git;
 mod guards;
-#[cfg(target_os = "linux")]
-mod head_start;
 mod isolation;
 mod lifecycle;
 mod paths;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use sbx_detect::Environment;
-use sbx_launch::unix::spec::Cleanup;
+use sbx_launch::setup::Hook;
 use sbx_policy::{Engine, Error, ErrorKind};
 use serde_json::Value;
 
@@ -72,10 +72,10 @@ impl Client {
     }
 
     /// A shell script for init to run on the host, with the client as its first argument.
-    pub(super) fn script(&self, text: &str, args: &[&OsStr]) -> Cleanup {
+    pub(super) fn script(&self, text: &str, args: &[&OsStr]) -> Hook {
         let first =
             ["-c", text, "sbx"].map(OsStr::new).into_iter().chain([self.program.as_os_str()]);
-        Cleanup {
+        Hook {
             program: "/bin/sh".into(),
             args: first.chain(args.iter().copied()).map(OsString::from).collect(),
             env: self.variables(),

@@ -5,8 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sbx_launch::unix::spec::{Job, Setup, Stream};
-use sbx_launch::unix::{Ending, Exit};
+use sbx_launch::job::{Ending, Exit, Job, Stream};
+use sbx_launch::setup::Setup;
 use sbx_policy::{Engine, Error, ErrorKind};
 
 use super::client::{complaint, output};

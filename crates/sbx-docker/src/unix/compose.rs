@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use sbx_launch::unix::spec::Cleanup;
+use sbx_launch::setup::Hook;
 use sbx_policy::Error;
 use serde_json::json;
 
@@ -29,13 +29,13 @@ said=$(compose --file "$4" --file "$5" up --detach 2>&1) || { down; echo "$said"
 echo "$(compose --file "$4" --file "$5" ps --quiet "$6")" || down
 "#;
 
-fn script(client: &Client, name: &str, code: &str, more: &[&OsStr]) -> Cleanup {
+fn script(client: &Client, name: &str, code: &str, more: &[&OsStr]) -> Hook {
     let standalone = client.standalone_compose.clone().unwrap_or_default();
     let args = [&[standalone.as_os_str(), name.as_ref()], more].concat();
     client.script(&[PRELUDE, code].concat(), &args)
 }
 
-pub(super) fn cleanup(client: &Client, name: &str, dir: &RunDir) -> Cleanup {
+pub(super) fn cleanup(client: &Client, name: &str, dir: &RunDir) -> Hook {
     // Compose would read a file that it finds in or above the current folder.
     script(client, name, r#"cd / && [ -e "$4/compose.json" ] && down"#, &[dir.0.as_os_str()])
 }
@@ -72,7 +72,7 @@ pub(super) fn up(
 
 /// Passes signals to the only command of a plain run. Its container is not known until
 /// [`note_container`] has been called.
-pub(super) fn relay(client: &Client, dir: &RunDir) -> Cleanup {
+pub(super) fn relay(client: &Client, dir: &RunDir) -> Hook {
     let code = r#"read -r container user < "$2/container" &&
         exec "$1" exec --user "$user" "$container" /bin/sh /run/sbx/signal run "$3""#;
     client.script(code, &[dir.0.as_os_str()])

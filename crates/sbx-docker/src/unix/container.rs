@@ -9,7 +9,7 @@ use std::process::{Child, Stdio};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use sbx_launch::unix::spec::Setup;
+use sbx_launch::setup::Setup;
 use sbx_policy::{ContainerSource, Error, Plan};
 
 use super::client::{Client, complaint};

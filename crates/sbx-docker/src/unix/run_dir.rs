@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sbx_launch::unix::spec::{Content, PrivateDir};
+use sbx_launch::setup::{Content, PrivateDir};
 use sbx_policy::{Error, ErrorKind, MountKind, Plan};
 
 /// Where `files` appears inside, read-only. The scripts name it too.

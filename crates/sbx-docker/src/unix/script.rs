@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use sbx_launch::unix::spec::Job;
+use sbx_launch::job::Job;
 use sbx_policy::{Error, ErrorKind, MountKind, Plan};
 
 /// Shell code in which every outside word is quoted.

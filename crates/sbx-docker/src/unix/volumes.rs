@@ -12,7 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::{Mode, mkdirat};
-use sbx_launch::unix::spec::Cleanup;
+use sbx_launch::setup::Hook;
 use sbx_policy::{CacheVolumes, Error, ErrorKind, MountKind, Plan};
 
 use super::client::{Client, output};
@@ -80,7 +80,7 @@ impl Volumes {
     }
 
     /// Removes the mount points that [`provide`](Self::provide) is going to make on the host.
-    pub(super) fn cleanup(&self, client: &Client) -> Vec<Cleanup> {
+    pub(super) fn cleanup(&self, client: &Client) -> Vec<Hook> {
         let of_volume = |volume: &Volume| {
             let (base, rest) = volume.on_host.as_ref()?;
             let point = base.join(rest);

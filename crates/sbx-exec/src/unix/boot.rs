@@ -4,15 +4,18 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 
-use sbx_launch::unix::{Event, Failure, HeadStart, Link, Request, Spawner};
-use sbx_policy::{Engine, Error, ErrorKind, MountKind, Plan};
+use sbx_launch::setup::{Setup, Start};
+use sbx_launch::unix::{Failure, Link, Request, Spawner};
+use sbx_policy::{Engine, Error, ErrorKind, Features, MountKind, Plan};
 
-use super::engines::{self, Blueprint, Prepared};
 use super::limits::Limits;
 use super::live::Live;
 use super::{failures, network};
+use crate::context::Context;
 use crate::diagnosis::Retry;
-use crate::{IS_OWN_HELPER, Sandbox, os_error, selection};
+use crate::engines::{self, Prepared, Run};
+use crate::selection::{self, StartError};
+use crate::{IS_OWN_HELPER, caches, os_error, planner, variables};
 
 /// How often a set-up is tried that the user's own saves keep racing with.
 const MAX_ATTEMPTS: usize = 8;
@@ -27,9 +30,9 @@ pub(super) enum Purpose {
     Instance,
 }
 
-pub(super) fn spawner(sandbox: &Sandbox, may_fork: bool) -> Result<Spawner, Error> {
-    let helper = match &sandbox.helper {
-        Some(path) => sandbox.caller.cwd.join(path),
+pub(super) fn spawner(context: &Context, may_fork: bool) -> Result<Spawner, Error> {
+    let helper = match &context.helper {
+        Some(path) => context.caller.cwd.join(path),
         None if !IS_OWN_HELPER.load(Ordering::Relaxed) => {
             let hint = "call sbx_exec::init() first thing in main, or name an sbx program with Sandbox::helper";
             return Err(Error::new(
@@ -45,87 +48,87 @@ pub(super) fn spawner(sandbox: &Sandbox, may_fork: bool) -> Result<Spawner, Erro
     Ok(Spawner { helper, may_fork })
 }
 
-pub(super) fn boot(sandbox: &Sandbox, purpose: Purpose) -> Result<Live, Error> {
-    let spawner = spawner(sandbox, purpose == Purpose::Run { may_fork: true })?;
-
+pub(super) fn boot(context: &Context, purpose: Purpose) -> Result<Live, Error> {
+    let spawner = spawner(context, purpose == Purpose::Run { may_fork: true })?;
     let start = |engine: Engine| {
-        let _span = tracing::info_span!(
-            "sbx.start",
-            sandbox = sandbox.policy.name(),
-            engine = engine.as_str()
-        )
-        .entered();
-        let begin = |groundwork| HeadStart::begin(groundwork, &spawner).transpose();
-        let head_start = engines::groundwork(sandbox, engine).and_then(begin).transpose();
-        let head_start =
-            head_start.map_err(|failure| failures::of_head_start(&failure, &sandbox.caller))?;
-        Ok(boot_engine(sandbox, engine, &spawner, purpose, head_start)?)
+        let (sandbox, name) = (context.policy.name(), engine.as_str());
+        let _span = tracing::info_span!("sbx.start", sandbox, engine = name).entered();
+        boot_engine(context, engine, &spawner, purpose)
     };
-    let (live, fallback) = selection::first_that_starts(sandbox, start)?;
-    let (live, notices) = live;
+    let ((live, notices), fallback) = selection::first_that_starts(context, start)?;
     fallback.into_iter().chain(notices).for_each(|notice| live.warn(notice));
     Ok(live)
 }
 
 /// Gives the sandbox, and what the user must be told about it.
 fn boot_engine(
-    sandbox: &Sandbox,
+    context: &Context,
     engine: Engine,
     spawner: &Spawner,
     purpose: Purpose,
-    mut head_start: Option<HeadStart>,
-) -> Result<(Live, Vec<String>), Error> {
-    let mut prepared = sandbox.prepare(engine)?;
-    if purpose == Purpose::Instance && !engine.capabilities().own_mounts {
+) -> Result<(Live, Vec<String>), StartError> {
+    let (caller, egress, can) = (&*context.caller, context.policy.egress(), engine.capabilities());
+    let mut features = Features::default();
+    let driver = engines::find(engine, context, &mut features)?;
+    if purpose == Purpose::Instance && !can.instances {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
-        return Err(Error::new(
-            ErrorKind::Unenforceable,
-            message,
-            "use the native, bwrap or docker engine",
-        ));
+        let hint = "use the native, bwrap or docker engine";
+        return Err(Error::new(ErrorKind::Unenforceable, message, hint).into());
     }
-    let limits = Limits::create(&sandbox.policy, engine, &sandbox.caller);
-    prepared = prepared.with_limits(sandbox, &limits)?;
-    let is_transparent =
-        !sandbox.policy.egress().is_empty() && matches!(engine, Engine::Native | Engine::Bwrap);
-    let explicit = (sandbox.policy.egress().allows_connections()
-        && !engine.capabilities().own_mounts)
-        .then(|| network::start_explicit(sandbox))
-        .transpose()?;
-    let (mut proxy, endpoint) = explicit.unzip();
+    // To make a cgroup this process may have to move, and a child would stay behind.
+    let limits = Limits::create(context, engine, &mut features);
+    let begin = |start| Link::start(&start, spawner).map(|link| (start, link));
+    let early = driver.early_start(context).map(begin).transpose();
+    let mut early = early.map_err(|failure| failures::of_setup(&failure, None, caller))?;
 
-    let mut attempt = 0;
-    let ((link, standby), blueprint) = loop {
-        let mut blueprint = prepared.blueprint(sandbox, endpoint.as_ref())?;
-        blueprint.setup.rlimits = limits.rlimits;
-        limits.tell_runtimes(&mut blueprint.variables);
-        attempt += 1;
-        let meanwhile = || is_transparent.then(|| network::stand_by(sandbox));
-        match set_up(&blueprint, &prepared.plan, spawner, head_start.take(), meanwhile) {
-            Ok(ready) => break (ready, blueprint),
-            Err(failure) => prepared = recover(sandbox, prepared, &failure, attempt)?,
+    let (mut plan, mut notices) = planner::accepted(context, engine, &features)?;
+    let is_explicit = egress.allows_connections() && !can.own_mounts;
+    let (mut proxy, endpoint) =
+        is_explicit.then(|| network::start_explicit(context)).transpose()?.unzip();
+    let mut is_contested = false;
+    let mut attempts = 1..MAX_ATTEMPTS;
+    loop {
+        let run = Run { plan: &plan, caller, proxy: endpoint.as_ref(), is_contested };
+        let Prepared { setup, mut variables, wrapper } = driver.prepare(&run)?;
+        variables::announce_memory_limit(&mut variables, setup.rlimits.data);
+        let started = set_up(setup, early.take(), spawner);
+        // The proxy's thread starts while init is busy.
+        let standby = (can.own_mounts && !egress.is_empty()).then(|| network::stand_by(context));
+        match started.and_then(|link| link.await_ready().map(|()| link)) {
+            Ok(link) => {
+                copy_caches(&plan, &link);
+                limits.join(&link)?;
+                if let Some(standby) = standby {
+                    proxy = Some(network::start_transparent(standby?, &link)?);
+                }
+                wrapper.bring_up(purpose == Purpose::Instance)?;
+                let live = Live::new(context, link, plan, (variables, wrapper), proxy, limits);
+                return Ok((live, notices));
+            }
+            Err(failure) => {
+                let may_retry = attempts.next().is_some();
+                is_contested = recover(&failure, &plan, may_retry, context, &mut features)?;
+                (plan, notices) = planner::accepted(context, engine, &features)?;
+            }
         }
-    };
-    limits.join(&link)?;
-    if let Some(standby) = standby {
-        proxy = Some(network::start_transparent(standby?, &link)?);
     }
-    blueprint.wrapper.bring_up(purpose == Purpose::Instance)?;
-    let Prepared { plan, notices, .. } = prepared;
-    Ok((Live::new(sandbox, link, plan, blueprint, proxy, limits), notices))
 }
 
-/// Does `meanwhile` while init is busy.
-fn set_up<T>(
-    blueprint: &Blueprint,
-    plan: &Plan,
+/// Sends `setup` to the init that was started early if that one fits, else to a new one.
+pub(super) fn set_up(
+    setup: Setup,
+    early: Option<(Start, Link)>,
     spawner: &Spawner,
-    head_start: Option<HeadStart>,
-    meanwhile: impl FnOnce() -> T,
-) -> Result<(Link, T), Failure> {
-    let link = Link::start(&blueprint.setup, spawner, head_start)?;
-    let done = meanwhile();
-    while !matches!(link.receive()?, (Event::Ready, _)) {}
+) -> Result<Link, Failure> {
+    let mut link = match early.filter(|(start, _)| *start == setup.start) {
+        Some((_, link)) => link,
+        None => Link::start(&setup.start, spawner)?,
+    };
+    link.set_up(setup);
+    Ok(link)
+}
+
+fn copy_caches(plan: &Plan, link: &Link) {
     for mount in plan.mounts() {
         // A cache that has gone is an empty one.
         if let MountKind::Copy { source } = &mount.kind
@@ -134,26 +137,28 @@ fn set_up<T>(
             let _ = link.send(&Request::Copy(mount.guest.clone().into()), &[folder.as_fd()]);
         }
     }
-    Ok((link, done))
 }
 
-/// A plan to try next, if the failure calls for one.
+/// If another attempt may work, notes in `features` what the failure showed, and gives whether it
+/// was a race for a guarded file.
 fn recover(
-    sandbox: &Sandbox,
-    prepared: Prepared,
     failure: &Failure,
-    attempt: usize,
-) -> Result<Prepared, Error> {
-    let bwrap = failures::of_bwrap(failure, &prepared.plan);
-    let retry = failures::retry(failure, bwrap.as_ref(), &prepared.plan);
-    let suspects =
-        if retry == Some(Retry::OverlayRefused) { prepared.suspect_caches() } else { Vec::new() };
-    let is_race = retry == Some(Retry::PathRaced);
-    if attempt < MAX_ATTEMPTS && (is_race || !suspects.is_empty()) {
-        let mut revised =
-            prepared.revise(sandbox, |features| features.unlayerable.extend(suspects))?;
-        revised.is_contested = is_race;
-        return Ok(revised);
+    plan: &Plan,
+    may_retry: bool,
+    context: &Context,
+    features: &mut Features,
+) -> Result<bool, StartError> {
+    let bwrap = failures::of_bwrap(failure, plan);
+    match failures::retry(failure, bwrap.as_ref()).filter(|_| may_retry) {
+        Some(Retry::PathRaced) => return Ok(true),
+        Some(Retry::OverlayRefused) => {
+            let suspects = caches::suspects(plan);
+            if !suspects.is_empty() {
+                features.unlayerable.extend(suspects);
+                return Ok(false);
+            }
+        }
+        None => {}
     }
-    Err(failures::of_setup(failure, bwrap.as_ref(), &sandbox.caller))
+    Err(failures::of_setup(failure, bwrap.as_ref(), &context.caller))
 }

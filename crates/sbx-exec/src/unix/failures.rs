@@ -7,11 +7,11 @@ use nix::errno::Errno;
 use sbx_argv::quote;
 use sbx_detect::Bwrap;
 use sbx_launch::unix::{Failure, Step};
-use sbx_policy::{Engine, Error, ErrorKind, Mount, Plan};
+use sbx_policy::{Engine, Error, ErrorKind, Plan};
 
 use crate::diagnosis::{self, BwrapError, Cause, Fault, Retry, Symptom};
 use crate::host::Caller;
-use crate::selection::Setback;
+use crate::selection::StartError;
 
 fn errno(failure: &Failure) -> Option<Errno> {
     failure.errno.map(Errno::from_raw)
@@ -28,34 +28,32 @@ pub(super) fn of_bwrap(failure: &Failure, plan: &Plan) -> Option<BwrapError> {
 }
 
 /// Why another attempt may work.
-pub(super) fn retry(failure: &Failure, bwrap: Option<&BwrapError>, plan: &Plan) -> Option<Retry> {
-    let names = |mount: &Mount| failure.action.contains(&*mount.guest.to_string_lossy());
+pub(super) fn retry(failure: &Failure, bwrap: Option<&BwrapError>) -> Option<Retry> {
     match failure.step {
         Step::Overlay | Step::Layer => Some(Retry::OverlayRefused),
-        Step::Mount if plan.mounts().iter().any(|mount| mount.guard && names(mount)) => {
-            Some(Retry::PathRaced)
-        }
+        Step::PlaceGuard => Some(Retry::PathRaced),
         _ => bwrap?.retry,
     }
 }
 
 /// The error for a sandbox that did not come up. Only a host that lacks the feature gives
 /// [`ErrorKind::EngineUnavailable`], which lets the next engine be tried.
-pub(super) fn of_setup(failure: &Failure, bwrap: Option<&BwrapError>, caller: &Caller) -> Error {
-    diagnose(failure, bwrap, caller).map_or_else(|| undiagnosed(failure), |(_, error)| error)
-}
-
-/// As [`of_setup`], for an init that could not even be started.
-pub(super) fn of_head_start(failure: &Failure, caller: &Caller) -> Setback {
-    let Some((cause, error)) = diagnose(failure, None, caller) else {
+pub(super) fn of_setup(
+    failure: &Failure,
+    bwrap: Option<&BwrapError>,
+    caller: &Caller,
+) -> StartError {
+    let Some((cause, error)) = diagnose(failure, bwrap, caller) else {
         return undiagnosed(failure).into();
     };
     // AppArmor may exempt bubblewrap, and a setuid one needs no user namespace.
-    let is_general = matches!(
-        cause,
-        Cause::NamespaceDisabled(_) | Cause::UnprivilegedUsernsDisabled | Cause::Seccomp
-    ) && !caller.env.programs("bwrap").any(|path| Bwrap::is_setuid(&path));
-    Setback { error, shared_by: is_general.then_some(Engine::Bwrap) }
+    let is_general = failure.step == Step::Namespaces
+        && matches!(
+            cause,
+            Cause::NamespaceDisabled(_) | Cause::UnprivilegedUsernsDisabled | Cause::Seccomp
+        )
+        && !caller.env.programs("bwrap").any(|path| Bwrap::is_setuid(&path));
+    StartError { error, shared_by: is_general.then_some(Engine::Bwrap) }
 }
 
 /// What this host lacks, if the step is one that depends on that.
@@ -83,6 +81,7 @@ fn undiagnosed(failure: &Failure) -> Error {
         Step::Seccomp | Step::Landlock => {
             (ErrorKind::EngineUnavailable, "use a kernel that has it, or another engine")
         }
+        Step::LandlockRule => (ErrorKind::Setup, "leave that path out, or use another engine"),
         Step::Layer => (
             ErrorKind::Unenforceable,
             "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)",
@@ -91,7 +90,7 @@ fn undiagnosed(failure: &Failure) -> Error {
             ErrorKind::Setup,
             "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper",
         ),
-        Step::Mount | Step::Overlay | Step::Bwrap => (
+        Step::Mount | Step::PlaceGuard | Step::Overlay | Step::Bwrap => (
             ErrorKind::Setup,
             "check that the path exists and that you may enter every folder above it",
         ),
@@ -103,7 +102,7 @@ fn undiagnosed(failure: &Failure) -> Error {
 /// As [`of_command`], with advice for a program that is missing.
 pub(super) fn of_start(failure: &Failure, programs: &[OsString], has_image: bool) -> Error {
     match (failure.step, errno(failure)) {
-        (Step::Exec, Some(Errno::ENOENT)) if failure.action.contains("interpreter") => {
+        (Step::Interpreter, _) => {
             let hint = match has_image {
                 true => "install the program on its #! line, or its loader, in the image",
                 false => {
@@ -132,9 +131,7 @@ pub(super) fn of_command(failure: &Failure) -> Error {
             ErrorKind::Setup,
             "start in a folder that the command may enter; root has no special rights inside",
         ),
-        (Step::Landlock, _) if !is_exhaustion(failure) => {
-            error(ErrorKind::Setup, "leave that path out, or use another engine")
-        }
+        (Step::Helper, _) => error(ErrorKind::Setup, "use the same version of sbx throughout"),
         (Step::Guards, _) => error(
             ErrorKind::Setup,
             "the run was ended so that the path stays guarded; run it again",

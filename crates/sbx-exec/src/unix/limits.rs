@@ -1,129 +1,65 @@
 //! Limits on memory, CPU and processes: by cgroup where the host allows, else by rlimit.
 
 use sbx_launch::unix::Link;
-use sbx_launch::unix::spec::Rlimits;
-use sbx_policy::{Engine, Error, Guarantee, Policy, Rating};
+use sbx_policy::{Engine, Error, Features, Guarantee, Rating};
 
 use crate::Usage;
-use crate::host::Caller;
-use crate::variables::Variables;
+use crate::context::Context;
 
-/// The limits of one sandbox. Dropping them removes its cgroup.
-#[derive(Default)]
+/// The cgroup of one sandbox, if it has one. Dropping this removes it.
 pub(super) struct Limits {
-    pub(super) rlimits: Rlimits,
-    /// The limits that are kept less than fully.
-    pub(super) weak: Vec<(Guarantee, Rating)>,
-    pub(super) by_cgroup: Vec<Guarantee>,
     #[cfg(target_os = "linux")]
     cgroup: Option<sbx_cgroup::Cgroup>,
 }
 
-/// The limits that a cgroup would keep, and that were set.
-pub(super) fn cgroup_limits(policy: &Policy) -> impl Iterator<Item = Guarantee> {
-    let limits = policy.limits();
-    let all = [
-        (Guarantee::Memory, limits.memory.is_some()),
-        (Guarantee::Cpus, limits.cpus.is_some()),
-        (Guarantee::Pids, limits.pids.is_some()),
-    ];
-    all.into_iter().filter_map(|(guarantee, is_set)| is_set.then_some(guarantee))
+/// Notes in `features` how each limit is kept. `by_cgroup` rates it, or says why no cgroup can.
+fn rate(
+    context: &Context,
+    engine: Engine,
+    features: &mut Features,
+    mut by_cgroup: impl FnMut(Guarantee) -> Result<Rating, String>,
+) {
+    // A container engine keeps its own.
+    if engine.capabilities().oci {
+        return;
+    }
+    let is_counted_apart = engine.capabilities().user_namespace && context.caller.user.uid != 0;
+    for limit in context.cgroup_limits() {
+        let rating = by_cgroup(limit).unwrap_or_else(|why| {
+            features.cgroup_limits.retain(|kept| *kept != limit);
+            let stand_in = match limit {
+                Guarantee::Memory if cfg!(target_os = "linux") => {
+                    "the limit is on each process's private memory"
+                }
+                Guarantee::Pids if is_counted_apart => {
+                    "RLIMIT_NPROC is used, which before Linux 5.14 counts your other processes too"
+                }
+                Guarantee::Cpus if cfg!(target_os = "linux") => {
+                    "the command is pinned to whole cores, which it can undo"
+                }
+                _ => return Rating::none(why),
+            };
+            Rating::partial(format!("{why}, so {stand_in}"))
+        });
+        features.gaps.extend((rating != Rating::ENFORCED).then_some((limit, rating)));
+    }
 }
 
-/// A container engine keeps its own.
-fn wanted(policy: &Policy, engine: Engine) -> impl Iterator<Item = Guarantee> {
-    cgroup_limits(policy).filter(move |_| !engine.capabilities().oci)
-}
-
-impl Limits {
-    pub(super) fn need_cgroup(policy: &Policy, engine: Engine) -> bool {
-        wanted(policy, engine).next().is_some()
-    }
-
-    pub(super) fn create(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
-        let mut limits = Self::default();
-        limits.rlimits.file_size =
-            policy.limits().max_file_size.filter(|_| !engine.capabilities().oci);
-        #[cfg(target_os = "linux")]
-        if Self::need_cgroup(policy, engine) {
-            limits.cgroup = Some(cgroup::create(policy));
-        }
-        for guarantee in wanted(policy, engine) {
-            #[cfg(target_os = "linux")]
-            let rated = cgroup::rating(
-                limits.cgroup.as_ref().and_then(|group| group.status(cgroup::resource(guarantee))),
-            );
-            #[cfg(not(target_os = "linux"))]
-            let rated = Err("this system has no cgroups".to_owned());
-            limits.settle(guarantee, rated, policy, engine, caller);
-        }
-        limits
-    }
-
-    /// What [`create`](Self::create) would find, without making anything.
-    pub(super) fn forecast(policy: &Policy, engine: Engine, caller: &Caller) -> Self {
-        let mut limits = Self::default();
-        for guarantee in wanted(policy, engine) {
-            #[cfg(target_os = "linux")]
-            let rated = cgroup::offered(guarantee);
-            #[cfg(not(target_os = "linux"))]
-            let rated = Err("this system has no cgroups".to_owned());
-            limits.settle(guarantee, rated, policy, engine, caller);
-        }
-        limits
-    }
-
-    /// Java's first heap is a 64th of the host's memory, which `RLIMIT_DATA` counts even untouched.
-    pub(super) fn tell_runtimes(&self, variables: &mut Variables) {
-        if let Some(bytes) = self.rlimits.data {
-            let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
-            let own = std::mem::replace(options, format!("-XX:MaxRAM={bytes} ").into());
-            options.push(own);
-        }
-    }
-
-    /// Records the cgroup's rating or, given the reason why there is none, falls back.
-    fn settle(
-        &mut self,
-        guarantee: Guarantee,
-        by_cgroup: Result<Rating, String>,
-        policy: &Policy,
-        engine: Engine,
-        caller: &Caller,
-    ) {
-        let limits = policy.limits();
-        let has_own_users = engine.capabilities().user_namespace;
-        let rating = match (by_cgroup, guarantee) {
-            (Ok(rating), _) => {
-                self.by_cgroup.push(guarantee);
-                rating
-            }
-            // A limit on address space would crash Node and Java, which reserve far more than they use.
-            (Err(why), Guarantee::Memory) if cfg!(target_os = "linux") => {
-                self.rlimits.data = limits.memory;
-                Rating::partial(format!("{why}, so the limit is on each process's private memory"))
-            }
-            (Err(why), Guarantee::Pids) if has_own_users && caller.user.uid != 0 => {
-                // Init counts too.
-                self.rlimits.processes = limits.pids.map(|count| u64::from(count) + 1);
-                Rating::partial(format!(
-                    "{why}, so RLIMIT_NPROC is used, which before Linux 5.14 counts your other processes too"
-                ))
-            }
-            (Err(why), Guarantee::Cpus) if cfg!(target_os = "linux") => {
-                self.rlimits.cores = limits.cpus.map(|cpus| cpus.ceil() as usize);
-                Rating::partial(format!(
-                    "{why}, so the command is pinned to whole cores, which it can undo"
-                ))
-            }
-            (Err(why), _) => Rating::none(why),
-        };
-        self.weak.extend((rating != Rating::ENFORCED).then_some((guarantee, rating)));
-    }
+/// Notes in `features` what [`Limits::create`] would, without making anything.
+pub(crate) fn forecast(context: &Context, engine: Engine, features: &mut Features) {
+    #[cfg(target_os = "linux")]
+    rate(context, engine, features, cgroup::offered);
+    #[cfg(not(target_os = "linux"))]
+    rate(context, engine, features, |_| Err("this system has no cgroups".into()));
 }
 
 #[cfg(not(target_os = "linux"))]
 impl Limits {
+    pub(super) fn create(context: &Context, engine: Engine, features: &mut Features) -> Self {
+        forecast(context, engine, features);
+        Self {}
+    }
+
     pub(super) fn join(&self, _: &Link) -> Result<(), Error> {
         Ok(())
     }
@@ -141,19 +77,20 @@ impl Limits {
 mod cgroup {
     use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
     use sbx_cgroup::{Cgroup, Resource, Status};
-    use sbx_launch::unix::{Event, Request};
+    use sbx_launch::unix::{Event, Failure, Request};
+    use sbx_policy::Policy;
 
-    use super::{Error, Guarantee, Limits, Link, Policy, Rating, Usage};
+    use super::{Context, Engine, Error, Features, Guarantee, Limits, Link, Rating, Usage, rate};
     use crate::os_error;
 
-    pub(super) fn create(policy: &Policy) -> Cgroup {
+    fn create(policy: &Policy) -> Cgroup {
         let (set, mut limits) = (policy.limits(), sbx_cgroup::Limits::new());
         limits = set.memory.into_iter().fold(limits, sbx_cgroup::Limits::memory);
         limits = set.cpus.into_iter().fold(limits, sbx_cgroup::Limits::cpus);
         Cgroup::create(&set.pids.map(u64::from).into_iter().fold(limits, sbx_cgroup::Limits::pids))
     }
 
-    pub(super) fn resource(guarantee: Guarantee) -> Resource {
+    fn resource(guarantee: Guarantee) -> Resource {
         match guarantee {
             Guarantee::Memory => Resource::Memory,
             Guarantee::Cpus => Resource::Cpus,
@@ -161,7 +98,7 @@ mod cgroup {
         }
     }
 
-    pub(super) fn rating(status: Option<&Status>) -> Result<Rating, String> {
+    fn rating(status: Option<&Status>) -> Result<Rating, String> {
         match status {
             Some(Status::Enforced) => Ok(Rating::ENFORCED),
             Some(Status::Partial(gap)) => Ok(Rating::partial(gap)),
@@ -181,6 +118,20 @@ mod cgroup {
     }
 
     impl Limits {
+        /// Makes the cgroup if a limit needs one, and notes in `features` how each is kept.
+        pub(in crate::unix) fn create(
+            context: &Context,
+            engine: Engine,
+            features: &mut Features,
+        ) -> Self {
+            let mut cgroup = None;
+            rate(context, engine, features, |limit| {
+                let group = cgroup.get_or_insert_with(|| create(&context.policy));
+                rating(group.status(resource(limit)))
+            });
+            Self { cgroup }
+        }
+
         /// Has every command of the sandbox start in the cgroup.
         pub(in crate::unix) fn join(&self, link: &Link) -> Result<(), Error> {
             let Some(group) = &self.cgroup else { return Ok(()) };
@@ -189,16 +140,15 @@ mod cgroup {
                 return link.send(&Request::JoinCgroups, &group.descriptors()).map_err(failed);
             }
             link.send(&Request::Identify, &[]).map_err(failed)?;
-            loop {
-                if let (Event::Identity, Some(socket)) = link
-                    .receive()
-                    .map_err(|failure| failed(std::io::Error::other(failure.to_string())))?
-                {
-                    let init = getsockopt(&socket, PeerCredentials)
-                        .map_err(|errno| failed(errno.into()))?;
-                    return group.add(init.pid() as u32);
-                }
-            }
+            let socket = link.reply().and_then(|reply| match reply {
+                (Event::Identity, Some(socket)) => Ok(socket),
+                _ => Err(Failure::unexpected_message()),
+            });
+            let socket =
+                socket.map_err(|failure| failed(std::io::Error::other(failure.to_string())))?;
+            let init =
+                getsockopt(&socket, PeerCredentials).map_err(|errno| failed(errno.into()))?;
+            group.add(init.pid() as u32)
         }
 
         pub(in crate::unix) fn memory_kills(&self) -> u64 {

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sbx_launch::unix::spec::{Guard, GuardKind, Job};
-use sbx_launch::unix::{Ending, Exit, Link};
+use sbx_launch::job::{Ending, Exit, Job};
+use sbx_launch::setup::GuardKind;
+use sbx_launch::unix::Link;
 use sbx_policy::{Error, Plan};
 use sbx_proxy::Proxy;
 
-use super::engines::{Blueprint, CommandId, Wrapper};
 use super::limits::Limits;
-use crate::sandbox::Notify;
+use crate::context::{Context, Notify};
+use crate::engines::{CommandId, Wrapper};
 use crate::variables::Variables;
-use crate::{Denial, Outcome, Sandbox, Status, Usage, denials};
+use crate::{Denial, Outcome, Status, Usage, denials};
 
 /// Fields drop in order: the processes go first, then what they were using.
 pub(super) struct Live {
@@ -23,15 +24,14 @@ pub(super) struct Live {
     pub(super) plan: Plan,
     pub(super) wrapper: Box<dyn Wrapper>,
     variables: Variables,
-    guards: Vec<Guard>,
     notify: Notify,
-    news: Mutex<News>,
+    unreported: Mutex<Unreported>,
     limits: Limits,
 }
 
 /// What has happened that an outcome has yet to tell.
 #[derive(Default)]
-struct News {
+struct Unreported {
     proxy: Option<Proxy>,
     warnings: Vec<String>,
     /// Everything is told once.
@@ -50,13 +50,13 @@ pub(super) struct Ended {
 
 /// What the supervisor of a command, who may be another process, must know of its sandbox.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub(super) struct Terms {
+pub(super) struct SandboxInfo {
     pub(super) name: String,
     pub(super) max_output: Option<u64>,
     pub(super) has_image: bool,
 }
 
-impl Terms {
+impl SandboxInfo {
     pub(super) fn of(plan: &Plan) -> Self {
         Self {
             name: plan.policy().name().into(),
@@ -68,43 +68,33 @@ impl Terms {
 
 impl Live {
     pub(super) fn new(
-        sandbox: &Sandbox,
+        context: &Context,
         link: Link,
         plan: Plan,
-        blueprint: Blueprint,
+        (variables, wrapper): (Variables, Box<dyn Wrapper>),
         proxy: Option<Proxy>,
         limits: Limits,
     ) -> Self {
-        let Blueprint { setup, variables, wrapper } = blueprint;
-        let news = Mutex::new(News { proxy, ..News::default() });
-        Self {
-            link,
-            plan,
-            wrapper,
-            variables,
-            guards: setup.guards,
-            notify: sandbox.notify.clone(),
-            news,
-            limits,
-        }
+        let unreported = Mutex::new(Unreported { proxy, ..Unreported::default() });
+        Self { link, plan, wrapper, variables, notify: context.notify.clone(), unreported, limits }
     }
 
-    fn news(&self) -> MutexGuard<'_, News> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    fn unreported(&self) -> MutexGuard<'_, Unreported> {
+        self.unreported.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn warn(&self, warning: String) {
-        let mut news = self.news();
-        if news.told.insert(warning.clone()) {
-            news.warnings.push(warning.clone());
-            drop(news);
+        let mut unreported = self.unreported();
+        if unreported.told.insert(warning.clone()) {
+            unreported.warnings.push(warning.clone());
+            drop(unreported);
             (self.notify)(&warning);
         }
     }
 
-    pub(super) fn note_mended(&self, mended: &[usize]) {
-        let guards = mended.iter().filter_map(|&index| self.guards.get(index));
-        for guard in guards.filter(|guard| guard.kind != GuardKind::SealedDevice) {
+    pub(super) fn note_restored(&self, places: &[usize]) {
+        for guard in self.link.guards(places).filter(|guard| guard.kind != GuardKind::SealedDevice)
+        {
             self.warn(format!("{:?} was replaced on the host during the run; it was unguarded for a moment, and its guard is back", guard.guest));
         }
     }
@@ -126,7 +116,7 @@ impl Live {
     }
 
     /// Ends the sandbox of a process that is about to exit. Its processes are dead, and taking its
-    /// namespaces apart is a tenth of a short run, so that is left to go on where init is sure to
+    /// namespaces apart is slow, so that is left to go on where init is sure to
     /// be reaped. Process 1 of a container often reaps nothing.
     pub(super) fn leave(self) {
         use std::os::unix::fs::MetadataExt;
@@ -160,7 +150,8 @@ impl Live {
         id: CommandId,
         earlier_kills: u64,
     ) -> Result<Outcome, Error> {
-        let (exit, engine_saw_oom) = self.wrapper.conclude(ended.exit, id, &ended.stderr)?;
+        let exit = ended.exit;
+        let engine_saw_oom = self.wrapper.conclude(exit, id, &ended.stderr)?;
         // In an instance the cgroup's record may be of a command that runs beside this one.
         let may_be_victim =
             id.is_none() || matches!(exit.ending, Ending::Signal(9) | Ending::Code(137));
@@ -204,7 +195,7 @@ impl Live {
             enforcement: self.plan.command_enforcement(ended.had_timeout, id.is_some()),
             denials,
             changes: None,
-            warnings: std::mem::take(&mut self.news().warnings),
+            warnings: std::mem::take(&mut self.unreported().warnings),
             // Of a container engine, init only sees the client.
             usage: (!self.plan.engine().capabilities().oci)
                 .then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
@@ -213,18 +204,18 @@ impl Live {
 
     /// The denials since the last outcome.
     fn network_denials(&self, is_last: bool) -> Vec<Denial> {
-        let finishing = self.news().proxy.take_if(|_| is_last);
+        let finishing = self.unreported().proxy.take_if(|_| is_last);
         let summary = finishing
             .map(Proxy::finish)
-            .or_else(|| self.news().proxy.as_ref().map(Proxy::take_summary));
+            .or_else(|| self.unreported().proxy.as_ref().map(Proxy::take_summary));
         let Some(summary) = summary else { return Vec::new() };
-        let mut news = self.news();
+        let mut unreported = self.unreported();
         let cut_short = summary
             .is_truncated()
             .then(|| "there were more network denials than are listed".to_owned());
         for warning in summary.failures().iter().map(Error::to_string).chain(cut_short) {
-            if news.told.insert(warning.clone()) {
-                news.warnings.push(warning);
+            if unreported.told.insert(warning.clone()) {
+                unreported.warnings.push(warning);
             }
         }
         summary

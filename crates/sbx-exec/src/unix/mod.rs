@@ -1,7 +1,6 @@
 //! Running on Linux and macOS, where every engine is driven through sbx's init.
 
 mod boot;
-mod engines;
 mod failures;
 pub(crate) mod instance;
 mod limits;
@@ -10,5 +9,5 @@ mod network;
 mod running;
 mod streams;
 
-pub(crate) use engines::{Prepared, oci, plan, prepare};
-pub(crate) use running::{Control, Running, start};
+pub(crate) use limits::forecast as forecast_limits;
+pub(crate) use running::{Control, Running, Target, start};

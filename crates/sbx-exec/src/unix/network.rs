@@ -2,33 +2,38 @@
 
 use sbx_launch::unix::Link;
 use sbx_policy::Error;
-use sbx_proxy::{Builder, Endpoint, Proxy, Standby, Upstream};
+use sbx_proxy::{Builder, Proxy, Standby, Upstream};
 
-use crate::{Sandbox, os_error};
+use crate::context::Context;
+use crate::engines::ProxyEndpoint;
+use crate::os_error;
 
-fn builder(sandbox: &Sandbox) -> Result<Builder, Error> {
-    let env = &sandbox.caller.env;
+fn builder(context: &Context) -> Result<Builder, Error> {
+    let env = &context.caller.env;
     let get = |name: &str| env.get(&name.to_ascii_lowercase()).or(env.get(name))?.to_str();
     let mut upstream = get("NO_PROXY").into_iter().fold(Upstream::default(), Upstream::no_proxy);
     // Forwarded ports never go through the host's proxy, so its setting cannot be in their way.
-    if !sandbox.policy.egress().allowed().is_empty() {
+    if !context.policy.egress().allowed().is_empty() {
         upstream = get("HTTP_PROXY").into_iter().try_fold(upstream, Upstream::http_proxy)?;
         upstream = get("HTTPS_PROXY").into_iter().try_fold(upstream, Upstream::https_proxy)?;
     }
-    let (on_denial, on_failure) = (sandbox.notify.clone(), sandbox.notify.clone());
-    Ok(Proxy::builder(sandbox.policy.egress().clone())
+    let (on_denial, on_failure) = (context.notify.clone(), context.notify.clone());
+    Ok(Proxy::builder(context.policy.egress().clone())
         .upstream(upstream)
         .on_denial(move |denial| on_denial(&denial.to_string()))
         .on_failure(move |failure| on_failure(&failure.to_string())))
 }
 
 /// A proxy on the host's loopback, which clients find through variables.
-pub(super) fn start_explicit(sandbox: &Sandbox) -> Result<(Proxy, Endpoint), Error> {
-    builder(sandbox)?.start_explicit()
+pub(super) fn start_explicit(context: &Context) -> Result<(Proxy, ProxyEndpoint), Error> {
+    let (proxy, endpoint) = builder(context)?.start_explicit()?;
+    let variables =
+        endpoint.variables().into_iter().map(|(name, value)| (name.into(), value.into()));
+    Ok((proxy, ProxyEndpoint { port: endpoint.port(), variables: variables.collect() }))
 }
 
-pub(super) fn stand_by(sandbox: &Sandbox) -> Result<Standby, Error> {
-    builder(sandbox)?.stand_by()
+pub(super) fn stand_by(context: &Context) -> Result<Standby, Error> {
+    builder(context)?.stand_by()
 }
 
 /// A proxy that listens inside the sandbox's own network namespace.

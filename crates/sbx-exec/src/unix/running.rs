@@ -1,6 +1,6 @@
 //! The owner's side of one command: starting it, relaying for it, and waiting for its end.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,26 +9,34 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal::{
     self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
-use sbx_launch::unix::spec::Job;
-use sbx_launch::unix::{Channel, Ending, Event, Exit, Failure, Link, Request, SignalPipe};
+use sbx_launch::job::{Ending, Exit, Job};
+use sbx_launch::unix::{Event, Failure, Link, Request, SignalPipe, Step, ToInit};
 use sbx_policy::Error;
 
 use super::boot::{Purpose, boot};
 use super::failures;
-use super::instance::Visit;
-use super::live::{Ended, Live, Terms};
+use super::instance::{Attachment, Handle};
+use super::live::{Ended, Live, SandboxInfo};
 use super::streams::{self, Streams};
-use crate::child::Pipes;
-use crate::command::{Command, Stream, Target};
+use crate::context::Context;
+use crate::invocation::Invocation;
+use crate::stdio::{Pipes, Stream};
 use crate::{Outcome, capture, os_error};
 
 const FORWARDED: [Signal; 9] =
     [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
 
+/// Where a command is to run.
+#[derive(Clone)]
+pub(crate) enum Target {
+    Fresh(Context),
+    Instance(Handle),
+}
+
 /// What a command runs in.
 enum Session {
     Own(Box<Live>),
-    Visit(Visit),
+    Attached(Attachment),
 }
 
 pub(crate) struct Running {
@@ -42,7 +50,7 @@ pub(crate) struct Running {
 
 /// Ends a command from another thread.
 #[derive(Debug)]
-pub(crate) struct Control(Channel);
+pub(crate) struct Control(ToInit);
 
 impl Control {
     pub(crate) fn kill(&self) {
@@ -54,16 +62,20 @@ impl Control {
     }
 }
 
-pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, Error> {
+pub(crate) fn start(
+    target: &Target,
+    command: &Invocation,
+    wanted: [Stream; 3],
+) -> Result<Running, Error> {
     let began = Instant::now();
     let empty = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = empty, engine = empty, exit_code = empty);
-    let session = span.in_scope(|| match &command.target {
-        Target::Fresh(sandbox) => boot(sandbox, Purpose::Run { may_fork: command.is_foreground })
+    let session = span.in_scope(|| match target {
+        Target::Fresh(context) => boot(context, Purpose::Run { may_fork: command.is_foreground })
             .map(|live| Session::Own(Box::new(live))),
-        Target::Instance(instance) => instance.visit().map(Session::Visit),
+        Target::Instance(instance) => instance.attach().map(Session::Attached),
     })?;
-    let Terms { name, max_output, has_image } = session.terms();
+    let SandboxInfo { name, max_output, has_image } = session.info();
     span.record("sandbox", name.as_str());
     let signals = command.is_foreground.then(|| SignalPipe::catch(&FORWARDED)).transpose();
     let signals = signals.map_err(|cause| os_error("catch signals", cause))?;
@@ -72,19 +84,18 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
         max_output: max_output.unwrap_or(capture::DEFAULT_LIMIT),
         observes_stderr: command.infers_denials,
         // An instance's Landlock rules are fixed, so a file could not be opened as /dev/stdout.
-        relays_files: matches!(session, Session::Visit(_)),
+        relays_files: matches!(session, Session::Attached(_)),
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
     let mut terminal = None;
     if streams.needs_terminal() {
         let _ = session.link().send(&Request::OpenTerminal, &[]);
-        while terminal.is_none() {
-            if let (Event::Terminal(name), Some(master)) = session.receive().map_err(failed)? {
-                streams.attach_terminal(master)?;
-                terminal = Some(name);
-            }
-        }
+        let (Event::Terminal(name), Some(master)) = session.reply().map_err(failed)? else {
+            return Err(failed(Failure::unexpected_message()));
+        };
+        streams.attach_terminal(master)?;
+        terminal = Some(name);
     }
     let job = Job {
         programs: command.programs.clone(),
@@ -100,14 +111,12 @@ pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, E
         .link()
         .send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
     drop(passed);
-    loop {
-        match session.receive() {
-            Ok((Event::Started, _)) => break,
-            Ok(_) => {}
-            // A command can kill its keeper first, and must not pass for one that never ran.
-            Err(failure) if failure.is_silence() && session.was_killed() => break,
-            Err(failure) => return Err(failed(failure)),
-        }
+    match session.reply() {
+        Ok((Event::Started, _)) => {}
+        Ok(_) => return Err(failed(Failure::unexpected_message())),
+        // A command can kill its keeper first, and must not pass for one that never ran.
+        Err(failure) if failure.step == Step::Silence && session.was_killed() => {}
+        Err(failure) => return Err(failed(failure)),
     }
     Ok(Running { streams, session, signals, had_timeout: command.timeout.is_some(), began, span })
 }
@@ -116,29 +125,39 @@ impl Session {
     fn link(&self) -> &Link {
         match self {
             Self::Own(live) => &live.link,
-            Self::Visit(visit) => visit.link(),
+            Self::Attached(attachment) => &attachment.link,
         }
     }
 
-    fn terms(&self) -> Terms {
+    fn info(&self) -> SandboxInfo {
         match self {
-            Self::Own(live) => Terms::of(&live.plan),
-            Self::Visit(visit) => visit.terms.clone(),
+            Self::Own(live) => SandboxInfo::of(&live.plan),
+            Self::Attached(attachment) => attachment.info.clone(),
         }
     }
 
-    fn receive(&self) -> Result<(Event, Option<std::os::fd::OwnedFd>), Failure> {
+    fn receive(&self) -> Result<(Event, Option<OwnedFd>), Failure> {
         let received = self.link().receive()?;
-        if let (Self::Own(live), (Event::GuardsDown(mended), _)) = (self, &received) {
-            live.note_mended(mended);
+        if let (Self::Own(live), (Event::GuardsDown(places), _)) = (self, &received) {
+            live.note_restored(places);
         }
         Ok(received)
+    }
+
+    /// The answer to a request.
+    fn reply(&self) -> Result<(Event, Option<OwnedFd>), Failure> {
+        loop {
+            match self.receive()? {
+                (Event::GuardsDown(_), _) => {}
+                reply => return Ok(reply),
+            }
+        }
     }
 
     fn complete(&self, job: Job, terminal: Option<&Path>) -> Result<Job, Error> {
         match self {
             Self::Own(live) => live.complete(job, None, terminal),
-            Self::Visit(visit) => visit.complete(job, terminal),
+            Self::Attached(attachment) => attachment.complete(job, terminal),
         }
     }
 
@@ -146,7 +165,7 @@ impl Session {
     fn was_killed(&self) -> bool {
         match self {
             Self::Own(live) => live.ran_out_of_memory(),
-            Self::Visit(_) => true,
+            Self::Attached(_) => true,
         }
     }
 }
@@ -176,7 +195,7 @@ impl Running {
         let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
         let mut outcome = match &self.session {
             Session::Own(live) => live.conclude(&ended, None, 0),
-            Session::Visit(visit) => visit.conclude(ended),
+            Session::Attached(attachment) => attachment.conclude(ended),
         }?;
         (outcome.stdout, outcome.stderr, outcome.truncated) =
             (output.stdout, output.stderr, output.truncated);
@@ -222,7 +241,8 @@ impl Running {
             match self.session.receive() {
                 Ok((Event::Exited(exit), _)) => return Ok(exit),
                 Ok((Event::Suspended, _)) => self.suspend(),
-                Ok(_) => {}
+                Ok((Event::GuardsDown(_), _)) => {}
+                Ok(_) => return Err(failures::of_command(&Failure::unexpected_message())),
                 Err(_) if self.session.was_killed() => {
                     let ending = Ending::Signal(Signal::SIGKILL as i32);
                     return Ok(Exit {

@@ -9,23 +9,26 @@ use sbx_detect::Environment;
 use sbx_policy::{Error, ErrorKind, Plan};
 
 use super::environment;
-use crate::Command;
 use crate::host::Caller;
+use crate::invocation::Invocation;
+use crate::variables::Variables;
 
 /// What Windows can start by itself, in the order of the default `PATHEXT`.
 const EXTENSIONS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 
 /// Only a shell is asked for by a list of names.
-pub(super) fn is_shell(command: &Command) -> bool {
+pub(super) fn is_shell(command: &Invocation) -> bool {
     command.programs.len() > 1
 }
 
-pub(super) fn on_host(
-    command: &Command,
+pub(crate) fn on_host(
+    command: &Invocation,
     plan: &Plan,
     caller: &Caller,
+    mut variables: Variables,
 ) -> Result<process::Command, Error> {
-    let variables = environment::on_host(plan, caller, &command.env);
+    let is_same = |one: &OsStr, other: &OsStr| one.eq_ignore_ascii_case(other);
+    environment::set_named(&mut variables, plan, caller, &command.env, is_same);
     let env: Environment = variables.iter().collect();
     let dir = command
         .dir

@@ -4,18 +4,23 @@ use std::io::IsTerminal;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use sbx_launch::windows::{Interrupt, Interrupts, Limits};
-use sbx_policy::{Engine, Error, Plan};
+use sbx_launch::windows::{Interrupt, Interrupts};
+use sbx_policy::{Engine, Error, Features, Plan};
 
-use super::engines::Prepared;
-use super::programs;
 use super::streams::Streams;
 use super::tree::{SIGINT, SIGKILL, SIGTERM, Tree};
 use super::wsl::{self, LinuxRun};
-use crate::child::Pipes;
-use crate::command::{Command, Stream, Target};
-use crate::sandbox::Notify;
-use crate::{Outcome, Sandbox, Status, capture, os_error, selection};
+use crate::context::{Context, Notify};
+use crate::engines::{self, Launch};
+use crate::invocation::Invocation;
+use crate::stdio::{Pipes, Stream};
+use crate::{Outcome, Status, capture, os_error, planner, selection};
+
+/// Where a command runs.
+#[derive(Clone)]
+pub(crate) enum Target {
+    Fresh(Context),
+}
 
 /// How long a command has to end by itself after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(2);
@@ -51,44 +56,38 @@ impl Control {
     }
 }
 
-pub(crate) fn start(command: &Command, wanted: [Stream; 3]) -> Result<Running, Error> {
-    let Target::Fresh(sandbox) = &command.target;
+pub(crate) fn start(
+    Target::Fresh(context): &Target,
+    command: &Invocation,
+    wanted: [Stream; 3],
+) -> Result<Running, Error> {
     let began = Instant::now();
-    let mut sandbox = sandbox.clone();
+    let mut context = context.clone();
     if let Some(timeout) = command.timeout {
-        // So that it is rated, and reaches the Linux sbx. The plan made earlier lacks it.
-        sandbox.policy = Arc::new(sandbox.policy.to_builder().timeout(timeout).build()?);
+        // So that it is rated, and reaches the Linux sbx.
+        context.policy = Arc::new(context.policy.to_builder().timeout(timeout).build()?);
     }
-    let start = |engine| {
-        let prepared = match command.timeout {
-            Some(_) => super::prepare(&sandbox, engine),
-            None => sandbox.prepare(engine),
-        };
-        Ok(start_on(prepared?, &sandbox, command, &wanted, began)?)
-    };
-    let (running, _) = selection::first_that_starts(&sandbox, start)?;
+    let start = |engine| Ok(start_on(engine, &context, command, &wanted, began)?);
+    let (running, _) = selection::first_that_starts(&context, start)?;
     running.warnings.iter().for_each(|warning| (running.notify)(warning));
     Ok(running)
 }
 
 fn start_on(
-    prepared: Prepared,
-    sandbox: &Sandbox,
-    command: &Command,
+    engine: Engine,
+    context: &Context,
+    command: &Invocation,
     wanted: &[Stream; 3],
     began: Instant,
 ) -> Result<Running, Error> {
-    let Prepared { plan, notices: mut warnings, wsl } = prepared;
-    let (name, engine, limits) = (plan.policy().name(), plan.engine(), plan.policy().limits());
+    let mut features = Features::default();
+    let driver = engines::find(engine, context, &mut features)?;
+    let (plan, mut warnings) = planner::accepted(context, engine, &features)?;
+    let (name, limits) = (plan.policy().name(), plan.policy().limits());
     let exit_code = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = name, engine = engine.as_str(), exit_code);
-    let (mut process, linux_run) = match wsl {
-        Some(wsl) => {
-            let (process, linux_run) = wsl::prepare(&wsl, command, wanted, &plan, &sandbox.caller)?;
-            (process, Some(linux_run))
-        }
-        None => (programs::on_host(command, &plan, &sandbox.caller)?, None),
-    };
+    let Launch { mut process, job, linux_run } =
+        driver.launch(&plan, &context.caller, command, wanted)?;
     let streams = Streams::connect(
         &mut process,
         wanted,
@@ -96,16 +95,9 @@ fn start_on(
     )?;
     let interrupts = command.is_foreground.then(Interrupts::catch).transpose();
     let interrupts = interrupts.map_err(|cause| os_error("catch Ctrl-C", cause))?;
-    let tree = match engine {
-        // A limit that Wine would ignore has been waived, and it refuses some of them.
-        Engine::JobObject if sbx_launch::windows::is_wine() => {
-            Tree::in_job(process, Limits::default())
-        }
-        Engine::JobObject => Tree::in_job(
-            process,
-            Limits { memory: limits.memory, processes: limits.pids, cpus: limits.cpus },
-        ),
-        _ => Tree::best_effort(process),
+    let tree = match job {
+        Some(limits) => Tree::in_job(process, limits),
+        None => Tree::best_effort(process),
     }?;
     if !tree.has_job() {
         warnings.push(
@@ -120,7 +112,7 @@ fn start_on(
             .and_then(|timeout| Instant::now().checked_add(timeout.checked_add(slack)?)),
         is_interactive: matches!(wanted[0], Stream::Inherit) && std::io::stdin().is_terminal(),
         control: Control::default(),
-        notify: sandbox.notify.clone(),
+        notify: context.notify.clone(),
         tree,
         streams,
         plan,

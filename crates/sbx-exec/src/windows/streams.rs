@@ -9,9 +9,8 @@ use std::time::Duration;
 use sbx_policy::Error;
 
 use crate::capture::Capture;
-use crate::child::Pipes;
-use crate::command::Stream;
 use crate::os_error;
+use crate::stdio::{Pipes, Stream};
 
 /// How long a pipe is read once the tree is dead. Only a process that escaped keeps it open.
 const DRAIN: Duration = Duration::from_secs(5);

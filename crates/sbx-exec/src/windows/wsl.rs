@@ -14,10 +14,11 @@ use sbx_wsl::{Distribution, Program, Run};
 use super::streams::Streams;
 use super::tree::Tree;
 use super::{environment, programs};
-use crate::command::{Command, Stream};
+use crate::context::Notify;
 use crate::host::Caller;
-use crate::sandbox::Notify;
-use crate::{Outcome, Status, capture, os_error, report};
+use crate::invocation::Invocation;
+use crate::stdio::Stream;
+use crate::{Outcome, Status, capture, os_error, report, variables};
 
 /// How long WSL may take to start its virtual machine.
 pub(super) const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,7 +27,7 @@ pub(super) const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A run on the Linux side. Its report lies in sbx's state, which no sandbox can write.
-pub(super) struct LinuxRun {
+pub(crate) struct LinuxRun {
     report: PathBuf,
     pid_file: PathBuf,
     /// `None` once it has been used.
@@ -45,7 +46,7 @@ impl Drop for LinuxRun {
 /// the messages of `wsl.exe` are UTF-16.
 fn wsl_exe(path: &Path, caller: &Caller) -> process::Command {
     let mut process = process::Command::new(path);
-    process.env_clear().envs(environment::system(caller)).env("WSL_UTF8", "1");
+    process.env_clear().envs(variables::of_windows(caller)).env("WSL_UTF8", "1");
     process
 }
 
@@ -67,9 +68,9 @@ fn probe(wsl: &Path, caller: &Caller) -> Result<Distribution, Error> {
     Distribution::from_probe(&stdout, &stderr)
 }
 
-pub(super) fn prepare(
+pub(crate) fn prepare(
     wsl: &Path,
-    command: &Command,
+    command: &Invocation,
     wanted: &[Stream; 3],
     plan: &Plan,
     caller: &Caller,
@@ -132,7 +133,7 @@ fn guard_state(plan: &Plan, caller: &Caller, state: &StateDirs) -> Result<Policy
     builder.build()
 }
 
-fn program(command: &Command, distribution: &Distribution) -> Result<Program, Error> {
+fn program(command: &Invocation, distribution: &Distribution) -> Result<Program, Error> {
     let name =
         if programs::is_shell(command) { "bash".into() } else { command.programs[0].clone() };
     let argv = [name].into_iter().chain(command.args.iter().cloned());

@@ -1,6 +1,8 @@
 //! Typed messages, with descriptors, over a Unix socket.
 
+use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
@@ -12,20 +14,26 @@ use serde::de::DeserializeOwned;
 const MAX_MESSAGE: usize = 256 << 20;
 const MAX_DESCRIPTORS: usize = 8;
 
-/// One end of a channel. It never reads past a message, so it can be handed on between two.
-#[derive(Debug)]
-pub struct Channel(UnixStream);
+/// One end of a channel, which sends `S` and receives `R`. It never reads past a message, so it
+/// can be handed on between two.
+pub struct Channel<S, R>(UnixStream, PhantomData<fn(S) -> R>);
 
-impl Channel {
-    pub fn pair() -> io::Result<(Self, Self)> {
-        UnixStream::pair().map(|(near, far)| (Self(near), Self(far)))
+/// Reads the body of a message.
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(body).map_err(io::Error::other)
+}
+
+impl<S: Serialize, R: DeserializeOwned> Channel<S, R> {
+    pub fn pair() -> io::Result<(Self, Channel<R, S>)> {
+        let (near, far) = UnixStream::pair()?;
+        Ok((Self(near, PhantomData), Channel(far, PhantomData)))
     }
 
     pub fn try_clone(&self) -> io::Result<Self> {
-        self.0.try_clone().map(Self)
+        Ok(Self(self.0.try_clone()?, PhantomData))
     }
 
-    pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub fn send(&self, message: &S, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
         let length =
             Some(frame.len() - 4).filter(|length| *length <= MAX_MESSAGE).ok_or(Errno::E2BIG)?;
@@ -52,7 +60,7 @@ impl Channel {
     }
 
     /// The next message, or `None` once the other end has closed.
-    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+    pub fn receive(&self) -> io::Result<Option<(R, Vec<OwnedFd>)>> {
         let mut header = [0; 4];
         let (read, fds) = loop {
             match self.receive_with_fds(&mut header) {
@@ -67,12 +75,7 @@ impl Channel {
             Some(u32::from_le_bytes(header) as usize).filter(|length| *length <= MAX_MESSAGE);
         let mut body = vec![0; length.ok_or(Errno::E2BIG)?];
         (&self.0).read_exact(&mut body)?;
-        Ok(Some((Self::decode(&body)?, fds)))
-    }
-
-    /// Reads the body of a message.
-    pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-        postcard::from_bytes(body).map_err(io::Error::other)
+        Ok(Some((decode(&body)?, fds)))
     }
 
     fn receive_with_fds(&self, buffer: &mut [u8]) -> nix::Result<(usize, Vec<OwnedFd>)> {
@@ -104,20 +107,26 @@ impl Channel {
     }
 }
 
-impl AsFd for Channel {
+impl<S, R> fmt::Debug for Channel<S, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<S, R> AsFd for Channel<S, R> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 }
 
-impl From<OwnedFd> for Channel {
+impl<S, R> From<OwnedFd> for Channel<S, R> {
     fn from(fd: OwnedFd) -> Self {
-        Self(fd.into())
+        Self(fd.into(), PhantomData)
     }
 }
 
-impl From<Channel> for OwnedFd {
-    fn from(channel: Channel) -> Self {
+impl<S, R> From<Channel<S, R>> for OwnedFd {
+    fn from(channel: Channel<S, R>) -> Self {
         channel.0.into()
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-/// Which part of the set-up failed.
+/// Which part of the set-up failed. It is part of a message, so new ones go last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     Helper,
@@ -26,6 +26,14 @@ pub enum Step {
     Exec,
     /// Anything else, including a broken channel.
     Supervise,
+    /// The program is there, but not its loader or the program on its `#!` line.
+    Interpreter,
+    /// A mount on a guarded path, which the user may be replacing.
+    PlaceGuard,
+    /// A rule on one path, where Landlock itself works.
+    LandlockRule,
+    /// Init has gone without a word.
+    Silence,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,17 +51,13 @@ impl Failure {
         Self { step, action: action.into(), errno: None, cause: cause.to_string() }
     }
 
-    /// The other end has gone without a word.
     pub(super) fn silence() -> Self {
-        Self::new(
-            Step::Supervise,
-            "supervise the command",
-            "the sandbox's init was killed or did not start",
-        )
+        let cause = "the sandbox's init was killed or did not start";
+        Self::new(Step::Silence, "supervise the command", cause)
     }
 
-    pub fn is_silence(&self) -> bool {
-        self.cause == Self::silence().cause
+    pub fn unexpected_message() -> Self {
+        Self::new(Step::Helper, "talk to the sandbox's init", "a message came out of turn")
     }
 
     fn from_io(step: Step, action: String, error: io::Error) -> Self {

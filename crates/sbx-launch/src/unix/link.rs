@@ -6,114 +6,66 @@ use std::sync::{Mutex, PoisonError};
 
 use nix::unistd::Pid;
 
-use super::entry::{self, Role};
-use super::failure::{During, Result};
-use super::spec::{Groundwork, Guard, Isolation, Setup};
+use super::channel::Channel;
+use super::failure::{During, Failure, Result, Step};
+use super::helper::Spawner;
+use super::launcher;
+use super::message::{Event, Request, SocketRequest, ToInit};
 use super::sys::process;
-use super::{Channel, Event, Failure, Request, Spawner, Step};
+use crate::setup::{Guard, Isolation, Setup, Start};
 
 /// A sandbox, or one command of an instance. Dropping it ends that, and waits until it is gone.
 #[derive(Debug)]
 pub struct Link {
-    channel: Channel,
-    child: Option<Pid>,
-    /// The standard error of a program that may fail before init can speak.
-    diagnostics: Option<(Step, PipeReader)>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    mender: Option<(Spawner, Vec<Guard>)>,
+    channel: ToInit,
+    child: Option<Child>,
+    guards: Vec<Guard>,
 }
 
-/// An init that is laying its groundwork. Dropping it ends that.
+/// The first process of a sandbox.
 #[derive(Debug)]
-pub struct HeadStart {
-    link: Link,
-    groundwork: Groundwork,
-}
-
-impl HeadStart {
-    /// `None` if this process may not be forked, or this is not Linux.
-    pub fn begin(groundwork: Groundwork, spawner: &Spawner) -> Result<Option<Self>> {
-        #[cfg(target_os = "linux")]
-        if let Some(single) = spawner.forkable() {
-            let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
-            let mut link = Link::from(channel);
-            link.child = Some(super::linux::begin(&groundwork, &far, single)?);
-            return Ok(Some(Self { link, groundwork }));
-        }
-        let _ = (groundwork, spawner);
-        Ok(None)
-    }
+struct Child {
+    pid: Pid,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    spawner: Spawner,
+    /// The standard error of a program that may fail before init can speak, and which that is.
+    diagnostics: (Step, PipeReader),
 }
 
 impl Link {
-    /// Begins to set a sandbox up. [`Event::Ready`] follows; requests may be sent before that.
-    /// A head start that does not fit `setup` is ended.
-    pub fn start(setup: &Setup, spawner: &Spawner, head_start: Option<HeadStart>) -> Result<Self> {
-        let groundwork = setup.groundwork();
-        let fits = |begun: &HeadStart| groundwork.as_ref() == Some(&begun.groundwork);
-        let fitting = match (head_start.filter(fits), groundwork) {
-            (None, Some(groundwork)) => HeadStart::begin(groundwork, spawner)?,
-            (fitting, _) => fitting,
-        };
-        let awaits_setup = fitting.is_some() || matches!(setup.isolation, Isolation::Bwrap(_));
-        let mut link = match fitting {
-            Some(begun) => begun.link,
-            None => {
-                let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
-                let mut link = Self::from(channel);
-                link.child = Some(link.start_first_process(setup, spawner, far)?);
-                link
-            }
-        };
-        if awaits_setup {
-            // If it has failed already, the next event says why.
-            let _ = link.channel.send(setup, &[]);
-        }
-        link.mender = Some((spawner.clone(), setup.guards.clone()));
-        Ok(link)
+    /// Starts an init, which then waits for its [set-up](Self::set_up).
+    pub fn start(start: &Start, spawner: &Spawner) -> Result<Self> {
+        let (channel, far) = Channel::pair().during(Step::Supervise, "open a channel")?;
+        let (reader, writer) = io::pipe().during(Step::Supervise, "open a pipe")?;
+        let pid = launcher::spawn(start, spawner, (&channel, far), writer.as_fd())?;
+        let step =
+            if let Isolation::Bwrap(_) = start.isolation { Step::Bwrap } else { Step::Helper };
+        let child = Child { pid, spawner: spawner.clone(), diagnostics: (step, reader) };
+        Ok(Self { channel, child: Some(child), guards: Vec::new() })
     }
 
-    fn start_first_process(
-        &mut self,
-        setup: &Setup,
-        spawner: &Spawner,
-        far: Channel,
-    ) -> Result<Pid> {
-        let step =
-            if let Isolation::Bwrap(_) = setup.isolation { Step::Bwrap } else { Step::Helper };
-        let mut open_diagnostics = || {
-            let (reader, writer) = io::pipe().during(Step::Supervise, "open a pipe")?;
-            self.diagnostics = Some((step, reader));
-            Ok(OwnedFd::from(writer))
-        };
-        #[cfg(target_os = "linux")]
-        if let Isolation::Bwrap(bwrap) = &setup.isolation
-            && setup.layers.is_empty()
-            && setup.mount_points.is_empty()
-        {
-            let diagnostics = open_diagnostics()?;
-            return super::linux::bwrap::spawn(bwrap, &spawner.helper, &far, &diagnostics, None);
+    /// Sends init its set-up. It must have been started by `setup.start`.
+    pub fn set_up(&mut self, setup: Setup) {
+        self.guards.clone_from(&setup.guards);
+        // If init has failed already, the next event says why.
+        let _ = self.send(&Request::SetUp(Box::new(setup)), &[]);
+    }
+
+    /// Waits until a command can be run.
+    pub fn await_ready(&self) -> Result<()> {
+        match self.reply()? {
+            (Event::Ready, _) => Ok(()),
+            _ => Err(Failure::unexpected_message()),
         }
-        #[cfg(target_os = "linux")]
-        if let Isolation::Processes = setup.isolation
-            && let Some(single) = spawner.forkable()
-        {
-            return super::linux::namespaces::spawn_over_host_files(setup, &far, single);
-        }
-        let diagnostics = open_diagnostics()?;
-        if let Some(single) = spawner.forkable() {
-            let launch = |single| {
-                entry::report(&far, || entry::launch(setup, &far, Some(diagnostics), single))
-            };
-            return single.fork(0, launch).during(Step::Supervise, "start a process");
-        }
-        let pid = spawner.spawn(Role::Launch, far, diagnostics.into())?;
-        let _ = self.channel.send(setup, &[]);
-        Ok(pid)
+    }
+
+    /// The guards at the places that [`Event::GuardsDown`] gives.
+    pub fn guards<'a>(&'a self, places: &'a [usize]) -> impl Iterator<Item = &'a Guard> {
+        places.iter().filter_map(|&place| self.guards.get(place))
     }
 
     /// Opens a channel for one more command of an instance.
-    pub fn attach(&self) -> io::Result<Channel> {
+    pub fn attach(&self) -> io::Result<ToInit> {
         let (near, far) = Channel::pair()?;
         self.send(&Request::Attach, &[far.as_fd()])?;
         Ok(near)
@@ -134,24 +86,34 @@ impl Link {
     pub fn receive(&self) -> Result<(Event, Option<OwnedFd>)> {
         let received = self.channel.receive().during(Step::Supervise, "hear from the sandbox")?;
         let (event, mut fds) = received.ok_or_else(|| self.explain_silence())?;
-        match event {
-            Event::Failed(failure) => return Err(failure),
+        match (&event, &self.child) {
+            (Event::Failed(failure), _) => return Err(failure.clone()),
             #[cfg(target_os = "linux")]
-            Event::GuardsDown(ref down) => {
-                if let (Some((spawner, guards)), Some(namespace)) = (&self.mender, fds.pop()) {
-                    let down: Vec<_> = down.iter().filter_map(|&index| guards.get(index)).collect();
-                    super::linux::mend::request(&down, &namespace, spawner)?;
-                    let _ = self.send(&Request::Mended, &[]);
-                }
+            (Event::GuardsDown(down), Some(child)) => {
+                let namespace = fds.pop().ok_or_else(Failure::unexpected_message)?;
+                let down = self.guards(down).cloned().collect();
+                super::linux::restore::request(down, &namespace, &child.spawner)?;
+                let _ = self.send(&Request::GuardsRestored, &[]);
             }
             _ => {}
         }
         Ok((event, fds.pop()))
     }
 
+    /// Waits for the answer to a request, at a time when no command runs that could make use of a
+    /// guard that is down.
+    pub fn reply(&self) -> Result<(Event, Option<OwnedFd>)> {
+        loop {
+            match self.receive()? {
+                (Event::GuardsDown(_), _) => {}
+                reply => return Ok(reply),
+            }
+        }
+    }
+
     fn explain_silence(&self) -> Failure {
         let mut said = Vec::new();
-        if let Some((step, pipe)) = &self.diagnostics
+        if let Some(Child { diagnostics: (step, pipe), .. }) = &self.child
             && pipe.take(4096).read_to_end(&mut said).is_ok_and(|read| read > 0)
         {
             let said = String::from_utf8_lossy(&said);
@@ -161,7 +123,7 @@ impl Link {
     }
 
     /// Another handle on the channel, for a thread that only sends.
-    pub fn sender(&self) -> io::Result<Channel> {
+    pub fn sender(&self) -> io::Result<ToInit> {
         self.channel.try_clone()
     }
 
@@ -177,10 +139,10 @@ impl Link {
     }
 }
 
-impl From<Channel> for Link {
+impl From<ToInit> for Link {
     /// One command of an instance, over a channel from [`Link::attach`].
-    fn from(channel: Channel) -> Self {
-        Self { channel, child: None, diagnostics: None, mender: None }
+    fn from(channel: ToInit) -> Self {
+        Self { channel, child: None, guards: Vec::new() }
     }
 }
 
@@ -193,22 +155,22 @@ impl AsFd for Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.channel.hang_up();
-        if let Some(child) = self.child {
-            process::wait(Some(child), 0);
+        if let Some(child) = &self.child {
+            process::wait(Some(child.pid), 0);
         }
     }
 }
 
 /// Makes sockets in a sandbox's network namespace.
 #[derive(Debug)]
-pub struct SocketMaker(Mutex<Channel>);
+pub struct SocketMaker(Mutex<Channel<SocketRequest, i32>>);
 
 impl SocketMaker {
     /// The arguments are those of `socket(2)`.
     pub fn socket(&self, family: i32, kind: i32, protocol: i32) -> io::Result<OwnedFd> {
         let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         channel.send(&(family, kind, protocol), &[])?;
-        let (errno, mut fds) = channel.receive::<i32>()?.ok_or(io::ErrorKind::BrokenPipe)?;
+        let (errno, mut fds) = channel.receive()?.ok_or(io::ErrorKind::BrokenPipe)?;
         fds.pop().ok_or_else(|| io::Error::from_raw_os_error(errno))
     }
 }

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
-use sbx_launch::unix::spec::Job;
+use sbx_launch::job::Job;
 use sbx_launch::unix::{Event, Link, Request, Spawner};
 use sbx_policy::{Error, ErrorKind, Plan};
 
-use crate::unix::boot::{Purpose, boot, spawner};
+use crate::context::Context;
+use crate::unix::boot::{Purpose, boot, set_up, spawner};
 use crate::unix::failures;
 use crate::unix::live::{Ended, Live};
-use crate::{Outcome, Sandbox, os_error};
+use crate::{Outcome, os_error};
 
-pub(super) struct Owner {
+pub(crate) struct Owner {
     live: Arc<Live>,
     spawner: Spawner,
     commands: AtomicU64,
@@ -33,8 +34,8 @@ pub(super) struct Ticket {
 }
 
 impl Owner {
-    pub(super) fn start(sandbox: &Sandbox) -> Result<Self, Error> {
-        let live = Arc::new(boot(sandbox, Purpose::Instance)?);
+    pub(crate) fn start(context: &Context) -> Result<Self, Error> {
+        let live = Arc::new(boot(context, Purpose::Instance)?);
         let failed = |cause| os_error("start the instance", cause);
         if !live.plan.engine().capabilities().oci {
             live.link.send(&Request::StayUp, &[]).map_err(failed)?;
@@ -48,7 +49,7 @@ impl Owner {
         let watcher = Some(watcher.map_err(failed)?);
         Ok(Self {
             live,
-            spawner: spawner(sandbox, false)?,
+            spawner: spawner(context, false)?,
             commands: AtomicU64::new(0),
             watcher,
             lifeline,
@@ -68,7 +69,7 @@ impl Owner {
         self.live.conclude(ended, Some(ticket.id), ticket.earlier_kills)
     }
 
-    pub(super) fn plan(&self) -> &Plan {
+    pub(crate) fn plan(&self) -> &Plan {
         &self.live.plan
     }
 
@@ -80,7 +81,7 @@ impl Owner {
             return Err(ended());
         }
         let link = match self.live.wrapper.command_setup(id) {
-            Some(setup) => Link::start(&setup, &self.spawner, None)
+            Some(setup) => set_up(setup, None, &self.spawner)
                 .map_err(|failure| failures::of_command(&failure))?,
             None => match self.live.link.attach() {
                 Ok(channel) => channel.into(),
@@ -99,10 +100,8 @@ impl Owner {
 
 /// Puts guards back until init has gone. If one cannot be, the instance ends.
 fn watch(live: &Live) {
-    while let Ok((event, _)) = live.link.receive() {
-        if let Event::GuardsDown(mended) = event {
-            live.note_mended(&mended);
-        }
+    while let Ok((Event::GuardsDown(places), _)) = live.link.receive() {
+        live.note_restored(&places);
     }
     live.link.hang_up();
 }

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use sbx_launch::unix::spec::Job;
-use sbx_launch::unix::{Channel, Link};
+use sbx_launch::job::Job;
+use sbx_launch::unix::{Channel, Link, ToInit};
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
-use crate::unix::live::{Ended, Terms};
+use crate::unix::live::{Ended, SandboxInfo};
 use crate::{Outcome, error_to_json, os_error, report};
 
 /// Calls are in the order of a command's life. `Stop` and `Open` stay first, so that any version
@@ -34,16 +34,18 @@ enum Reply {
     /// An outcome or an error, as JSON.
     Result(String),
     /// The command's channel comes with this.
-    Opened(Terms),
+    Opened(SandboxInfo),
     Job(Job),
 }
+
+type ToClient = Channel<Reply, Call>;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// How many commands are running, and when the last one ended.
 type Activity = Mutex<(usize, Instant)>;
 
-pub(super) fn serve(
+pub(crate) fn serve(
     owner: &Arc<Owner>,
     listener: &UnixListener,
     idle_timeout: Option<Duration>,
@@ -77,7 +79,7 @@ pub(super) fn serve(
 fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activity>) {
     let _ = std::thread::Builder::new().name("sbx".into()).spawn(move || {
         let _ = stream.set_nonblocking(false);
-        let channel = Channel::from(OwnedFd::from(stream));
+        let channel = ToClient::from(OwnedFd::from(stream));
         // A connection that only checks for life does not count as use.
         let Ok(Some((call, _))) = channel.receive() else { return };
         if is_sandboxed(&channel) {
@@ -99,7 +101,7 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
 /// A sandbox hides only the state folders that exist when it starts, so an older one with a wide
 /// grant could see the socket.
 #[cfg(target_os = "linux")]
-fn is_sandboxed(peer: &Channel) -> bool {
+fn is_sandboxed(peer: &ToClient) -> bool {
     use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
     let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/pid")).ok();
     let theirs =
@@ -108,11 +110,11 @@ fn is_sandboxed(peer: &Channel) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_sandboxed(_: &Channel) -> bool {
+fn is_sandboxed(_: &ToClient) -> bool {
     false
 }
 
-fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
+fn attend(owner: &Owner, channel: &ToClient, first: Call) -> Result<(), Error> {
     match first {
         Call::Stop => {
             owner.stop();
@@ -129,7 +131,7 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
     }
     // The link is dropped when the client goes, however it goes, which ends its command.
     let (ticket, link) = owner.open()?;
-    let mut sent = channel.send(&Reply::Opened(Terms::of(owner.plan())), &[link.as_fd()]);
+    let mut sent = channel.send(&Reply::Opened(SandboxInfo::of(owner.plan())), &[link.as_fd()]);
     while sent.is_ok() {
         let reply = match channel.receive() {
             Ok(Some((Call::Complete { job, terminal }, _))) => {
@@ -146,7 +148,7 @@ fn attend(owner: &Owner, channel: &Channel, first: Call) -> Result<(), Error> {
 }
 
 pub(super) struct Client {
-    channel: Channel,
+    channel: Channel<Call, Reply>,
 }
 
 impl Client {
@@ -176,10 +178,10 @@ impl Client {
         self.call(&Call::Stop).map_or(Ok(()), |(reply, _)| Err(refusal(reply)))
     }
 
-    pub(super) fn open(&self) -> Result<(Terms, Link), Error> {
+    pub(super) fn open(&self) -> Result<(SandboxInfo, Link), Error> {
         match self.call(&Call::Open { version: VERSION.into() })? {
-            (Reply::Opened(terms), mut fds) if fds.len() == 1 => {
-                Ok((terms, Channel::from(fds.remove(0)).into()))
+            (Reply::Opened(info), mut fds) if fds.len() == 1 => {
+                Ok((info, ToInit::from(fds.remove(0)).into()))
             }
             (other, _) => Err(refusal(other)),
         }

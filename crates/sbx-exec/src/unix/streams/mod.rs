@@ -13,14 +13,13 @@ use std::time::Duration;
 
 use feeder::Feeder;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use sbx_launch::unix::spec;
+use sbx_launch::job;
 use sbx_policy::{Error, ErrorKind};
 use sink::Sink;
 use terminal::Relay;
 
 use crate::capture::Capture;
-use crate::child::Pipes;
-use crate::command::Stream;
+use crate::stdio::{Pipes, Stream};
 use crate::{denials, os_error};
 
 #[derive(Clone, Copy)]
@@ -50,7 +49,7 @@ pub(super) enum Line {
 
 #[derive(Default)]
 pub(super) struct Streams {
-    kinds: [Option<spec::Stream>; 3],
+    kinds: [Option<job::Stream>; 3],
     pipes: Pipes,
     feeder: Option<Feeder>,
     /// For standard output and standard error.
@@ -130,7 +129,7 @@ impl Streams {
             let is_observed = options.observes_stderr && (index == 2 || index == 1 && is_merged);
             let fd = match (file.map(Endpoint::of).transpose()?, &wanted[index]) {
                 (Some(Endpoint::Terminal(file)), _) => {
-                    streams.kinds[index] = Some(spec::Stream::Terminal);
+                    streams.kinds[index] = Some(job::Stream::Terminal);
                     // Output is the likelier to be open for writing.
                     streams.terminal = Some(file);
                     continue;
@@ -153,7 +152,7 @@ impl Streams {
                 (None, Stream::Capture) if index > 0 => streams.sink(index, None, options)?,
                 (Some(Endpoint::Null) | None, _) => continue,
             };
-            streams.kinds[index] = Some(spec::Stream::Passed);
+            streams.kinds[index] = Some(job::Stream::Passed);
             passed.push(fd);
         }
         Ok((streams, passed))
@@ -188,8 +187,8 @@ impl Streams {
         Ok(writer.into())
     }
 
-    pub(super) fn kinds(&self) -> [spec::Stream; 3] {
-        self.kinds.map(|kind| kind.unwrap_or(spec::Stream::Null))
+    pub(super) fn kinds(&self) -> [job::Stream; 3] {
+        self.kinds.map(|kind| kind.unwrap_or(job::Stream::Null))
     }
 
     pub(super) fn take_pipes(&mut self) -> Pipes {
@@ -201,7 +200,7 @@ impl Streams {
     }
 
     pub(super) fn attach_terminal(&mut self, master: OwnedFd) -> Result<(), Error> {
-        let on_terminal = self.kinds().map(|kind| kind == spec::Stream::Terminal);
+        let on_terminal = self.kinds().map(|kind| kind == job::Stream::Terminal);
         let relay = self
             .terminal
             .take()

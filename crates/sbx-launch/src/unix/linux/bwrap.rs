@@ -14,16 +14,12 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
-use super::guards::Watch;
-use super::stage::Stage;
-use super::{layers, loader, namespaces, privileges, seccomp};
-use crate::unix::entry::{MARKER, Role, detach};
-use crate::unix::failure::{During, Result};
-use crate::unix::inside::{self, Chores};
-use crate::unix::spec::{Bwrap, BwrapArg, Setup};
+use super::loader;
+use crate::setup::{Bwrap, BwrapArg};
+use crate::unix::failure::{During, Result, Step};
+use crate::unix::helper::{MARKER, Role};
+use crate::unix::message::ToOwner;
 use crate::unix::sys::mount::open_real;
-use crate::unix::sys::process::{self, SingleThreaded};
-use crate::unix::{Channel, Step};
 
 /// Descriptors that bubblewrap inherits under their own numbers.
 #[derive(Default)]
@@ -49,39 +45,13 @@ impl Inherited {
     }
 }
 
-/// Puts the layers in place for this new process, and runs bubblewrap to its end.
-pub(super) fn run_over_layers(
-    bwrap: &Bwrap,
-    setup: &Setup,
-    channel: &Channel,
-    diagnostics: OwnedFd,
-) -> Result<()> {
-    let start = move |held| {
-        // The owner reads it to its end, so it closes once bubblewrap has it.
-        let diagnostics = diagnostics;
-        layers::put_in_place(setup)?;
-        spawn(bwrap, "/proc/self/exe".as_ref(), channel, &diagnostics, held)
-    };
-    let wait = |init| _ = process::wait(Some(init), 0);
-    let Some(dir) = &setup.meeting_point else {
-        if !setup.layers.is_empty() {
-            namespaces::enter_own()?;
-        }
-        return start(None).map(wait);
-    };
-    let stage = Stage::enter(dir.as_ref())?;
-    let ran = stage.mount_aside(&setup.layers, || start(Some(stage.in_use()))).map(wait);
-    stage.leave();
-    ran
-}
-
-/// Starts bubblewrap with an empty environment. Init keeps `held` open for as long as it lives.
+/// Starts bubblewrap with an empty environment. Init holds `lock` for as long as it lives.
 pub(in crate::unix) fn spawn(
     bwrap: &Bwrap,
     helper: &Path,
-    channel: &Channel,
-    diagnostics: &OwnedFd,
-    held: Option<BorrowedFd<'_>>,
+    owner: &ToOwner,
+    diagnostics: BorrowedFd<'_>,
+    lock: Option<BorrowedFd<'_>>,
 ) -> Result<Pid> {
     let mut inherited = Inherited::default();
     let mut options = Vec::new();
@@ -118,7 +88,7 @@ pub(in crate::unix) fn spawn(
         helper,
     )?);
     argv.extend([MARKER, Role::Init.as_str()].map(OsString::from));
-    let streams = [channel.as_fd(), held.unwrap_or(diagnostics.as_fd()), diagnostics.as_fd()];
+    let streams = [owner.as_fd(), lock.unwrap_or(diagnostics), diagnostics];
     start(&bwrap.program, &argv, streams, &inherited).during_on(
         Step::Bwrap,
         "start",
@@ -167,20 +137,4 @@ fn start(
     let argv =
         argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     Ok(posix_spawn(program, &actions, &attributes, &argv, &[] as &[CString])?)
-}
-
-/// Locks down what bubblewrap has built, and serves as its init.
-pub(in crate::unix) fn be_init(
-    setup: &Setup,
-    channel: &Channel,
-    single: SingleThreaded,
-) -> Result<()> {
-    // Standard output is the lock on the layers, when there are any.
-    let held = (!setup.layers.is_empty()).then(|| io::stdout().as_fd().try_clone_to_owned());
-    let held = held.transpose().during(Step::Supervise, "keep the layers' lock")?;
-    detach(&Vec::from_iter(held.iter().map(AsFd::as_fd).chain([channel.as_fd()])))?;
-    privileges::conceal()?;
-    privileges::drop_all()?;
-    setup.syscalls.map_or(Ok(()), seccomp::install)?;
-    inside::run_as_init(setup, channel, Chores::watching(Watch::new(&setup.guards)?), single)
 }

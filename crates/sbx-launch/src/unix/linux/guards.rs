@@ -13,11 +13,11 @@ use nix::poll::PollFlags;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use crate::unix::failure::{During, Result};
-use crate::unix::spec::{Guard, GuardKind};
+use crate::setup::{Guard, GuardKind};
+use crate::unix::failure::{During, Failure, Result, Step};
+use crate::unix::message::{Event, ToOwner};
 use crate::unix::sys::fds::readable;
 use crate::unix::sys::mount::is_mount_point;
-use crate::unix::{Channel, Event, Failure, Step};
 
 /// Closing an inotify instance takes milliseconds, so a run shorter than this never opens one.
 const WATCH_NAMES_AFTER: Duration = Duration::from_millis(10);
@@ -32,12 +32,12 @@ pub(in crate::unix) struct Watch<'a> {
     /// Becomes ready when a name appears beside a guard.
     names: Option<(Inotify, HashSet<&'a OsStr>)>,
     next_check: Option<Instant>,
-    is_mending: bool,
+    is_restoring: bool,
     attempts: u32,
 }
 
 impl<'a> Watch<'a> {
-    pub(super) fn new(guards: &'a [Guard]) -> Result<Option<Self>> {
+    pub(in crate::unix) fn new(guards: &'a [Guard]) -> Result<Option<Self>> {
         if guards.is_empty() {
             return Ok(None);
         }
@@ -49,7 +49,7 @@ impl<'a> Watch<'a> {
             mount_table,
             names: None,
             next_check,
-            is_mending: false,
+            is_restoring: false,
             attempts: 0,
         }))
     }
@@ -63,14 +63,14 @@ impl<'a> Watch<'a> {
         self.next_check
     }
 
-    pub(in crate::unix) fn is_mending(&self) -> bool {
-        self.is_mending
+    pub(in crate::unix) fn is_restoring(&self) -> bool {
+        self.is_restoring
     }
 
     /// Checks the guards if anything may have happened to them.
     pub(in crate::unix) fn attend(
         &mut self,
-        owner: &Channel,
+        owner: &ToOwner,
         remounted: bool,
         renamed: bool,
     ) -> Result<()> {
@@ -79,14 +79,14 @@ impl<'a> Watch<'a> {
         if is_due || is_touched {
             self.watch_names();
         }
-        if (is_due || is_touched || remounted) && !self.is_mending {
+        if (is_due || is_touched || remounted) && !self.is_restoring {
             self.recheck(owner, true)?;
         }
         Ok(())
     }
 
     /// Whether all guards are in place. If not, the owner is asked to put them back.
-    pub(in crate::unix) fn recheck(&mut self, owner: &Channel, has_started: bool) -> Result<bool> {
+    pub(in crate::unix) fn recheck(&mut self, owner: &ToOwner, has_started: bool) -> Result<bool> {
         let mut down = Vec::new();
         for (index, guard) in self.guards.iter().enumerate() {
             down.extend(
@@ -95,7 +95,7 @@ impl<'a> Watch<'a> {
                     .then_some(index),
             );
         }
-        self.is_mending = !down.is_empty();
+        self.is_restoring = !down.is_empty();
         let Some(&first) = down.first() else { return Ok(true) };
         self.attempts += u32::from(!has_started);
         if self.attempts > MAX_ATTEMPTS_AT_START {
@@ -104,9 +104,7 @@ impl<'a> Watch<'a> {
         }
         let namespace =
             File::open("/proc/self/ns/mnt").during(Step::Guards, "open the mount namespace")?;
-        owner
-            .send(&Event::GuardsDown(down), &[namespace.as_fd()])
-            .during(Step::Supervise, "report")?;
+        owner.report(&Event::GuardsDown(down), &[namespace.as_fd()])?;
         Ok(false)
     }
 

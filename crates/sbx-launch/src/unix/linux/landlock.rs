@@ -3,16 +3,15 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, Ruleset,
-    RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, make_bitflags,
+    AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, Scope,
 };
 use nix::errno::Errno;
 use nix::fcntl::{F_GETFL, OFlag, fcntl, open};
 use nix::sys::stat::Mode;
 
-use crate::unix::failure::{During, Result};
-use crate::unix::spec::{Allow, Landlock};
-use crate::unix::{Failure, Step};
+use crate::setup::landlock::{Rights, Ruleset};
+use crate::unix::failure::{During, Failure, Result, Step};
 
 const CREATE_RULESET_VERSION: libc::c_uint = 1;
 const RULE_PATH_BENEATH: libc::c_int = 1;
@@ -33,34 +32,28 @@ pub(crate) fn abi() -> u32 {
 
 /// A ruleset that is ready to be applied.
 pub(in crate::unix) struct Rules {
-    /// `None` if this ABI has nothing of what was asked for.
-    ruleset: Option<OwnedFd>,
-    handled: BitFlags<AccessFs>,
+    ruleset: OwnedFd,
+    handled: Rights,
 }
 
 impl Rules {
-    /// Rules that allow no path yet.
-    pub(in crate::unix) fn new(spec: &Landlock) -> Result<Self> {
-        let abi = ABI::from(spec.abi as i32);
-        let handled = if spec.paths.is_some() { AccessFs::from_all(abi) } else { BitFlags::EMPTY };
-        let ruleset = create(spec, abi, handled)
-            .map_err(|error| Failure::new(Step::Landlock, "create a Landlock ruleset", error))?;
-        Ok(Self { ruleset, handled })
-    }
-
-    pub(in crate::unix) fn allow_paths(&self, spec: &Landlock) -> Result<()> {
-        for (path, allow) in spec.paths.iter().flatten() {
+    pub(in crate::unix) fn new(wanted: &Ruleset) -> Result<Self> {
+        let failed = |cause| Failure::new(Step::Landlock, "create a Landlock ruleset", cause);
+        let created = create(wanted).map_err(|error| failed(error.to_string()))?;
+        let ruleset = created.ok_or_else(|| failed("the kernel made none".into()))?;
+        let rules = Self { ruleset, handled: wanted.handled };
+        for (path, rights) in &wanted.paths {
             match open(path.as_os_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()) {
                 // What cannot be reached needs no rule.
                 Err(Errno::ENOENT | Errno::EACCES) => {}
-                opened => opened.and_then(|fd| self.allow(fd.as_fd(), rights(*allow))).during_on(
-                    Step::Landlock,
+                opened => opened.and_then(|fd| rules.allow(fd.as_fd(), *rights)).during_on(
+                    Step::LandlockRule,
                     "allow",
                     path,
                 )?,
             }
         }
-        Ok(())
+        Ok(rules)
     }
 
     /// Lets `/dev/stdout` and its kin be opened again, with no more access than was passed.
@@ -71,27 +64,27 @@ impl Rules {
     ) {
         for stream in streams.into_iter().chain(terminal) {
             let rights = match fcntl(stream, F_GETFL).map(|flags| flags & libc::O_ACCMODE) {
-                Ok(libc::O_RDONLY) => AccessFs::ReadFile.into(),
-                Ok(libc::O_WRONLY) => make_bitflags!(AccessFs::{WriteFile | Truncate}),
-                _ => rights(Allow::Use),
+                Ok(libc::O_RDONLY) => Rights::READ_FILE,
+                Ok(libc::O_WRONLY) => Rights::WRITE_FILE | Rights::TRUNCATE,
+                _ => Rights::READ_FILE | Rights::WRITE_FILE | Rights::TRUNCATE | Rights::IOCTL_DEV,
             };
             // Pipes and sockets take no rule, and need none.
-            let _ = self.allow(stream, rights & AccessFs::from_file(ABI::V9));
+            let _ = self.allow(stream, rights & self.handled);
         }
     }
 
-    fn allow(&self, beneath: BorrowedFd<'_>, rights: BitFlags<AccessFs>) -> nix::Result<()> {
-        let add = |rights: BitFlags<AccessFs>| {
-            let Some(ruleset) = self.ruleset.as_ref().filter(|_| !rights.is_empty()) else {
+    fn allow(&self, beneath: BorrowedFd<'_>, rights: Rights) -> nix::Result<()> {
+        let add = |rights: Rights| {
+            if rights.is_empty() {
                 return Ok(());
-            };
+            }
             let rule =
                 PathBeneath { allowed_access: rights.bits(), parent_fd: beneath.as_raw_fd() };
             // SAFETY: `rule` is live and has the layout that this rule type calls for.
             let result = unsafe {
                 libc::syscall(
                     libc::SYS_landlock_add_rule,
-                    ruleset.as_raw_fd(),
+                    self.ruleset.as_raw_fd(),
                     RULE_PATH_BENEATH,
                     &raw const rule,
                     0,
@@ -99,68 +92,56 @@ impl Rules {
             };
             Errno::result(result).map(drop)
         };
-        match add(rights & self.handled) {
+        match add(rights) {
             // A file cannot have a folder's rights.
-            Err(Errno::EINVAL) => add(rights & self.handled & AccessFs::from_file(ABI::V9)),
+            Err(Errno::EINVAL) => add(rights & Rights::OF_FILES),
             added => added,
         }
     }
 
     /// Applies the rules to the calling thread. It does not allocate.
     pub(in crate::unix) fn restrict_self(&self) -> nix::Result<()> {
-        let Some(ruleset) = &self.ruleset else { return Ok(()) };
         // SAFETY: the call takes no pointers.
         Errno::result(unsafe {
-            libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
+            libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0)
         })
         .map(drop)
     }
 }
 
-fn create(
-    spec: &Landlock,
-    abi: ABI,
-    files: BitFlags<AccessFs>,
-) -> Result<Option<OwnedFd>, RulesetError> {
-    let scopes = Scope::from_all(abi);
-    let tcp = spec.tcp.as_ref().filter(|_| !AccessNet::from_all(abi).is_empty());
-    if files.is_empty() && scopes.is_empty() && tcp.is_none() {
-        return Ok(None);
+fn create(wanted: &Ruleset) -> Result<Option<OwnedFd>, RulesetError> {
+    // The plan was rated for these rules, so a kernel that gives less is an error.
+    let mut ruleset = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    if !wanted.handled.is_empty() {
+        let handled = BitFlags::<AccessFs>::from_bits_truncate(wanted.handled.bits());
+        ruleset = ruleset.handle_access(handled)?;
     }
-    // The plan was rated for this ABI, so a kernel that gives less is an error.
-    let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    if !files.is_empty() {
-        ruleset = ruleset.handle_access(files)?;
+    if wanted.is_scoped {
+        ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
     }
-    if !scopes.is_empty() {
-        ruleset = ruleset.scope(scopes)?;
-    }
-    if tcp.is_some() {
-        ruleset = ruleset.handle_access(make_bitflags!(AccessNet::{BindTcp | ConnectTcp}))?;
-    }
-    let connect = tcp
-        .iter()
-        .flat_map(|ports| &ports.connect)
-        .map(|&port| NetPort::new(port, AccessNet::ConnectTcp));
-    let bind = tcp
-        .iter()
-        .flat_map(|ports| &ports.bind)
-        .map(|&port| NetPort::new(port, AccessNet::BindTcp));
-    Ok(connect
-        .chain(bind)
-        .try_fold(ruleset.create()?, |ruleset, rule| ruleset.add_rule(rule))?
-        .into())
+    let Some(tcp) = &wanted.tcp else { return Ok(ruleset.create()?.into()) };
+    let ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?.create()?;
+    let connect = tcp.connect.iter().map(|&port| NetPort::new(port, AccessNet::ConnectTcp));
+    let bind = tcp.bind.iter().map(|&port| NetPort::new(port, AccessNet::BindTcp));
+    Ok(connect.chain(bind).try_fold(ruleset, |ruleset, rule| ruleset.add_rule(rule))?.into())
 }
 
-fn rights(allow: Allow) -> BitFlags<AccessFs> {
-    let withheld = make_bitflags!(AccessFs::{ResolveUnix | MakeBlock | IoctlDev});
-    match allow {
-        Allow::Read => make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir}),
-        Allow::Write => AccessFs::from_all(ABI::V9) & !withheld,
-        Allow::WriteUnlisted => rights(Allow::Write) & !AccessFs::ReadDir,
-        Allow::Use => {
-            make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev})
+#[cfg(test)]
+mod tests {
+    use landlock::{ABI, Access};
+
+    use super::*;
+
+    #[test]
+    fn the_rights_of_each_abi_are_the_kernels() {
+        for abi in 0..=9 {
+            let (ours, version) = (Rights::known_to(abi), ABI::from(abi as i32));
+            assert_eq!(ours.bits(), AccessFs::from_all(version).bits(), "ABI {abi}");
+            assert_eq!((ours & Rights::OF_FILES).bits(), AccessFs::from_file(version).bits());
         }
-        Allow::Connect => AccessFs::ResolveUnix.into(),
+        for (name, right) in Rights::all().iter_names() {
+            let theirs = BitFlags::<AccessFs>::from_bits_truncate(right.bits()).exactly_one();
+            assert_eq!(format!("{:?}", theirs.unwrap()).to_uppercase(), name.replace('_', ""));
+        }
     }
 }

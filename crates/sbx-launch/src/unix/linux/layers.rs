@@ -7,11 +7,9 @@ use std::path::Path;
 
 use nix::fcntl::AT_FDCWD;
 
-use super::mount_points;
 use super::mounts::{make_private, mount_overlay, mount_tmpfs};
-use crate::unix::Step;
-use crate::unix::failure::{During, Result};
-use crate::unix::spec::{Layer, Setup};
+use crate::setup::Layer;
+use crate::unix::failure::{During, Result, Step};
 use crate::unix::sys::mount::{attach, clone_tree, is_mount_point, open_real};
 
 /// Where in its store a layer is mounted.
@@ -32,16 +30,13 @@ pub(super) fn mount_stored(layers: &[Layer]) -> Result<Vec<OwnedFd>> {
     Ok(removed)
 }
 
-/// Puts each layer in the place of its lower folder, and makes the mount points. With layers, the
-/// mount namespace must be this run's alone.
-pub(super) fn put_in_place(setup: &Setup) -> Result<()> {
-    if !setup.layers.is_empty() {
+/// Puts each layer in the place of its lower folder. If there is one, the mount namespace must be
+/// this run's alone.
+pub(super) fn put_in_place(layers: &[Layer]) -> Result<()> {
+    if !layers.is_empty() {
         make_private().during(Step::Root, "detach from the host's mounts")?;
     }
-    for layer in &setup.layers {
-        cover_lower(layer).during_on(Step::Layer, "overlay", &layer.lower)?;
-    }
-    setup.mount_points.iter().try_for_each(mount_points::prepare)
+    layers.iter().try_for_each(|it| cover_lower(it).during_on(Step::Layer, "overlay", &it.lower))
 }
 
 fn mount_in_store(layer: &Layer, dir: &Path, removed: &mut Vec<OwnedFd>) -> io::Result<()> {
@@ -67,10 +62,6 @@ fn cover_lower(layer: &Layer) -> io::Result<()> {
     match &layer.store {
         Some(store) => {
             let merged = Path::new(store).join(MERGED);
-            // The bare folder would take the writes, and the next mount would hide them.
-            if !is_mount_point(merged.as_os_str())? {
-                return Err(io::Error::other("its layer did not reach the sandbox"));
-            }
             Ok(attach(clone_tree(AT_FDCWD, &merged)?, AT_FDCWD, lower)?)
         }
         None => {

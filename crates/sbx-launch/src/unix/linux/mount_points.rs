@@ -10,9 +10,8 @@ use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat, mknodat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::unix::Step;
-use crate::unix::failure::{During, Result};
-use crate::unix::spec::MountPoint;
+use crate::setup::MountPoint;
+use crate::unix::failure::{During, Result, Step};
 
 const HANDLE: OFlag =
     OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);

@@ -6,8 +6,7 @@ use caps::{CapSet, CapsHashSet};
 use nix::errno::Errno;
 use nix::sys::prctl;
 
-use crate::unix::failure::{During, Result};
-use crate::unix::{Failure, Step};
+use crate::unix::failure::{During, Failure, Result, Step};
 
 unsafe extern "C" {
     /// The start of the first argument, in both glibc and musl.
@@ -15,7 +14,7 @@ unsafe extern "C" {
 }
 
 /// Drops every capability of the calling thread for good.
-pub(super) fn drop_all() -> Result<()> {
+pub(in crate::unix) fn drop_all() -> Result<()> {
     prctl::set_no_new_privs().during(Step::Seccomp, "set no_new_privs")?;
     // By number, to cover capabilities newer than this program. A thread that may not drop them
     // cannot gain them either, because of no_new_privs.
@@ -31,7 +30,7 @@ pub(super) fn drop_all() -> Result<()> {
 }
 
 /// Makes this process untraceable, and wipes the owner's arguments and variables from it.
-pub(super) fn conceal() -> Result<()> {
+pub(in crate::unix) fn conceal() -> Result<()> {
     const TITLE: &CStr = c"sbx-init";
     prctl::set_dumpable(false).during(Step::Supervise, "become untraceable")?;
     prctl::set_name(TITLE).during(Step::Supervise, "name init")?;

@@ -1,58 +1,16 @@
-//! The system call filter. It denies what a process without capabilities could still misuse, with
-//! errors that ordinary programs fall back from.
+//! Compiling and installing a system call filter.
 
 use std::collections::BTreeMap;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule, TargetArch, sock_filter,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter,
+    SeccompRule, TargetArch, sock_filter,
 };
 
-use crate::unix::failure::Result;
-use crate::unix::spec::{Sockets, Syscalls};
-use crate::unix::{Failure, Step};
-
-const ALWAYS_DENIED: &[c_long] = &[
-    libc::SYS_bpf,
-    libc::SYS_perf_event_open,
-    libc::SYS_userfaultfd,
-    // The keyrings are shared with the host.
-    libc::SYS_keyctl,
-    libc::SYS_add_key,
-    libc::SYS_request_key,
-    // Its operations bypass this filter. Without a ring the other two calls are useless.
-    libc::SYS_io_uring_setup,
-    libc::SYS_syslog,
-    libc::SYS_open_by_handle_at,
-];
-
-const SHARED_IPC: &[c_long] = &[
-    libc::SYS_shmget,
-    libc::SYS_shmat,
-    libc::SYS_shmctl,
-    libc::SYS_semget,
-    libc::SYS_semop,
-    libc::SYS_semtimedop,
-    libc::SYS_semctl,
-    libc::SYS_msgget,
-    libc::SYS_msgsnd,
-    libc::SYS_msgrcv,
-    libc::SYS_msgctl,
-    libc::SYS_mq_open,
-    libc::SYS_mq_unlink,
-];
-
-const OWNERSHIP: &[c_long] = &[
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
-    libc::SYS_fchown,
-    libc::SYS_fchownat,
-    libc::SYS_setgroups,
-];
+use crate::setup::seccomp::{Condition, Constant, Filter};
+use crate::unix::failure::{Failure, Result, Step};
 
 /// Set in the number of every x32 call, which shares x86-64's architecture tag.
 const X32_BIT: u32 = 0x4000_0000;
@@ -60,23 +18,23 @@ const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
 
 /// Installs the filter on the calling thread.
-pub(super) fn install(syscalls: Syscalls) -> Result<()> {
+pub(in crate::unix) fn install(filter: &Filter) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| {
         Failure::new(Step::Seccomp, "install the system call filter", error)
     };
-    let program = compile(syscalls).map_err(|error| failed(&error))?;
+    let program = compile(filter).map_err(|error| failed(&error))?;
     seccompiler::apply_filter(&program).map_err(|error| failed(&error))
 }
 
-fn compile(syscalls: Syscalls) -> Result<BpfProgram, BackendError> {
+fn compile(filter: &Filter) -> Result<BpfProgram, BackendError> {
     let arch = TargetArch::try_from(std::env::consts::ARCH)?;
     let denied = SeccompAction::Errno(libc::EPERM as u32);
-    let filter = SeccompFilter::new(denials(syscalls)?, SeccompAction::Allow, denied, arch)?;
-    Ok([preamble(syscalls, arch), filter.try_into()?].concat())
+    let denials = SeccompFilter::new(denials(filter)?, SeccompAction::Allow, denied, arch)?;
+    Ok([preamble(filter, arch), denials.try_into()?].concat())
 }
 
 /// What seccompiler cannot say: it has one error for all, kills a foreign call, and misses x32.
-fn preamble(syscalls: Syscalls, arch: TargetArch) -> BpfProgram {
+fn preamble(filter: &Filter, arch: TargetArch) -> BpfProgram {
     let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0, offset);
     let fail =
@@ -97,67 +55,33 @@ fn preamble(syscalls: Syscalls, arch: TargetArch) -> BpfProgram {
     ];
     program.push(load(NUMBER_OFFSET));
     program.extend(fail_if(BPF_JGE, X32_BIT, libc::ENOSYS));
-    if !syscalls.allow_nested {
-        // Its flags are in memory, out of a filter's sight. libc falls back to clone.
-        program.extend(fail_if(BPF_JEQ, libc::SYS_clone3 as u32, libc::ENOSYS));
-    }
-    for &call in OWNERSHIP.iter().filter(|_| syscalls.fake_ownership) {
-        program.extend(fail_if(BPF_JEQ, call as u32, 0));
+    for (calls, errno) in [(&filter.absent, libc::ENOSYS), (&filter.faked, 0)] {
+        let numbers = calls.iter().filter_map(|call| call.value());
+        program.extend(numbers.flat_map(|number| fail_if(BPF_JEQ, number as u32, errno)));
     }
     program
 }
 
-/// A rule that holds when each `(argument, comparison, value)` does.
-fn when(conditions: &[(u8, SeccompCmpOp, i32)]) -> Result<SeccompRule, BackendError> {
-    // The kernel ignores the upper half of these arguments, so the filter must too.
-    let condition = |(index, op, value): &(u8, SeccompCmpOp, i32)| {
-        SeccompCondition::new(*index, SeccompCmpArgLen::Dword, op.clone(), u64::from(*value as u32))
-    };
-    SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
-}
-
-fn denials(syscalls: Syscalls) -> Result<BTreeMap<c_long, Vec<SeccompRule>>, BackendError> {
-    let mut denied: BTreeMap<_, _> = ALWAYS_DENIED.iter().map(|&call| (call, Vec::new())).collect();
-    let typing = [libc::TIOCSTI, libc::TIOCLINUX].map(|request| when(&[(1, Eq, request as i32)]));
-    denied.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
-    denied.insert(libc::SYS_socket, socket_denials(syscalls.sockets)?);
-    if matches!(syscalls.sockets, Sockets::UnixAndTcp) {
-        // TCP Fast Open connects without `connect`, and most kernels do not ask Landlock about it.
-        for (call, flags) in
-            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
-        {
-            let fast_open = (flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN);
-            denied.insert(call, vec![when(&[fast_open])?]);
-        }
+fn denials(filter: &Filter) -> Result<BTreeMap<c_long, Vec<SeccompRule>>, BackendError> {
+    let mut denied = BTreeMap::<_, Vec<_>>::new();
+    for (call, conditions) in &filter.denied_if {
+        let Some(number) = call.value() else { continue };
+        let conditions = conditions.iter().map(condition).collect::<Result<_, _>>()?;
+        denied.entry(number).or_default().push(SeccompRule::new(conditions)?);
     }
-    if !syscalls.allow_nested {
-        let new_user = when(&[(0, MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)])?;
-        denied.extend(
-            [libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])),
-        );
-        denied.insert(libc::SYS_setns, Vec::new());
-    }
-    // Lowering the limits of init, or of a keeper, would stop it from supervising.
-    denied.insert(libc::SYS_prlimit64, vec![when(&[(0, Ne, 0)])?]);
-    if syscalls.shares_processes {
-        denied.extend(SHARED_IPC.iter().map(|&call| (call, Vec::new())));
-    }
+    // Last, since a call without rules is denied whatever its arguments.
+    denied.extend(filter.denied.iter().filter_map(|call| Some((call.value()?, Vec::new()))));
     Ok(denied)
 }
 
-fn socket_denials(sockets: Sockets) -> Result<Vec<SeccompRule>, BackendError> {
-    let not_unix = (0, Ne, libc::AF_UNIX);
-    let not_ip = [not_unix.clone(), (0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)];
-    match sockets {
-        Sockets::Unix => Ok(vec![when(&[not_unix])?]),
-        // Landlock knows TCP only. Stream sockets have type 1, and every other type another bit.
-        Sockets::UnixAndTcp => Ok(vec![
-            when(&not_ip)?,
-            when(&[not_unix.clone(), (1, MaskedEq(2), 2)])?,
-            when(&[not_unix.clone(), (1, MaskedEq(4), 4)])?,
-            when(&[not_unix, (2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?,
-        ]),
-        // Other families, such as vsock, reach past a network namespace.
-        Sockets::Internet => Ok(vec![when(&[&not_ip[..], &[(0, Ne, libc::AF_NETLINK)]].concat())?]),
-    }
+fn condition(condition: &Condition) -> Result<SeccompCondition, BackendError> {
+    // The kernel ignores the upper half of these arguments, so the filter must too.
+    let bits = |constant: Constant| u64::from(constant.value().unwrap_or_default() as u32);
+    let (index, test, value) = match *condition {
+        Condition::Is(index, value) => (index, Eq, bits(value)),
+        Condition::IsNot(index, value) => (index, Ne, bits(value)),
+        Condition::HasBits(index, value) => (index, MaskedEq(bits(value)), bits(value)),
+        Condition::IsNotZero(index) => (index, Ne, 0),
+    };
+    SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value)
 }

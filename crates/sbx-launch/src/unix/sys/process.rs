@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use crate::unix::Ending;
+use crate::job::Ending;
 
 /// Proof that this process has one thread, and so may be forked without an exec.
 #[derive(Debug, Clone, Copy)]
@@ -55,16 +55,6 @@ impl SingleThreaded {
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: _exit has no preconditions.
     unsafe { libc::_exit(code) }
-}
-
-/// Spares the next thread a heap of its own, which takes longer to map than a short task gains.
-#[cfg(target_os = "linux")]
-pub(crate) fn share_one_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: mallopt takes integers only.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1)
-    };
 }
 
 /// What became of a child.

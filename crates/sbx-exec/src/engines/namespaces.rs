@@ -1,0 +1,98 @@
+//! What the native and bwrap engines share: everything but the mounts themselves.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use sbx_launch::setup::landlock::{Rights, Ruleset};
+use sbx_launch::setup::{Guard, GuardKind, Isolation, Layer, MountPoint, Setup, Start, Underlay};
+use sbx_policy::{Access, Mount, MountKind, Plan};
+
+use super::rights::{CONNECT, READ, USE, WRITE};
+use super::rlimits;
+use super::seccomp::{self, Sockets};
+
+pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
+    // A process under file rules cannot mount.
+    let paths = (!plan.policy().allows_nested()).then(|| landlock_paths(plan));
+    Setup {
+        start: Start { underlay: underlay(plan), isolation },
+        drops_capabilities: true,
+        seccomp: Some(seccomp::filter(plan.policy(), Sockets::Internet)),
+        landlock: Ruleset::for_abi(plan.features().landlock_abi, paths, None),
+        rlimits: rlimits::of(plan),
+        guards: plan.mounts().iter().filter_map(guard).collect(),
+        ..Setup::default()
+    }
+}
+
+fn underlay(plan: &Plan) -> Option<Underlay> {
+    let layer = |layer: &sbx_policy::Layer| Layer {
+        lower: layer.lower.clone().into(),
+        store: layer.store.clone().map(Into::into),
+    };
+    let has_stored_layer = plan.layers().iter().any(|layer| layer.store.is_some());
+    let underlay = Underlay {
+        layers: plan.layers().iter().map(layer).collect(),
+        lock_dir: plan.policy().layer_store().filter(|_| has_stored_layer).map(Into::into),
+        mount_points: plan.mounts().iter().filter_map(|mount| mount_point(plan, mount)).collect(),
+    };
+    (!underlay.layers.is_empty() || !underlay.mount_points.is_empty()).then_some(underlay)
+}
+
+fn guard(mount: &Mount) -> Option<Guard> {
+    let kind = match mount.kind {
+        _ if !mount.guard => return None,
+        MountKind::Hidden { .. } => GuardKind::Hidden,
+        MountKind::Pin { .. } => GuardKind::Pinned,
+        _ => GuardKind::ReadOnly,
+    };
+    Some(Guard { guest: mount.guest.clone().into(), kind })
+}
+
+/// If the mount point is in an image or in a workspace's `/tmp`: that host folder, and its place.
+pub(super) fn host_base<'p>(plan: &'p Plan, mount: &Mount) -> Option<(&'p Path, &'p Path)> {
+    if mount.on_host || plan.root().is_none() && !plan.policy().is_workspace() {
+        return None;
+    }
+    match plan.mount_at(mount.guest.parent()?) {
+        None => Some((plan.root()?, Path::new("/"))),
+        Some(Mount { guest, kind: MountKind::Bind { source, .. }, .. }) => Some((source, guest)),
+        Some(_) => None,
+    }
+}
+
+fn mount_point(plan: &Plan, mount: &Mount) -> Option<MountPoint> {
+    let (base, place) = host_base(plan, mount)?;
+    let is_file = matches!(
+        mount.kind,
+        MountKind::Bind { is_dir: false, .. }
+            | MountKind::Device { is_dir: false, .. }
+            | MountKind::Socket { .. }
+            | MountKind::File { .. }
+    );
+    Some(MountPoint {
+        base: base.into(),
+        path: mount.guest.strip_prefix(place).ok()?.into(),
+        is_dir: !is_file,
+        replaces_link: !mount.origin.is_explicit(),
+    })
+}
+
+/// The mounts decide what exists. These rules are a second wall, and they stop what mounts cannot:
+/// reopening a stream that was passed in, and connecting to a socket in a shared folder.
+fn landlock_paths(plan: &Plan) -> Vec<(OsString, Rights)> {
+    let rules = plan.mounts().iter().filter_map(|mount| {
+        let rights = match mount.kind {
+            MountKind::Bind { access: Access::Write | Access::Layered, .. }
+            | MountKind::Overlay { .. }
+            | MountKind::Copy { .. }
+            | MountKind::Scratch { .. } => WRITE,
+            MountKind::Dev | MountKind::Device { .. } | MountKind::Proc { writable: true } => USE,
+            MountKind::Socket { .. } => CONNECT,
+            _ => return None,
+        };
+        Some((mount.guest.clone().into(), rights))
+    });
+    let root = if plan.root().is_some() { WRITE } else { READ };
+    rules.chain([("/".into(), root)]).collect()
+}

@@ -1,0 +1,121 @@
+//! A private home and temporary folder for engines without mounts: a new folder on the host, with
+//! the generated files in it and a link wherever the plan has a mount.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+
+use sbx_launch::setup::{self, Content};
+use sbx_policy::{Access, MountKind, Plan};
+
+use super::driver::Run;
+use crate::host::Caller;
+use crate::variables::{self, Variables};
+
+pub(super) struct PrivateDir {
+    path: PathBuf,
+    /// The plan's private folders, each with its name in this one.
+    stand_ins: Vec<(PathBuf, PathBuf)>,
+}
+
+impl PrivateDir {
+    /// Under a new name in the host's temporary folder.
+    pub(super) fn fresh(plan: &Plan, caller: &Caller) -> Self {
+        let base = caller.env.path("TMPDIR").and_then(|dir| dir.canonicalize().ok());
+        let base =
+            base.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
+        let name = format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id()));
+        Self::at(base.join(name), plan)
+    }
+
+    pub(super) fn at(path: PathBuf, plan: &Plan) -> Self {
+        let mut stand_ins = vec![(plan.home().to_owned(), PathBuf::from("home"))];
+        for mount in plan
+            .mounts()
+            .iter()
+            .filter(|mount| matches!(mount.kind, MountKind::Scratch { mode: 0o755, .. }))
+        {
+            if !stand_ins.iter().any(|(folder, _)| mount.guest.starts_with(folder)) {
+                stand_ins.push((mount.guest.clone(), format!("tool-{}", stand_ins.len()).into()));
+            }
+        }
+        Self { path, stand_ins }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn home(&self) -> PathBuf {
+        self.path.join("home")
+    }
+
+    pub(super) fn temp(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
+    fn name_for(&self, guest: &Path) -> Option<PathBuf> {
+        self.stand_ins.iter().find_map(|(folder, name)| {
+            Some(name.components().chain(guest.strip_prefix(folder).ok()?.components()).collect())
+        })
+    }
+
+    pub(super) fn contents(&self, plan: &Plan) -> setup::PrivateDir {
+        let mut contents =
+            BTreeMap::from(["home", "tmp"].map(|name| (PathBuf::from(name), Content::Dir)));
+        for mount in plan.mounts() {
+            let content = match (&mount.kind, mount.kind.host_access()) {
+                (MountKind::Scratch { .. }, _) => Content::Dir,
+                (MountKind::File { contents }, _) => Content::File(contents.clone()),
+                (MountKind::Symlink { .. }, _) => Content::Symlink(mount.guest.clone().into()),
+                (_, Some((source, access))) if access > Access::None => {
+                    Content::Symlink(source.into())
+                }
+                _ => continue,
+            };
+            let Some(name) = self.name_for(&mount.guest) else { continue };
+            // Anything made below a link would be made on the host.
+            if name
+                .ancestors()
+                .any(|place| matches!(contents.get(place), Some(Content::Symlink(_))))
+            {
+                continue;
+            }
+            let parents = name.ancestors().skip(1).filter(|parent| parent.file_name().is_some());
+            contents.extend(parents.map(|parent| (parent.to_owned(), Content::Dir)));
+            contents.insert(name, content);
+        }
+        let contents = contents.into_iter().map(|(name, content)| (name.into(), content)).collect();
+        setup::PrivateDir { path: self.path.clone().into(), contents }
+    }
+
+    /// The environment of a command that is confined to this folder and its grants.
+    pub(super) fn variables(&self, &Run { plan, caller, proxy, .. }: &Run<'_>) -> Variables {
+        let mut variables = variables::for_plan(plan, caller, |variables| {
+            if !plan.policy().is_lenient() {
+                self.redirect(variables, plan, caller);
+            }
+            variables::set(variables, "TMPDIR", self.temp());
+            variables.extend(proxy.into_iter().flat_map(|proxy| proxy.variables.clone()));
+        });
+        variables::extend_python_path(&mut variables, plan, &self.home());
+        variables
+    }
+
+    /// Points the variables at the stand-ins. Toolchains keep their real paths.
+    fn redirect(&self, variables: &mut Variables, plan: &Plan, caller: &Caller) {
+        variables::point_at_toolchains(variables, plan, caller);
+        for value in
+            variables.values_mut().filter(|value| !value.as_encoded_bytes().contains(&b':'))
+        {
+            let path = Path::new(value);
+            let is_private = plan
+                .mount_at(path)
+                .is_some_and(|mount| matches!(mount.kind, MountKind::Scratch { .. }));
+            if let Some(name) = self.name_for(path).filter(|_| is_private) {
+                *value = self.path.join(name).into();
+            }
+        }
+        variables::set(variables, "HOME", self.home());
+    }
+}

@@ -1,0 +1,53 @@
+//! Everything that the kernel will be asked for, as plain data. Init carries it out and decides
+//! nothing.
+
+mod display;
+mod files;
+pub mod landlock;
+pub mod seccomp;
+mod start;
+
+use std::ffi::OsString;
+
+pub use files::{Content, FileSystem, Guard, GuardKind, Mount, Mounted, PrivateDir};
+use serde::{Deserialize, Serialize};
+pub use start::{Bwrap, BwrapArg, Isolation, Layer, MountPoint, Namespaces, Start, Underlay};
+
+/// Everything about a sandbox that does not depend on the command.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Setup {
+    /// Init is not sent this part: it was started by it.
+    #[serde(skip)]
+    pub start: Start,
+    pub file_system: FileSystem,
+    /// Whether every capability is dropped, and `no_new_privs` set.
+    pub drops_capabilities: bool,
+    pub seccomp: Option<seccomp::Filter>,
+    pub private_dir: Option<PrivateDir>,
+    pub landlock: Option<landlock::Ruleset>,
+    pub rlimits: Rlimits,
+    pub guards: Vec<Guard>,
+    /// A program that takes the command's signals in its place: it is run with a signal's name,
+    /// such as `TERM`, as one more argument.
+    pub signal_relay: Option<Hook>,
+    /// Programs to run once the sandbox is over, even if its owner was killed. If the command
+    /// ended by itself, they get its status in `SBX_EXIT_CODE`.
+    pub cleanup: Vec<Hook>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Rlimits {
+    pub file_size: Option<u64>,
+    pub data: Option<u64>,
+    pub processes: Option<u64>,
+    /// How many cores the sandbox is pinned to.
+    pub cores: Option<usize>,
+}
+
+/// A program that init runs beside the command.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hook {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+}

@@ -1,0 +1,71 @@
+//! Init: the trusted process beside the command, which starts it, supervises it and ends its tree.
+
+mod event_loop;
+mod hooks;
+mod instance;
+mod keeper;
+mod private_dir;
+mod spawn;
+mod tree;
+
+use event_loop::EventLoop;
+use keeper::{Keeper, Next, Survivors};
+use spawn::Confinement;
+
+use super::failure::{Failure, Result};
+#[cfg(target_os = "linux")]
+use super::linux::{cores, file_system, privileges, seccomp};
+use super::message::{Event, Request, ToOwner};
+use super::sys::process::SingleThreaded;
+use crate::job::Exit;
+use crate::setup::Setup;
+
+/// The life of every init, on every engine.
+pub(super) fn run(owner: &ToOwner, single: SingleThreaded) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    privileges::conceal()?;
+    let Some(setup) = await_setup(owner)? else { return Ok(()) };
+    #[cfg(target_os = "linux")]
+    {
+        file_system::build(&setup.file_system)?;
+        cores::pin(setup.rlimits.cores)?;
+        lock_down(&setup)?;
+    }
+    let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
+    let exit = serve(&setup, owner, single);
+    hooks::clean_up(&setup.cleanup, exit.as_ref().ok().and_then(Option::as_ref));
+    let _freed_after_the_report = private_dir.map(private_dir::Created::remove);
+    exit?.map_or(Ok(()), |exit| owner.report(&Event::Exited(exit), &[]))
+}
+
+/// `None` if the owner has thought better of it.
+fn await_setup(owner: &ToOwner) -> Result<Option<Box<Setup>>> {
+    match owner.request()? {
+        Some((Request::SetUp(setup), _)) => Ok(Some(setup)),
+        Some(_) => Err(Failure::unexpected_message()),
+        None => Ok(None),
+    }
+}
+
+/// What binds init as it binds the command. The rest is the command's [`Confinement`].
+#[cfg(target_os = "linux")]
+fn lock_down(setup: &Setup) -> Result<()> {
+    if setup.drops_capabilities {
+        privileges::drop_all()?;
+    }
+    setup.seccomp.as_ref().map_or(Ok(()), seccomp::install)
+}
+
+/// Runs one command and gives its exit, or stays up as an instance. Nothing is left running.
+fn serve(setup: &Setup, owner: &ToOwner, single: SingleThreaded) -> Result<Option<Exit>> {
+    let mut confinement = Confinement::of(setup)?;
+    let mut keeper = Keeper::ready(EventLoop::new(owner, &setup.guards)?)?;
+    loop {
+        match keeper.await_job()? {
+            Next::JoinCgroups(cgroups) => confinement.cgroups = cgroups,
+            Next::HungUp => return Ok(None),
+            Next::Run(job, fds) => return keeper.run(&job, fds, &confinement, Survivors::Killed),
+            Next::StayUp => return instance::serve(keeper, confinement, single).map(|()| None),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Putting guards back. Nothing inside a sandbox may mount, so a short-lived process joins its
+//! mount namespace from outside, where the command cannot see it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::process::Stdio;
+
+use nix::fcntl::AT_FDCWD;
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::stat::fstat;
+
+use super::guards::is_down;
+use super::mounts::{create_file, mount_tmpfs};
+use crate::setup::{Guard, GuardKind};
+use crate::unix::channel::Channel;
+use crate::unix::failure::{During, Failure, Result, Step};
+use crate::unix::helper::{Role, Spawner};
+use crate::unix::sys::mount::{
+    ITSELF, READ_ONLY, attach, clone_tree, open_exact, owner_of, restrict,
+};
+use crate::unix::sys::process;
+
+/// Has the guards put back, and waits for that.
+pub(in crate::unix) fn request(
+    guards: Vec<Guard>,
+    namespace: &OwnedFd,
+    spawner: &Spawner,
+) -> Result<()> {
+    let (near, far) = Channel::pair().during(Step::Guards, "open a channel")?;
+    let pid = match spawner.forkable() {
+        Some(single) => {
+            single.fork(0, move |_| serve(&far)).during(Step::Guards, "start a process")?
+        }
+        None => spawner.spawn(Role::Restore, far.into(), Stdio::null())?,
+    };
+    let answer = near.send(&guards, &[namespace.as_fd()]).and_then(|()| near.receive());
+    near.hang_up();
+    process::wait(Some(pid), 0);
+    match answer.during(Step::Guards, "put a guard back")? {
+        Some((restored, _)) => restored,
+        None => Err(Failure::new(Step::Guards, "put a guard back", "the helper was killed")),
+    }
+}
+
+pub(in crate::unix) fn serve(owner: &Channel<Result<()>, Vec<Guard>>) {
+    if let Ok(Some((guards, mut fds))) = owner.receive()
+        && let Some(namespace) = fds.pop()
+    {
+        let _ = owner.send(&restore_all(&guards, namespace), &[]);
+    }
+}
+
+fn restore_all(guards: &[Guard], namespace: OwnedFd) -> Result<()> {
+    let restorer =
+        Restorer::join(namespace).during(Step::Guards, "enter the sandbox to put a guard back")?;
+    guards.iter().try_for_each(|guard| match restorer.restore(guard) {
+        // It is being replaced again, which init will notice.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        restored => restored.during_on(Step::Guards, "put back the guard on", &guard.guest),
+    })
+}
+
+struct Restorer {
+    sandbox: OwnedFd,
+    /// A private mount namespace, in which `/proc` holds an unreadable `file` and `dir`.
+    blanks: File,
+}
+
+impl Restorer {
+    fn join(sandbox: OwnedFd) -> io::Result<Self> {
+        setns(owner_of(&sandbox)?, CloneFlags::CLONE_NEWUSER)?;
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        let blanks = File::open("/proc/self/ns/mnt")?;
+        mount_tmpfs("/proc", "mode=0700")?;
+        create_file("/proc/file", 0)?;
+        fs::DirBuilder::new().mode(0o0).create("/proc/dir")?;
+        setns(&sandbox, CloneFlags::CLONE_NEWNS)?;
+        Ok(Self { sandbox, blanks })
+    }
+
+    fn restore(&self, guard: &Guard) -> io::Result<()> {
+        // A guard on a folder above may have settled it.
+        if !is_down(guard)? {
+            return Ok(());
+        }
+        let place = open_exact(&guard.guest)?;
+        let tree = match guard.kind {
+            GuardKind::SealedDevice => return Ok(restrict(&place, ITSELF, READ_ONLY, true)?),
+            GuardKind::Hidden => {
+                self.blank(fstat(&place)?.st_mode & libc::S_IFMT == libc::S_IFDIR)?
+            }
+            GuardKind::ReadOnly | GuardKind::Pinned => clone_tree(&place, ITSELF)?,
+        };
+        if guard.kind != GuardKind::Pinned {
+            restrict(&tree, ITSELF, READ_ONLY, true)?;
+        }
+        Ok(attach(&tree, &place, ITSELF)?)
+    }
+
+    fn blank(&self, is_dir: bool) -> io::Result<OwnedFd> {
+        setns(&self.blanks, CloneFlags::CLONE_NEWNS)?;
+        let tree = clone_tree(AT_FDCWD, if is_dir { "/proc/dir" } else { "/proc/file" });
+        setns(&self.sandbox, CloneFlags::CLONE_NEWNS)?;
+        Ok(tree?)
+    }
+}
