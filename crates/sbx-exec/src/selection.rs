@@ -54,7 +54,7 @@ pub(crate) fn first_that_starts<T>(
             }
         }
     }
-    // Mending the host would not help a policy that is wrong.
+    // Fixing the host would not help a policy that is wrong.
     check_policy(context)?;
     Err(refusal(reasons))
 }
