@@ -8,6 +8,7 @@ pub mod git;
 pub mod host;
 mod python;
 mod small_file;
+mod tool;
 mod toolchains;
 mod user;
 
@@ -15,5 +16,6 @@ pub use bwrap::Bwrap;
 pub use dirs::{StateDirs, engine_sockets};
 pub use environment::Environment;
 pub use python::VENV_MODULE;
-pub use toolchains::{Tool, relocations, toolchains};
+pub use tool::Tool;
+pub use toolchains::{relocations, toolchains};
 pub use user::{CurrentUser, current_user};

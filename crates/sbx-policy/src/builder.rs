@@ -23,8 +23,20 @@ pub struct PolicyBuilder {
     pub(crate) origin: Origin,
 }
 
+impl Policy {
+    /// The default sandbox around the folder `project`.
+    pub fn builder(project: impl Into<PathBuf>) -> PolicyBuilder {
+        PolicyBuilder::new(project.into())
+    }
+
+    /// A builder that starts from this policy.
+    pub fn to_builder(&self) -> PolicyBuilder {
+        PolicyBuilder { policy: self.clone(), origin: Origin::Caller }
+    }
+}
+
 impl PolicyBuilder {
-    pub(crate) fn new(project: PathBuf) -> Self {
+    fn new(project: PathBuf) -> Self {
         let policy = Policy {
             project,
             name: None,

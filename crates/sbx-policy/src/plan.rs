@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::resolve::Layout;
 use crate::{
-    Access, Enforcement, Engine, Error, Features, Layer, Mount, MountKind, Origin, Policy, User,
-    rating,
+    Access, Enforcement, Engine, Error, Features, Host, Layer, Mount, MountKind, Origin, Policy,
+    User, rating,
 };
 
 /// What one engine will do for one policy on one host. Running, explaining and the snapshots all
@@ -32,6 +32,22 @@ pub struct PathRule {
     pub origin: Origin,
 }
 
+impl Policy {
+    /// Works out what `engine` would do on `host`, and how well it would keep each guarantee.
+    ///
+    /// This fails for a missing path or a forbidden grant. Whether the enforcement is good enough
+    /// is for [`Plan::accept`] to say.
+    pub fn plan(
+        &self,
+        host: &Host<'_>,
+        engine: Engine,
+        features: &Features,
+    ) -> Result<Plan, Error> {
+        let layout = crate::resolve::layout(self, host, engine, features)?;
+        Ok(Plan::new(self.clone(), engine, features, layout))
+    }
+}
+
 impl Plan {
     /// The private folder that takes generated files in an image, whose home is the image's own.
     pub const IMAGE_FILES: &str = "/run/sbx";
@@ -40,7 +56,7 @@ impl Plan {
     pub const DEVICES: &[&str] =
         &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-    pub(crate) fn new(policy: Policy, engine: Engine, features: &Features, layout: Layout) -> Self {
+    fn new(policy: Policy, engine: Engine, features: &Features, layout: Layout) -> Self {
         let enforcement = rating::rate(&policy, engine, features, &layout);
         Self { policy, engine, features: features.clone(), layout, enforcement }
     }

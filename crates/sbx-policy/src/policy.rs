@@ -8,10 +8,7 @@ use std::time::Duration;
 
 use crate::egress::Egress;
 use crate::rule::Rule;
-use crate::{
-    CacheVolumes, ContainerSource, Engine, EngineChoice, Error, Features, Guarantee, Host, Origin,
-    Plan, PolicyBuilder,
-};
+use crate::{CacheVolumes, ContainerSource, EngineChoice, Error, Guarantee, Origin};
 
 /// What a command may do. Start with [`Policy::builder`].
 #[derive(Debug, Clone, PartialEq)]
@@ -126,30 +123,6 @@ pub struct Limits {
 }
 
 impl Policy {
-    /// The default sandbox around the folder `project`.
-    pub fn builder(project: impl Into<PathBuf>) -> PolicyBuilder {
-        PolicyBuilder::new(project.into())
-    }
-
-    /// A builder that starts from this policy.
-    pub fn to_builder(&self) -> PolicyBuilder {
-        PolicyBuilder { policy: self.clone(), origin: Origin::Caller }
-    }
-
-    /// Works out what `engine` would do on `host`, and how well it would keep each guarantee.
-    ///
-    /// This fails for a missing path or a forbidden grant. Whether the enforcement is good enough
-    /// is for [`Plan::accept`] to say.
-    pub fn plan(
-        &self,
-        host: &Host<'_>,
-        engine: Engine,
-        features: &Features,
-    ) -> Result<Plan, Error> {
-        let layout = crate::resolve::layout(self, host, engine, features)?;
-        Ok(Plan::new(self.clone(), engine, features, layout))
-    }
-
     /// The project folder, as given.
     pub fn project(&self) -> &Path {
         &self.project

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_policy::{Access, Error, ErrorKind, MountKind, Plan};
 
-use crate::profile::unsupported;
+use crate::error::unsupported;
 use crate::writer::Writer;
 
 const READ: &str = "file-read* file-map-executable";

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod error;
 mod files;
 mod network;
 mod profile;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sbx_policy::egress::Port;
 use sbx_policy::{Error, ErrorKind, MountKind, Network, Plan};
 
-use crate::profile::unsupported;
+use crate::error::unsupported;
 use crate::writer::Writer;
 
 const TLS: &str = include_str!("sbpl/tls.sbpl");

@@ -6,7 +6,7 @@ use sbx_testkit::{Run, Who, scene};
 fn every_format_works_and_none_shows_a_value() {
     let scene = scene!(Who::User);
     scene.file("home/project/.env", "");
-    for format in ["text", "json", "native", "landlock", "bwrap", "sbpl"] {
+    for format in ["text", "json", "native", "bwrap", "sbpl"] {
         let text = scene
             .sbx(&["explain", "--format", format, "--hide", ".env", "-e", "TOKEN=dummy-secret"])
             .run()
@@ -16,6 +16,16 @@ fn every_format_works_and_none_shows_a_value() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn the_landlock_format_shows_the_rules_and_then_what_a_run_would_refuse() {
+    let scene = scene!(Who::User);
+    scene.file("home/project/.env", "");
+    let project = format!("{:?} all but", scene.path("home/project"));
+    assert!(scene.sbx(&["explain", "--format", "landlock"]).run().ok().contains(&project));
+    let refused = scene.sbx(&["explain", "--format", "landlock", "--hide", ".env"]).run();
+    assert!(refused.exits(125).says("--waive protected_paths").stdout.contains(&project));
 }
 
 #[test]

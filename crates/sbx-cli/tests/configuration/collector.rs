@@ -82,6 +82,7 @@ pub(crate) fn fields<'m>(mut message: &'m [u8], path: &[usize]) -> Vec<&'m [u8]>
             0 => width(message),
             1 => 8,
             2 => varint(&mut message),
+            5 => 4,
             other => panic!("wire type {other}"),
         };
         let value = message.split_off(..length).unwrap();

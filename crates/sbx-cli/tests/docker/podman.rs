@@ -7,16 +7,17 @@ fn podman_runs_confines_caches_and_cleans_up() {
     if !Who::all().contains(&Who::Root) {
         return skip_privileged("root");
     }
-    if !has_programs(&["podman", "catatonit", "busybox"]) {
+    if !has_programs(&["podman", "runc", "catatonit", "busybox"]) {
         return;
     }
     let scene = scene!(Who::Root);
     let at = scene.text("outside");
     let storage =
         format!("[storage]\ndriver = 'vfs'\ngraphroot = '{at}/store'\nrunroot = '{at}/run'\n");
+    // crun refuses a host that has both versions of cgroups.
     let engine = format!(
         "[containers]\ndefault_ulimits = ['nofile=1024:1024', 'nproc=1024:1024']\n[network]\nnetwork_config_dir = '{at}/net'\n\
-         [engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\ntmp_dir = '{at}/tmp'\nlock_type = 'file'\n"
+         [engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\ntmp_dir = '{at}/tmp'\nlock_type = 'file'\n"
     );
     let variables = [
         ("CONTAINERS_STORAGE_CONF", scene.file("storage.conf", storage)),
@@ -38,7 +39,8 @@ fn podman_runs_confines_caches_and_cleans_up() {
         command.envs(variables.clone()).args(args).run()
     };
     let script = "cat .env; touch .git/config && echo wrote; echo kept > /cache/a; grep -c Test ~/.gitconfig; exit 125";
-    assert_eq!(run(&["--hide", ".env", "-c", script]).exits(125).stdout, "1\n");
+    let ran = run(&["--hide", ".env", "-c", script]).exits(125);
+    assert_eq!(ran.stdout, "1\n", "{ran:#?}");
     assert_eq!(run(&["cat", "/cache/a"]).ok(), "kept");
     run(&["nowhere"]).exits(127).says("not found in the container");
     let marker = marker();

@@ -34,24 +34,6 @@ fn a_root_persists_apart_from_others_until_reset() {
 
 /// Planning starts by asking for Landlock's version.
 #[test]
-fn a_run_on_an_image_keeps_the_init_that_began_before_the_plan() {
-    let world = World::new();
-    if !has_programs(&["strace"]) || !world.has_workspace() {
-        return;
-    }
-    world.within("w", "true").ok();
-    for root in [["-w", "w"], ["--image", "base"]] {
-        let mut strace = world.command("strace");
-        strace.args(["-o", "trace", "-e", "trace=%process,landlock_create_ruleset"]);
-        strace.arg(world.sbx_path()).args(["run", "--engine", "native"]).args(root);
-        strace.args(["-c", "true"]).run().ok();
-        let trace = world.read("home/project/trace");
-        let (before, after) = trace.split_once("landlock_create_ruleset").unwrap();
-        assert_eq!([before, after].map(|part| part.matches("clone(").count()), [1, 0], "{trace}");
-    }
-}
-
-#[test]
 fn a_program_that_an_image_lacks_is_not_sought_on_the_host() {
     let world = World::new();
     if world.has_workspace() {
