@@ -1,23 +1,16 @@
-//! Link options that shorten the start of a release build on Linux. None is needed, so each is
-//! only used if a trial program links with it.
+//! Links the unwinder into a release build on Linux, which spares each start a second shared library.
+//! That is not needed, so it is only done if a trial program links so.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=cold.ld");
+    println!("cargo::rerun-if-changed=build.rs");
     let is = |name, value: &str| env::var(name).is_ok_and(|found| found == value);
     if !is("PROFILE", "release") || !is("CARGO_CFG_TARGET_OS", "linux") {
         return;
     }
-    let script =
-        PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("cold.ld");
-    let script = format!("-T{}", script.display());
-    if links_with(&["-C", &format!("link-arg={script}")]) {
-        println!("cargo::rustc-link-arg-bins={script}");
-    }
-    // The unwinder, which would otherwise be a second shared library to load.
     let unwinder = "static:-bundle,+whole-archive=gcc_eh";
     let is_static = env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|on| on.contains("crt-static"));
     if is("CARGO_CFG_TARGET_ENV", "gnu") && !is_static && links_with(&["-l", unwinder]) {

@@ -1,7 +1,5 @@
 //! The `sbx` program: parse, call, print.
 
-#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
-
 mod commands;
 mod observer;
 mod options;
@@ -17,10 +15,9 @@ use std::ffi::OsString;
 
 use clap::Parser;
 
-#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
-sbx_launch::bare_main!(main);
-
 fn main() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    sbx_launch::unix::use_built_in_resolvers();
     sbx_exec::init();
     let args: Vec<OsString> = std::env::args_os().collect();
     let code = match commands::Command::try_parse_from(&args) {

@@ -22,8 +22,8 @@ pub use entry::run_if_helper;
 pub use failure::{Failure, Step};
 pub use helper::Spawner;
 pub use link::{Link, SocketMaker};
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub use linux::bare_main::start_as_rust_does;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+pub use linux::resolvers::use_built_in_resolvers;
 pub use message::{Event, Request, ToInit};
 pub use sys::signals::SignalPipe;
 pub use sys::tty::{copy_window_size, unread_bytes};

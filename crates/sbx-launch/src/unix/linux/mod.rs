@@ -1,7 +1,5 @@
 //! Linux's confinement: namespaces, mounts, Landlock and seccomp.
 
-#[cfg(target_env = "gnu")]
-pub(super) mod bare_main;
 pub(super) mod bwrap;
 pub(super) mod cores;
 pub(super) mod file_system;
@@ -13,6 +11,8 @@ mod mount_points;
 mod mounts;
 pub(super) mod namespaces;
 pub(super) mod privileges;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+pub(super) mod resolvers;
 pub(super) mod restore;
 pub(super) mod seccomp;
 mod shared_layers;
