@@ -62,3 +62,18 @@ impl Command {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An enum of subcommands that lacks `defer = true` slows every start.
+    #[test]
+    fn no_flag_is_built_before_its_subcommand_is_chosen() {
+        let mut commands = vec![Command::command()];
+        while let Some(command) = commands.pop() {
+            assert_eq!(command.get_arguments().count(), 0, "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

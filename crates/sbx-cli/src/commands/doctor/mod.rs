@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::{observer, output};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Commands {
     /// Try each engine on this host, and say why one cannot start and what to do about it
     Doctor {

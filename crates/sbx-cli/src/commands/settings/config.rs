@@ -14,6 +14,7 @@ use crate::output;
 const WIDEST_COLUMN: usize = 56;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Config {
     /// Print each value that is set, and where
     Show(View),

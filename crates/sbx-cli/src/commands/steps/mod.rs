@@ -14,6 +14,7 @@ use crate::options::SandboxOptions;
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Pipeline {
     /// Run a pipeline's steps, each in its sandbox
     Steps(Steps),

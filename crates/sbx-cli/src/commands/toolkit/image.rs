@@ -16,6 +16,7 @@ use super::table;
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ImageCommand {
     /// Build an image from Alpine, or from any root tarball or folder
     Build(Build),

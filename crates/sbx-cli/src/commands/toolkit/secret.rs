@@ -13,6 +13,7 @@ use crate::output;
 const MAX_BYTES: usize = 127 << 10;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum SecretCommand {
     /// Store a value from standard input or a prompt
     Set {

@@ -12,6 +12,7 @@ use crate::options::PolicyOptions;
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum WorkspaceCommand {
     /// Create a workspace; the options become its stored policy
     Create {
