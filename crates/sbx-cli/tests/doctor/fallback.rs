@@ -94,25 +94,37 @@ fn the_container_engine_needs_a_container() {
     assert_eq!(engine(&report, "container")["usable"], true);
 }
 
-/// Runs its arguments on a kernel that seems to have no Landlock, as under an old Docker profile.
-const WITHOUT_LANDLOCK: &str = r#"
+/// Takes the number of a system call and an errno for it, and runs its other arguments so.
+const WITHOUT_CALL: &str = r#"
 import ctypes, os, struct, sys
-LOAD, JUMP_IF_EQUAL, RETURN, CREATE_RULESET, ENOSYS, ALLOW = 0x20, 0x15, 6, 444, 0x50026, 0x7FFF0000
-steps = [(LOAD, 0, 0, 0), (JUMP_IF_EQUAL, 0, 1, CREATE_RULESET), (RETURN, 0, 0, ENOSYS), (RETURN, 0, 0, ALLOW)]
+LOAD, JUMP_IF_EQUAL, RETURN, ERRNO, ALLOW = 0x20, 0x15, 6, 0x50000, 0x7FFF0000
+call, errno = map(int, sys.argv[1:3])
+steps = [(LOAD, 0, 0, 0), (JUMP_IF_EQUAL, 0, 1, call), (RETURN, 0, 0, ERRNO | errno), (RETURN, 0, 0, ALLOW)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 prctl, NO_NEW_PRIVS, SECCOMP = ctypes.CDLL(None).prctl, 38, 22
 assert prctl(NO_NEW_PRIVS, *map(ctypes.c_ulong, [1, 0, 0, 0])) == 0
 assert prctl(SECCOMP, ctypes.c_ulong(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
-os.execv(sys.argv[1], sys.argv[1:])"#;
+os.execv(sys.argv[3], sys.argv[3:])"#;
+
+#[test]
+fn a_call_that_only_native_needs_does_not_rule_bwrap_out() {
+    let has_programs = |_: &Scene| sbx_testkit::has_programs(&["python3", "bwrap"]);
+    let Some(scene) = host(Who::User).filter(has_programs) else { return };
+    scene.file("home/project/without.py", WITHOUT_CALL);
+    let unshare = if cfg!(target_arch = "x86_64") { 272 } else { 97 };
+    let script = format!("python3 without.py {unshare} 1 $BIN run --json true");
+    assert_eq!(restricted(&scene, ":", &script).json()["engine"], "bwrap");
+}
 
 #[test]
 fn with_no_engine_left_it_fails_unless_a_container_is_the_boundary() {
     let has_python = |_: &Scene| sbx_testkit::has_programs(&["python3"]);
     let Some(scene) = host(Who::User).filter(has_python) else { return };
-    scene.file("home/project/old.py", WITHOUT_LANDLOCK);
+    scene.file("home/project/without.py", WITHOUT_CALL);
     let restrict = format!("{NO_CONTAINER}\n{NO_USER_NAMESPACES}");
     let sbx = |env: &str, args: &str| {
-        restricted(&scene, &restrict, &format!("{env} python3 old.py $BIN {args}"))
+        // No Landlock, as under an old Docker profile.
+        restricted(&scene, &restrict, &format!("{env} python3 without.py 444 38 $BIN {args}"))
     };
     let report = sbx("", "doctor --json").exits(1).json();
     assert_eq!(report["auto"], Value::Null);

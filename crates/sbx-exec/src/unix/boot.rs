@@ -79,7 +79,7 @@ fn boot_engine(
     let limits = Limits::create(context, engine, &mut features);
     let begin = |start| Link::start(&start, spawner).map(|link| (start, link));
     let early = driver.early_start(context).map(begin).transpose();
-    let mut early = early.map_err(|failure| failures::of_setup(&failure, None, caller))?;
+    let mut early = early.map_err(|failure| failures::of_clone(&failure, caller))?;
 
     let (mut plan, mut notices) = planner::accepted(context, engine, &features)?;
     let is_explicit = egress.allows_connections() && !can.own_mounts;
@@ -147,7 +147,7 @@ fn recover(
     may_retry: bool,
     context: &Context,
     features: &mut Features,
-) -> Result<bool, StartError> {
+) -> Result<bool, Error> {
     let bwrap = failures::of_bwrap(failure, plan);
     match failures::retry(failure, bwrap.as_ref()).filter(|_| may_retry) {
         Some(Retry::PathRaced) => return Ok(true),

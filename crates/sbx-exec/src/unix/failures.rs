@@ -38,12 +38,14 @@ pub(super) fn retry(failure: &Failure, bwrap: Option<&BwrapError>) -> Option<Ret
 
 /// The error for a sandbox that did not come up. Only a host that lacks the feature gives
 /// [`ErrorKind::EngineUnavailable`], which lets the next engine be tried.
-pub(super) fn of_setup(
-    failure: &Failure,
-    bwrap: Option<&BwrapError>,
-    caller: &Caller,
-) -> StartError {
-    let Some((cause, error)) = diagnose(failure, bwrap, caller) else {
+pub(super) fn of_setup(failure: &Failure, bwrap: Option<&BwrapError>, caller: &Caller) -> Error {
+    diagnose(failure, bwrap, caller).map_or_else(|| undiagnosed(failure), |(_, error)| error)
+}
+
+/// As [`of_setup`], for an init that was never made. bubblewrap begins with the same call, but may
+/// well get past a later one that fails here.
+pub(super) fn of_clone(failure: &Failure, caller: &Caller) -> StartError {
+    let Some((cause, error)) = diagnose(failure, None, caller) else {
         return undiagnosed(failure).into();
     };
     // AppArmor may exempt bubblewrap, and a setuid one needs no user namespace.
