@@ -32,7 +32,16 @@ fn a_root_persists_apart_from_others_until_reset() {
     }
 }
 
-/// Planning starts by asking for Landlock's version.
+#[test]
+fn the_callers_umask_does_not_close_mount_points() {
+    for world in World::all().filter(World::has_workspace) {
+        let script =
+            "umask 077; $SBX_TEST_BIN run -w w --bind /usr/share:/opt/a/b -c 'ls -ld /opt/a'";
+        let listed = world.command("sh").args(["-c", script]).run().ok();
+        assert!(listed.starts_with("drwxr-xr-x"), "{listed}");
+    }
+}
+
 #[test]
 fn a_program_that_an_image_lacks_is_not_sought_on_the_host() {
     let world = World::new();

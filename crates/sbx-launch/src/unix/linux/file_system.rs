@@ -12,7 +12,6 @@ use std::path::Path;
 
 use nix::fcntl::AT_FDCWD;
 use nix::mount::{MntFlags, umount2};
-use nix::sys::stat::{Mode, umask};
 use nix::unistd::{chdir, pivot_root};
 
 use super::mounts::{
@@ -41,10 +40,7 @@ pub(in crate::unix) fn build(wanted: &FileSystem) -> Result<()> {
         }
         FileSystem::Built { root, mounts } => {
             detach()?;
-            let callers_umask = umask(Mode::empty());
-            Builder::default().build(root.as_deref(), mounts)?;
-            umask(callers_umask);
-            Ok(())
+            mounts::with_exact_modes(|| Builder::default().build(root.as_deref(), mounts))
         }
     }
 }

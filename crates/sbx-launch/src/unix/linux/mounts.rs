@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use nix::mount::{MsFlags, mount};
-use nix::sys::stat::{Mode, SFlag, mknod};
+use nix::sys::stat::{Mode, SFlag, mknod, umask};
 
 use crate::unix::sys::mount::path_of;
 
@@ -65,4 +65,12 @@ pub(super) fn mount_devpts(at: &Path) -> io::Result<()> {
 
 pub(super) fn bind(source: &std::ffi::OsStr, at: &Path) -> io::Result<()> {
     Ok(mount(Some(source), at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
+}
+
+/// Runs `create` without the caller's umask, which is for the command's files and not the sandbox's.
+pub(super) fn with_exact_modes<T>(create: impl FnOnce() -> T) -> T {
+    let callers = umask(Mode::empty());
+    let created = create();
+    umask(callers);
+    created
 }

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use nix::unistd::Pid;
 
 use super::shared_layers::Membership;
-use super::{layers, mount_points, namespaces};
+use super::{layers, mount_points, mounts, namespaces};
 use crate::setup::Underlay;
 use crate::unix::failure::Result;
 use crate::unix::sys::process;
@@ -23,7 +23,7 @@ pub(in crate::unix) fn run_over(
     };
     let start = |lock| {
         layers::put_in_place(layers)?;
-        mount_points.iter().try_for_each(mount_points::prepare)?;
+        mounts::with_exact_modes(|| mount_points.iter().try_for_each(mount_points::prepare))?;
         start_init(lock)
     };
     let Some(dir) = lock_dir else {
