@@ -4,51 +4,39 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Error;
+use crate::listed::listed;
 
-/// A mechanism that confines a command.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Engine {
-    /// Linux namespaces, Landlock and seccomp, set up by sbx itself.
-    Native,
-    /// bubblewrap, on the same mount plan.
-    Bwrap,
-    /// Landlock and seccomp, with no namespaces.
-    Landlock,
-    /// macOS's `sandbox-exec`.
-    Seatbelt,
-    /// A Docker container.
-    Docker,
-    /// A Podman container.
-    Podman,
-    /// The Linux sbx, reached through `wsl.exe`.
-    Wsl,
-    /// A scrubbed environment; the surrounding container is the boundary.
-    Container,
-    /// User and process namespaces only.
-    Userns,
-    /// A clean environment in a Windows job object.
-    JobObject,
-    /// A clean environment only.
-    CleanEnv,
+listed! {
+    /// A mechanism that confines a command.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+    #[non_exhaustive]
+    pub enum Engine {
+        /// Linux namespaces, Landlock and seccomp, set up by sbx itself.
+        Native,
+        /// bubblewrap, on the same mount plan.
+        Bwrap,
+        /// Landlock and seccomp, with no namespaces.
+        Landlock,
+        /// macOS's `sandbox-exec`.
+        Seatbelt,
+        /// A Docker container.
+        Docker,
+        /// A Podman container.
+        Podman,
+        /// The Linux sbx, reached through `wsl.exe`.
+        Wsl,
+        /// A scrubbed environment; the surrounding container is the boundary.
+        Container,
+        /// User and process namespaces only.
+        Userns,
+        /// A clean environment in a Windows job object.
+        JobObject,
+        /// A clean environment only.
+        CleanEnv,
+    }
 }
 
 impl Engine {
-    /// Every engine.
-    pub const ALL: &'static [Self] = &[
-        Self::Native,
-        Self::Bwrap,
-        Self::Landlock,
-        Self::Seatbelt,
-        Self::Docker,
-        Self::Podman,
-        Self::Wsl,
-        Self::Container,
-        Self::Userns,
-        Self::JobObject,
-        Self::CleanEnv,
-    ];
-
     /// The name that `--engine` takes.
     pub fn as_str(self) -> &'static str {
         self.capabilities().name

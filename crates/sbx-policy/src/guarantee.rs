@@ -5,66 +5,49 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Error;
+use crate::listed::listed;
 
-/// Something that a sandbox can promise.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Guarantee {
-    /// Only granted files can be read.
-    FileRead,
-    /// Only granted files can be changed.
-    FileWrite,
-    /// Hidden and protected paths stay so, even inside a wider grant.
-    ProtectedPaths,
-    /// Only the allowed network can be reached.
-    Network,
-    /// Only granted Unix sockets of the host can be reached.
-    HostSockets,
-    /// Only allowed variables can be read.
-    Environment,
-    /// Host processes can be neither seen nor signalled.
-    Processes,
-    /// No process outlives the run.
-    Cleanup,
-    /// No capabilities, and dangerous system calls are denied.
-    Syscalls,
-    /// The whole tree ends at the timeout.
-    Timeout,
-    /// The whole tree shares one memory limit.
-    Memory,
-    /// The whole tree shares one CPU limit.
-    Cpus,
-    /// The whole tree shares one limit on processes and threads.
-    Pids,
-    /// Temporary folders are limited in size.
-    TmpSize,
-    /// Captured output is limited in size.
-    MaxOutput,
-    /// No file grows past a size.
-    MaxFileSize,
+listed! {
+    /// Something that a sandbox can promise.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    #[non_exhaustive]
+    pub enum Guarantee {
+        /// Only granted files can be read.
+        FileRead,
+        /// Only granted files can be changed.
+        FileWrite,
+        /// Hidden and protected paths stay so, even inside a wider grant.
+        ProtectedPaths,
+        /// Only the allowed network can be reached.
+        Network,
+        /// Only granted Unix sockets of the host can be reached.
+        HostSockets,
+        /// Only allowed variables can be read.
+        Environment,
+        /// Host processes can be neither seen nor signalled.
+        Processes,
+        /// No process outlives the run.
+        Cleanup,
+        /// No capabilities, and dangerous system calls are denied.
+        Syscalls,
+        /// The whole tree ends at the timeout.
+        Timeout,
+        /// The whole tree shares one memory limit.
+        Memory,
+        /// The whole tree shares one CPU limit.
+        Cpus,
+        /// The whole tree shares one limit on processes and threads.
+        Pids,
+        /// Temporary folders are limited in size.
+        TmpSize,
+        /// Captured output is limited in size.
+        MaxOutput,
+        /// No file grows past a size.
+        MaxFileSize,
+    }
 }
 
 impl Guarantee {
-    /// Every guarantee.
-    pub const ALL: &'static [Self] = &[
-        Self::FileRead,
-        Self::FileWrite,
-        Self::ProtectedPaths,
-        Self::Network,
-        Self::HostSockets,
-        Self::Environment,
-        Self::Processes,
-        Self::Cleanup,
-        Self::Syscalls,
-        Self::Timeout,
-        Self::Memory,
-        Self::Cpus,
-        Self::Pids,
-        Self::TmpSize,
-        Self::MaxOutput,
-        Self::MaxFileSize,
-    ];
-
     /// The name that `--waive` takes and results use.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -9,6 +9,7 @@ mod error;
 mod features;
 mod guarantee;
 mod host;
+mod listed;
 mod memory_fs;
 mod mount;
 mod plan;

@@ -34,7 +34,34 @@ pub enum Written<'a> {
 impl Policy {
     /// The path rules in order, then the other [`Written`] settings.
     pub fn written(&self) -> impl Iterator<Item = Written<'_>> {
-        let rules = self.rules.iter().map(|(rule, origin)| match rule {
+        // A new field must be handed on too, or refused, or the other sbx would run without it.
+        let Self {
+            rules,
+            workdir,
+            network,
+            waived,
+            strict,
+            cow,
+            project: _,
+            read_only: _,
+            toolchains: _,
+            ssh_agent: _,
+            image: _,
+            cache_volumes: _,
+            root: _,
+            workspace: _,
+            container_source: _,
+            egress: _,
+            allow_nested: _,
+            lenient: _,
+            limits: _,
+            env: _,
+            pass_env: _,
+            default_env: _,
+            name: _,
+            engines: _,
+        } = self;
+        let rules = rules.iter().map(|(rule, origin)| match rule {
             Rule::Grant { grant, path, guest: None } => Written::Grant(grant.flag(), path),
             Rule::Grant { grant: Grant::Write, path, guest: Some(guest) } => {
                 Written::WritableBind(path, guest)
@@ -46,10 +73,10 @@ impl Policy {
             Rule::HideGlob(pattern) => Written::HideGlob(pattern),
         });
         rules
-            .chain(self.workdir.as_ref().map(Written::Workdir))
-            .chain(self.network.map(Written::Network))
-            .chain(self.waived.iter().copied().map(Written::Waive))
-            .chain(self.strict.then_some(Written::Strict))
-            .chain(self.cow.as_ref().map(|_| Written::Cow))
+            .chain(workdir.as_ref().map(Written::Workdir))
+            .chain(network.map(Written::Network))
+            .chain(waived.iter().copied().map(Written::Waive))
+            .chain(strict.then_some(Written::Strict))
+            .chain(cow.as_ref().map(|_| Written::Cow))
     }
 }

@@ -76,7 +76,10 @@ impl<'a> Facts<'a> {
         } = features;
         Self {
             options: Options {
-                shares_network: *network == Some(Network::Host),
+                shares_network: match network {
+                    Some(Network::Host) => true,
+                    Some(Network::Off) | None => false,
+                },
                 has_egress_rules: !egress.is_empty(),
                 opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
