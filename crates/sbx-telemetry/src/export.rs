@@ -50,7 +50,7 @@ fn export(settings: &Settings, spans: Vec<SpanData>) -> Result<(), Error> {
         .with_http()
         .with_endpoint(settings.url.to_string())
         .with_protocol(settings.protocol)
-        .with_headers([user_agent].into())
+        .with_headers([user_agent].into_iter().chain(settings.headers.clone()).collect())
         .with_retry_policy(RetryPolicy::disabled())
         .with_shared_http_client(client.clone())
         .build()

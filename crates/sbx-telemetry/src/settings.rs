@@ -1,4 +1,4 @@
-//! The standard variables that say whether and where traces go. The exporter reads the headers.
+//! The standard variables that say whether and where traces go.
 
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 pub(crate) struct Settings {
     pub(crate) url: Uri,
     pub(crate) protocol: Protocol,
+    pub(crate) headers: Vec<(String, String)>,
     pub(crate) timeout: Duration,
     pub(crate) resource: Resource,
 }
@@ -63,21 +64,27 @@ impl Settings {
         })?;
         let millis = option("TIMEOUT").and_then(|text| text.parse().ok()).filter(|ms| *ms > 0);
         let timeout = millis.map_or(LONGEST_WAIT, Duration::from_millis).min(LONGEST_WAIT);
-        Ok(Some(Self { url, protocol, timeout, resource: resource() }))
+        // The exporter reads these too, but lets an empty variable hide the other.
+        let headers = pairs(option("HEADERS"));
+        Ok(Some(Self { url, protocol, headers, timeout, resource: resource() }))
     }
 }
 
-/// The SDK's own detector does not decode `%20`.
-fn resource() -> Resource {
+/// `name=value,name=value`. The SDK's own detector does not decode `%20`.
+fn pairs(list: Option<String>) -> Vec<(String, String)> {
     let decode = |text: &str| {
         percent_encoding::percent_decode_str(text.trim()).decode_utf8_lossy().into_owned()
     };
-    let list = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
-    let pairs = list.split(',').filter_map(|item| item.split_once('='));
+    let items = list.iter().flat_map(|list| list.split(','));
+    items.filter_map(|item| item.split_once('=')).map(|(k, v)| (decode(k), decode(v))).collect()
+}
+
+fn resource() -> Resource {
+    let attributes = pairs(variable("OTEL_RESOURCE_ATTRIBUTES")).into_iter();
     let service = variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name));
     Resource::builder_empty()
         .with_service_name("sbx")
-        .with_attributes(pairs.map(|(key, value)| KeyValue::new(decode(key), decode(value))))
+        .with_attributes(attributes.map(|(key, value)| KeyValue::new(key, value)))
         .with_attributes(service)
         .build()
 }

@@ -55,6 +55,7 @@ fn protobuf_is_the_default_and_the_standard_variables_hold() {
     let mut run = scene.sbx(&["run", "-c", "exit 7"]);
     run.env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/own", collector.url));
     run.env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20dummy, x-team=a");
+    run.env("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "").env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip");
     run.env("OTEL_SERVICE_NAME", "ci").env("TRACEPARENT", "nonsense").run().exits(7);
 
     let request = collector.request();
