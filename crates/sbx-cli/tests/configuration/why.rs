@@ -110,6 +110,10 @@ fn connections_agree_with_real_runs() {
         (&answer["target"], &answer["origin"]),
         (&"b.app.test:443".into(), &"sbx.toml:2".into())
     );
+    for (place, port) in [("http://bücher.test/a", 80), ("bücher.test:443", 443)] {
+        let answer = sbx(&scene, &format!("why --json --allow-host bücher.test connect {place}"));
+        assert_eq!(answer.exits(0).json()["target"], format!("xn--bcher-kva.test:{port}"));
+    }
 }
 
 #[test]

@@ -114,5 +114,10 @@ fn parse_target(text: &str) -> Result<Target, Error> {
         "ssh" => "22",
         _ => "443",
     };
-    Target::parse_or(authority.rsplit('@').next().unwrap_or(authority), port.parse()?)
+    let place = authority.rsplit('@').next().unwrap_or(authority);
+    match place.is_ascii() {
+        true => Target::parse_or(place, port.parse()?),
+        false if place.contains(':') => place.parse(),
+        false => format!("{place}:{port}").parse(),
+    }
 }
