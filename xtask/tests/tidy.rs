@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-detect", &[]),
     ("sbx-rootfs", &[]),
     ("sbx-launch", &[]),
-    ("sbx-argv", &["sbx-policy"]),
+    ("sbx-argv", &["sbx-escape", "sbx-policy"]),
     ("sbx-seatbelt-profile", &["sbx-policy"]),
     ("sbx-wsl", &["sbx-policy"]),
     ("sbx-proxy", &["sbx-policy"]),

@@ -74,7 +74,9 @@ pub fn quote(text: impl AsRef<OsStr>) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+=:,@%".contains(byte);
     match std::str::from_utf8(bytes) {
         Ok(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
-        Ok(text) if !text.contains(|c: char| c == '\'' || c.is_control()) => format!("'{text}'"),
+        Ok(text) if !text.contains(|c| c == '\'' || sbx_escape::is_control(c)) => {
+            format!("'{text}'")
+        }
         _ => {
             let mut word = String::from("$'");
             for &byte in bytes {

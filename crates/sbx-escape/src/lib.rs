@@ -19,7 +19,7 @@ pub fn printable_path(path: &Path) -> String {
 }
 
 /// C0 and C1 controls, the line and paragraph separators, and Unicode's `Bidi_Control`.
-fn is_control(c: char) -> bool {
+pub fn is_control(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
