@@ -7,10 +7,11 @@ use crate::{Result, invalid};
 /// The text of the file `name`: UTF-8, unless a byte-order mark says otherwise.
 pub fn decode<'b>(name: &str, bytes: &'b [u8]) -> Result<Cow<'b, str>> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if !is_malformed {
+    // No such file holds a NUL, and UTF-16 without a mark is full of them.
+    let Some(at) = text.find(|c| c == '\0' || is_malformed && c == '\u{fffd}') else {
         return Ok(text);
-    }
-    let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+    };
+    let line = text[..at].matches('\n').count() + 1;
     let message = format!("{name}:{line}: the text is not {}", encoding.name());
     Err(invalid(message, "save the file as UTF-8"))
 }

@@ -51,7 +51,7 @@ impl<'a> SecretResolver<'a> {
         let checked = value.and_then(|value| match value.as_encoded_bytes() {
             [] => Err(invalid("it is empty", "give it a value")),
             bytes if bytes.contains(&0) => {
-                Err(invalid("it holds a NUL byte", "encode it as base64"))
+                Err(invalid("it holds a NUL byte", "save it as UTF-8, or encode it as base64"))
             }
             _ => Ok(value),
         });
