@@ -13,14 +13,19 @@ mod usage;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
+
+use commands::Command;
 
 fn main() {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
     sbx_launch::unix::use_built_in_resolvers();
     sbx_exec::init();
     let args: Vec<OsString> = std::env::args_os().collect();
-    let code = match commands::Command::try_parse_from(&args) {
+    // It stays until the exit: its freed pages would be reused after init's fork, and each copied.
+    let mut parser = Command::command();
+    let matches = parser.try_get_matches_from_mut(&args);
+    let code = match matches.and_then(|mut matches| Command::from_arg_matches_mut(&mut matches)) {
         Ok(command) => telemetry::traced(&args, || {
             command.execute().unwrap_or_else(|error| output::fail(&error))
         }),

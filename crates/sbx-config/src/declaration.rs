@@ -79,7 +79,7 @@ macro_rules! options {
         }
 
         /// Every option, in the order of the help.
-        pub const KEYS: &[Key] = &[$($(Key {
+        pub static KEYS: &[Key] = &[$($(Key {
             name: $name,
             help: $help.trim_ascii(),
             heading: $heading,
