@@ -26,7 +26,6 @@ pub struct Pending {
 #[derive(Debug)]
 pub struct Run {
     pending: Pending,
-    layer: PathBuf,
     lock: File,
 }
 
@@ -62,9 +61,14 @@ impl Pending {
         whole.strip_prefix(&self.entry.trees.project).ok().map(Path::to_owned)
     }
 
+    /// The folder that holds `upper` and `work`. Other names in it are the caller's.
+    pub fn layer(&self) -> PathBuf {
+        self.entry.dir.join("layer")
+    }
+
     /// Readies the layer for a run. Call it before the mount.
     pub fn begin(&self) -> Result<Run, Error> {
-        let layer = self.entry.dir.join("layer");
+        let layer = self.layer();
         let work = layer.join("work");
         DirBuilder::new().recursive(true).mode(0o700).create(&layer).at("make", &layer)?;
         let _lock = self.entry.lock()?;
@@ -84,7 +88,7 @@ impl Pending {
             fs::set_permissions(upper, permissions).at("set the mode of", upper)?;
         }
         let lock = self.entry.register_run()?;
-        Ok(Run { pending: self.clone(), layer, lock })
+        Ok(Run { pending: self.clone(), lock })
     }
 
     /// What is held now. It may be called while a run is live.
@@ -110,11 +114,6 @@ impl Pending {
 }
 
 impl Run {
-    /// The folder that holds `upper` and `work`. Other names in it are the caller's.
-    pub fn layer(&self) -> &Path {
-        &self.layer
-    }
-
     /// Whether the layer holds nothing at all.
     pub fn is_untouched(&self) -> bool {
         fs::read_dir(&self.pending.entry.trees.upper).is_ok_and(|mut names| names.next().is_none())

@@ -16,7 +16,7 @@ pub trait Resolver {
     fn variable(&self, name: &str) -> Option<&OsStr>;
 
     /// The folder that holds the writes to `project`.
-    fn cow_layer(&mut self, project: &Path) -> Result<PathBuf>;
+    fn cow_layer(&self, project: &Path) -> Result<PathBuf>;
 }
 
 /// Made-up values, for a policy that is only looked at.
@@ -33,7 +33,7 @@ impl Resolver for Placeholders {
     }
 
     /// No folder can be made there, so a run fails.
-    fn cow_layer(&mut self, _: &Path) -> Result<PathBuf> {
+    fn cow_layer(&self, _: &Path) -> Result<PathBuf> {
         Ok("/dev/null/unresolved".into())
     }
 }

@@ -119,11 +119,11 @@ impl<'a> Selection<'a> {
 
     /// The policy to look at or check, with [`Placeholders`] for its secrets and `cow` layer.
     pub fn preview(&self) -> Result<Policy> {
-        self.builder(&mut Placeholders)?.build()
+        self.builder(&Placeholders)?.build()
     }
 
     /// The policy, with each rule's origin. What is added to it counts as a flag.
-    pub fn builder(&self, resolver: &mut impl Resolver) -> Result<PolicyBuilder> {
+    pub fn builder(&self, resolver: &impl Resolver) -> Result<PolicyBuilder> {
         let (mut builder, mut egress) = (Policy::builder(self.project), Egress::default());
         for Entry { setting, place } in &self.entries {
             builder = setting.apply(builder, &mut egress, place.origin());

@@ -107,7 +107,8 @@ pub(crate) const VARIABLE: TrustRule<Variable> = TrustRule {
 };
 
 pub(crate) const READ: TrustRule<PathBuf> = TrustRule {
-    when: "Outside the project, through a link, or under something that you hid",
+    when: "Outside the project, through a link, or under something that you hid; \
+           any path, if you set `hide_glob`",
     widens: |path, _, user| !user.is_plain_grant(path, false),
 };
 

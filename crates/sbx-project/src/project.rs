@@ -114,13 +114,7 @@ impl Project {
         if selection.cow() {
             roots.check_cow()?;
         }
-        let mut state = StoredState {
-            context,
-            purpose,
-            #[cfg(target_os = "linux")]
-            held: None,
-        };
-        let mut builder = selection.builder(&mut state)?;
+        let mut builder = selection.builder(&StoredState { context, purpose })?;
         if let Purpose::Describe(Some(engine)) = purpose {
             builder = on_engine(builder, engine)?;
         }
@@ -130,7 +124,9 @@ impl Project {
         let in_use = InUse {
             _roots: roots,
             #[cfg(target_os = "linux")]
-            held: state.held,
+            held: (selection.cow() && purpose == Purpose::Run)
+                .then(|| crate::held::pending(context, policy.project())?.begin())
+                .transpose()?,
         };
         Ok((policy, in_use))
     }

@@ -14,9 +14,6 @@ use crate::roots;
 pub(crate) struct StoredState<'a> {
     pub(crate) context: &'a Context,
     pub(crate) purpose: Purpose,
-    /// The run that was begun on the project's held changes.
-    #[cfg(target_os = "linux")]
-    pub(crate) held: Option<sbx_changes::Run>,
 }
 
 impl Resolver for StoredState<'_> {
@@ -40,17 +37,16 @@ impl Resolver for StoredState<'_> {
     }
 
     #[cfg(target_os = "linux")]
-    fn cow_layer(&mut self, project: &Path) -> Result<PathBuf, Error> {
+    fn cow_layer(&self, project: &Path) -> Result<PathBuf, Error> {
         if self.purpose != Purpose::Run {
             return Ok(crate::held::store(self.context));
         }
-        let run = crate::held::pending(self.context, project)?.begin()?;
-        Ok(self.held.insert(run).layer().to_owned())
+        Ok(crate::held::pending(self.context, project)?.layer())
     }
 
     /// The engines of this system refuse any layer.
     #[cfg(not(target_os = "linux"))]
-    fn cow_layer(&mut self, _: &Path) -> Result<PathBuf, Error> {
+    fn cow_layer(&self, _: &Path) -> Result<PathBuf, Error> {
         Ok(self.context.dirs.data.clone())
     }
 }

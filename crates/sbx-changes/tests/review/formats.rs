@@ -16,7 +16,7 @@ const SINCE: &str = include_str!("../../../../fixtures/formats/changes-since-v1"
 fn version_1_opens_and_a_newer_one_is_refused() {
     let world = world!("echo 1 >f; echo 1 >g; echo 1 >.sbx-apply-0123456789abcdef");
     let run = world.pending.begin().unwrap();
-    let entry = run.layer().parent().unwrap().to_owned();
+    let entry = world.pending.layer().parent().unwrap().to_owned();
     world.inside(&run, "echo 2 >f; echo 2 >g; echo 2 >'é%'");
     run.finish().unwrap();
 

@@ -113,8 +113,8 @@ fn long_names_cannot_make_every_path_huge() {
 #[test]
 fn a_live_run_cannot_make_a_review_fail() {
     let world = world!("");
-    let run = world.pending.begin().unwrap();
-    let [folder, file] = ["upper/a", "upper/b"].map(|name| run.layer().join(name));
+    let _run = world.pending.begin().unwrap();
+    let [folder, file] = ["upper/a", "upper/b"].map(|name| world.pending.layer().join(name));
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(&file, "").unwrap();
     std::thread::scope(|scope| {

@@ -79,8 +79,11 @@ impl World {
         self.host(script);
     }
 
-    pub(crate) fn inside(&self, run: &Run, script: &str) -> String {
-        self.shell(&format!("{MOUNT}\numask 022; set -e; cd \"$1\"\n{script}"), run.layer())
+    pub(crate) fn inside(&self, _: &Run, script: &str) -> String {
+        self.shell(
+            &format!("{MOUNT}\numask 022; set -e; cd \"$1\"\n{script}"),
+            &self.pending.layer(),
+        )
     }
 
     pub(crate) fn cow(&self, script: &str) -> Review {

@@ -6,6 +6,7 @@ use sbx_testkit::{Run, Who, has_programs, scene};
 fn each_mistake_is_named_with_its_remedy() {
     let scene = scene!(Who::User);
     scene.file("home/project/file", "");
+    scene.file("home/project/wide.toml", "#\0\n\0");
     let mistakes: &[(&[&str], &[&str])] = &[
         (&["--raed", "x"], &["--raed", "--read"]),
         (&["--read", "missing"], &["missing", "does not exist", "create it"]),
@@ -14,6 +15,8 @@ fn each_mistake_is_named_with_its_remedy() {
         (&["--engine", "docker", "--compose", "file"], &["sbx: a compose file", "add --service"]),
         (&["--engine", "docker", "--service", "app"], &["sbx: a service", "add --compose"]),
         (&["--read", ""], &["--read"]),
+        (&["--cow", "--image", "absent"], &["absent"]),
+        (&["--config", "wide.toml"], &["wide.toml:1", "save the file as UTF-8"]),
         (&["-C", "file"], &["not a folder", "-C"]),
         (&["--timeout", "soon"], &["soon", "30s"]),
         (&["--timeout", "-1"], &["-1", "30s"]),
@@ -57,6 +60,7 @@ fn each_mistake_is_named_with_its_remedy() {
     scene.sbx(&["run"]).run().refuses(&["PROGRAM"]);
     scene.sbx(&["run", "true"]).current_dir(scene.home()).run().refuses(&["home directory", "-C"]);
     assert!(!scene.project().join("ran").exists());
+    assert_eq!(scene.host("find ~ -name changes").ok(), "");
 }
 
 #[test]
@@ -148,4 +152,10 @@ fn a_name_in_a_message_cannot_drive_the_terminal() {
     let mut run = scene.sbx(&["run", "--read", "a\u{1b}[2J\u{202e}b\u{2067}", "true"]);
     let ran = run.run().refuses(&[r"a\u{1b}[2J\u{202e}b\u{2067}"]);
     assert!(ran.stderr.is_ascii(), "{:?}", ran.stderr);
+
+    scene.file("home/a\u{202e}b", "");
+    for question in [&["explain"][..], &["why", "read", "../a\u{202e}b"]] {
+        let shown = scene.sbx(question).args(["--read", "../a\u{202e}b"]).run().ok();
+        assert!(shown.contains(r"a\xe2\x80\xaeb") && shown.is_ascii(), "{shown:?}");
+    }
 }
