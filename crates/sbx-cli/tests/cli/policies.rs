@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use sbx_argv::bwrap;
 use sbx_config::Sources;
 use sbx_exec::{Caller, Sandbox};
-use sbx_policy::{CacheUse, Engine, Entry, Features, Host, MemoryFs, Plan, User};
+use sbx_policy::{
+    CacheUse, Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User,
+};
 use sbx_seatbelt_profile::{Profile, Runtime};
 
 const PROJECT: &str = "/home/dev/app";
@@ -29,7 +31,7 @@ fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
 }
 
-fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
+fn plan_policy(policy: &Policy, engine: Engine, features: &Features) -> Plan {
     let fs = made_up_fs();
     let host = Host::new(&fs, User::new(1000, 1000, "dev", "/home/dev"), PROJECT)
         .state_dir("/home/dev/.config/sbx")
@@ -41,6 +43,10 @@ fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
         .file("/home/dev/.gitconfig", "[user]\nname = Test User\n")
         .git_guarded("/home/dev/app/.git/hooks")
         .git_guarded("/home/dev/app/.git/config");
+    policy.plan(&host, engine, features).unwrap()
+}
+
+fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
     let config = Sources::new(PROJECT)
         .stored("policy", std::fs::read_to_string(file).unwrap())
         .load()
@@ -49,8 +55,7 @@ fn plan(file: &Path, engine: Engine, features: &Features) -> Plan {
     if engine.capabilities().oci {
         policy = policy.engine(engine).image("alpine");
     }
-    let policy = policy.build().unwrap();
-    policy.plan(&host, engine, features).unwrap()
+    plan_policy(&policy.build().unwrap(), engine, features)
 }
 
 fn assert_snapshot(name: &str, plan: &Plan, rendered: &dyn std::fmt::Display) {
@@ -90,13 +95,29 @@ fn setups_of_the_engines_that_ask_the_kernel_themselves() {
             for (label, abi) in abis {
                 let mut features = Features::default();
                 features.landlock_abi = abi;
-                let plan = plan(file, engine, &features);
-                let sandbox = Sandbox::unchecked(plan.policy().clone(), Caller::current().unwrap());
-                let setup = sandbox.render(&plan).unwrap().unwrap();
-                assert_snapshot(&format!("{name}.{engine}-abi-{label}"), &plan, &setup);
+                assert_setup(
+                    &format!("{name}.{engine}-abi-{label}"),
+                    &plan(file, engine, &features),
+                );
             }
         }
     });
+}
+
+fn assert_setup(name: &str, plan: &Plan) {
+    let sandbox = Sandbox::unchecked(plan.policy().clone(), Caller::current().unwrap());
+    assert_snapshot(name, plan, &sandbox.render(plan).unwrap().unwrap());
+}
+
+#[test]
+fn an_image_and_held_changes_on_a_host_without_cgroups() {
+    let mut features = Features::default();
+    features.cgroup_limits.clear();
+    let limits = [Guarantee::Memory, Guarantee::Cpus, Guarantee::Pids];
+    features.gaps.extend(limits.map(|limit| (limit, Rating::partial("each process has its own"))));
+    let policy = Policy::builder(PROJECT).root("/srv/data").cow("/home/dev/.config/sbx/layer");
+    let policy = policy.memory(1 << 30).cpus(1.5).pids(64).max_file_size(1 << 20).build().unwrap();
+    assert_setup("layers-and-limits.native", &plan_policy(&policy, Engine::Native, &features));
 }
 
 #[test]
