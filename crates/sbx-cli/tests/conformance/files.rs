@@ -164,9 +164,11 @@ fn a_device_is_usable_only_when_granted() {
         // Another /dev/zero if the tests may make one, else a node that everybody may open.
         let made = case.text("outside/zero");
         std::process::Command::new("mknod").args(["-m", "666", &made, "c", "1", "5"]).run();
+        let debian = std::env::var("SBX_TEST_DEBIAN_ROOT").map(|root| root + "/dev/zero");
+        let devices = [Some(made.as_str()), debian.as_deref().ok(), Some("/dev/fuse")];
         let is_open = |device: &&str| case.host(&format!(": < {device}")).code == 0;
-        let Some(device) = [&made, "/dev/fuse", "/dev/net/tun"].into_iter().find(is_open) else {
-            return sbx_testkit::skip("root, or a readable /dev/fuse or /dev/net/tun");
+        let Some(device) = devices.into_iter().flatten().find(is_open) else {
+            return sbx_testkit::skip("root, SBX_TEST_DEBIAN_ROOT or a readable /dev/fuse");
         };
         case.run(&[], &format!(": < {device}")).fails();
         case.run(&["--device", device], &format!(": < {device}")).ok();

@@ -18,6 +18,8 @@ fn daemon(marker: &str) -> String {
 
 #[test]
 fn a_signal_to_sbx_reaches_the_commands_trap() {
+    // Under nohup sbx would inherit an ignored SIGHUP and keep it so. A handler is not inherited.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Default::default()).unwrap();
     conform(&[], |case| {
         for name in ["TERM", "INT", "HUP"] {
             // Builtins only: a SIGINT just as bash begins to wait for a child can hang it for good.

@@ -111,8 +111,8 @@ fn a_call_that_only_native_needs_does_not_rule_bwrap_out() {
     let has_programs = |_: &Scene| sbx_testkit::has_programs(&["python3", "bwrap"]);
     let Some(scene) = host(Who::User).filter(has_programs) else { return };
     scene.file("home/project/without.py", WITHOUT_CALL);
-    let unshare = if cfg!(target_arch = "x86_64") { 272 } else { 97 };
-    let script = format!("python3 without.py {unshare} 1 $BIN run --json true");
+    let move_mount = 429;
+    let script = format!("python3 without.py {move_mount} 1 $BIN run --json true");
     assert_eq!(restricted(&scene, ":", &script).json()["engine"], "bwrap");
 }
 
