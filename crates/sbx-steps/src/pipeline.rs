@@ -65,9 +65,6 @@ impl<'a> Pipeline<'a> {
         let is_interrupted = || signal().is_some();
         let runner = Runner::new(self.project, output, &is_interrupted);
         let results = schedule::run(&self.steps, jobs, &is_interrupted, |step| runner.run(step));
-        let signal = signal();
-        // Shared containers end with the runner, before the result is given.
-        drop(runner);
-        Summary { steps: self.steps.iter().zip(results).collect(), signal }
+        Summary { steps: self.steps.iter().zip(results).collect(), signal: signal() }
     }
 }
