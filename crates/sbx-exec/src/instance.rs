@@ -76,6 +76,12 @@ impl Instance {
         }
     }
 
+    /// Every warning that has arisen since it started, whether or not an outcome has had it. That
+    /// covers what processes in the background have done. Its owner can also ask after its end.
+    pub fn warnings(&self) -> Result<Vec<String>, Error> {
+        self.0.warnings()
+    }
+
     /// Kills everything in the instance, and returns when it has gone.
     pub fn stop(&self) -> Result<(), Error> {
         self.0.stop()

@@ -10,3 +10,4 @@ mod mcp;
 mod random;
 mod review;
 mod rig;
+mod warnings;

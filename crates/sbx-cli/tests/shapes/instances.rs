@@ -21,7 +21,8 @@ fn exec_ps_and_logs() {
     let _started = Started(&world);
     Shape::new().pin("result-exited", &[world.json_of("exec --json box", "echo hello")]);
 
-    let detached = [":", "exec sleep 600"].map(|it| world.json_of("exec --json --detach box", it));
+    let detached =
+        [": > .envrc", "exec sleep 600"].map(|it| world.json_of("exec --json --detach box", it));
     Shape::new().pin("exec-detach", &detached);
     wait_until("the first has ended", || {
         world.json("logs box --json")["detached"][0]["exit_code"] == 0

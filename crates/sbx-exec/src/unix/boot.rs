@@ -56,7 +56,7 @@ pub(super) fn boot(context: &Context, purpose: Purpose) -> Result<Live, Error> {
         boot_engine(context, engine, &spawner, purpose)
     };
     let ((live, notices), fallback) = selection::first_that_starts(context, start)?;
-    fallback.into_iter().chain(notices).for_each(|notice| live.warn(notice));
+    live.announce(fallback.into_iter().chain(notices));
     Ok(live)
 }
 

@@ -1,6 +1,5 @@
 //! A sandbox that is up: making jobs for it, and outcomes of their exits.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -33,9 +32,25 @@ pub(super) struct Live {
 #[derive(Default)]
 struct Unreported {
     proxy: Option<Proxy>,
+    /// All that there have been, each once.
     warnings: Vec<String>,
-    /// Everything is told once.
-    told: HashSet<String>,
+    /// How many of them were known at the start, and how many an outcome has had.
+    at_start: usize,
+    reported: usize,
+}
+
+impl Unreported {
+    /// Gives whether it is new.
+    fn add(&mut self, warning: &str) -> bool {
+        let is_new = !self.warnings.iter().any(|known| known == warning);
+        self.warnings.extend(is_new.then(|| warning.to_owned()));
+        is_new
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        let from = std::mem::replace(&mut self.reported, self.warnings.len());
+        self.warnings[from..].to_vec()
+    }
 }
 
 /// How a command ended, as its supervisor saw it.
@@ -83,12 +98,34 @@ impl Live {
         self.unreported.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn warn(&self, warning: String) {
-        let mut unreported = self.unreported();
-        if unreported.told.insert(warning.clone()) {
-            unreported.warnings.push(warning.clone());
-            drop(unreported);
+    fn warn(&self, warning: String) {
+        if self.unreported().add(&warning) {
             (self.notify)(&warning);
+        }
+    }
+
+    /// Tells what was known before any command ran.
+    pub(super) fn announce(&self, notices: impl Iterator<Item = String>) {
+        notices.for_each(|notice| self.warn(notice));
+        let mut unreported = self.unreported();
+        unreported.at_start = unreported.warnings.len();
+    }
+
+    /// Every warning since the start, up to this moment.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        self.check_watched();
+        let unreported = self.unreported();
+        unreported.warnings[unreported.at_start..].to_vec()
+    }
+
+    pub(super) fn check_watched(&self) {
+        // Under `--cow` the command cannot have put it there, and `apply` guards it.
+        let is_held = |path: &Path| {
+            self.plan.policy().cow_layer().is_some() && path.starts_with(self.plan.project())
+        };
+        let watched = self.plan.watched().iter();
+        for path in watched.filter(|path| !is_held(path) && path.symlink_metadata().is_ok()) {
+            self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
         }
     }
 
@@ -167,18 +204,7 @@ impl Live {
             }
             _ => status,
         };
-        // Under `--cow` the command cannot have put it there, and `apply` guards it.
-        let is_held = |path: &Path| {
-            self.plan.policy().cow_layer().is_some() && path.starts_with(self.plan.project())
-        };
-        for path in self
-            .plan
-            .watched()
-            .iter()
-            .filter(|path| !is_held(path) && path.symlink_metadata().is_ok())
-        {
-            self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
-        }
+        self.check_watched();
         let mut denials = self.network_denials(id.is_none());
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
             denials.extend(denials::infer(&self.plan, &ended.stderr));
@@ -195,7 +221,7 @@ impl Live {
             enforcement: self.plan.command_enforcement(ended.had_timeout, id.is_some()),
             denials,
             changes: None,
-            warnings: std::mem::take(&mut self.unreported().warnings),
+            warnings: self.unreported().take_warnings(),
             // Of a container engine, init only sees the client.
             usage: (!self.plan.engine().capabilities().oci)
                 .then(|| if id.is_none() { self.limits.refine(usage) } else { usage }),
@@ -214,9 +240,7 @@ impl Live {
             .is_truncated()
             .then(|| "there were more network denials than are listed".to_owned());
         for warning in summary.failures().iter().map(Error::to_string).chain(cut_short) {
-            if unreported.told.insert(warning.clone()) {
-                unreported.warnings.push(warning);
-            }
+            unreported.add(&warning);
         }
         summary
             .denials()

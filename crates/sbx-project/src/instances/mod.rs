@@ -4,7 +4,9 @@ mod files;
 mod jobs;
 mod name;
 mod registry;
+mod warnings;
 
 pub use jobs::{Job, JobStatus, jobs};
 pub use name::Name;
 pub use registry::{Entry, Record, living};
+pub use warnings::tell_left_warnings;

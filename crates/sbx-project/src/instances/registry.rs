@@ -48,9 +48,9 @@ pub struct Record {
 pub struct Entry {
     /// Its name.
     pub name: Name,
-    root: PathBuf,
+    pub(super) root: PathBuf,
     dir: PathBuf,
-    observer: Arc<dyn Observer>,
+    pub(super) observer: Arc<dyn Observer>,
 }
 
 /// The owner's hold on a name. The entry goes with it.
@@ -59,7 +59,7 @@ struct Claim<'a> {
     _lock: File,
 }
 
-fn root(context: &Context) -> PathBuf {
+pub(super) fn root(context: &Context) -> PathBuf {
     context.dirs.runtime.join("instances")
 }
 
@@ -110,7 +110,11 @@ impl Entry {
 
     /// Fails unless the instance is running.
     pub fn require_alive(&self) -> Result<(), Error> {
-        if self.is_alive()? { Ok(()) } else { Err(self.not_running()) }
+        if self.is_alive()? {
+            Ok(())
+        } else {
+            self.tell_left_warnings().and(Err(self.not_running()))
+        }
     }
 
     fn not_running(&self) -> Error {
@@ -131,13 +135,15 @@ impl Entry {
         idle_timeout: Option<Duration>,
         on_ready: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.tell_left_warnings()?;
         // First, because a plan hides only the state folders that exist.
         let (claim, listener) = self.claim(&context.cwd)?;
         let prepared = Project::open(context, options)?.prepare(Purpose::Run)?;
         let instance = prepared.sandbox().start()?;
         instance.plan().map_or(Ok(()), |plan| claim.publish(plan))?;
         on_ready()?;
-        instance.serve(listener, idle_timeout)
+        let served = instance.serve(listener, idle_timeout);
+        self.leave_warnings(instance.warnings()?).and(served)
     }
 
     /// Takes the name. Whoever connects waits until the listener is served.
@@ -172,8 +178,12 @@ impl Entry {
         Ok(Instance::connect(SOCKET, move |text| observer.notice(text)))
     }
 
-    /// Ends the instance, and returns when its owner has tidied up.
+    /// Ends the instance, and tells its warnings once its owner has tidied up.
     pub fn stop(&self) -> Result<(), Error> {
+        self.end().and(self.tell_left_warnings())
+    }
+
+    fn end(&self) -> Result<(), Error> {
         if !self.dir.exists() {
             return Err(self.not_running());
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rmcp::model::Tool;
@@ -25,6 +26,8 @@ type Answer = Result<Value, Value>;
 pub(super) struct Tools {
     sandbox: Sandbox,
     instance: Instance,
+    /// How many of the instance's warnings the client has had.
+    told: AtomicUsize,
     usual_timeout: Duration,
     longest_timeout: Duration,
     #[cfg(target_os = "linux")]
@@ -46,6 +49,7 @@ impl Tools {
                 .transpose()?,
             sandbox: sandbox.clone(),
             instance,
+            told: AtomicUsize::new(0),
             usual_timeout: timeout.unwrap_or(USUAL_TIMEOUT),
             longest_timeout: timeout.unwrap_or(LONGEST_TIMEOUT),
         })
@@ -58,11 +62,27 @@ impl Tools {
 
     pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
         let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
-        call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
-            let result: Value =
-                serde_json::from_str(&sbx_exec::error_to_json(&error)).unwrap_or_default();
-            Err(json!({"status": "error", "error": result["error"]}))
-        })
+        let mut answer =
+            call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
+                let result: Value =
+                    serde_json::from_str(&sbx_exec::error_to_json(&error)).unwrap_or_default();
+                Err(json!({"status": "error", "error": result["error"]}))
+            });
+        let (Ok(document) | Err(document)) = &mut answer;
+        self.add_warnings(document);
+        answer
+    }
+
+    /// Adds those that no answer has had, since not every answer is a command's outcome.
+    fn add_warnings(&self, document: &mut Value) {
+        let mut listed = document["warnings"].as_array().cloned().unwrap_or_default();
+        let all = self.instance.warnings().unwrap_or_default();
+        for warning in all.iter().skip(self.told.fetch_max(all.len(), Ordering::Relaxed)) {
+            if !listed.iter().any(|known| known == warning) {
+                listed.push(warning.as_str().into());
+                document["warnings"] = listed.clone().into();
+            }
+        }
     }
 
     fn perform(&self, call: Call, is_cancelled: &dyn Fn() -> bool) -> Result<Answer, Error> {

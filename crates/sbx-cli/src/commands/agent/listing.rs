@@ -38,18 +38,23 @@ struct Described<'a> {
     cow: bool,
     started: Option<String>,
     detached: &'a [JobStatus],
+    warnings: &'a [String],
 }
 
 impl Ps {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let mut instances = Vec::new();
-        for entry in instances::living(&observer::context()?)? {
+        let context = observer::context()?;
+        for entry in instances::living(&context)? {
             if let Some(record) = entry.record()? {
-                instances.push((instances::jobs(&entry)?, entry.name, record));
+                let warnings = entry.warnings();
+                entry.tell(&warnings);
+                instances.push((instances::jobs(&entry)?, entry.name, record, warnings));
             }
         }
+        instances::tell_left_warnings(&context)?;
         if self.json {
-            let described = instances.iter().map(|(jobs, name, record)| Described {
+            let described = instances.iter().map(|(jobs, name, record, warnings)| Described {
                 name: name.as_str(),
                 engine: &record.engine,
                 pid: record.pid,
@@ -58,6 +63,7 @@ impl Ps {
                 started: (UNIX_EPOCH.checked_add(Duration::from_secs(record.started)))
                     .and_then(output::time),
                 detached: jobs,
+                warnings,
             });
             let document = json!({"version": 1, "instances": described.collect::<Vec<_>>()});
             return output::print(format!("{document}\n")).map(|()| 0);
@@ -67,7 +73,7 @@ impl Ps {
             return Ok(0);
         }
         let mut rows = vec![["NAME", "ENGINE", "PID", "PROJECT"].map(String::from)];
-        rows.extend(instances.iter().map(|(_, name, record)| {
+        rows.extend(instances.iter().map(|(_, name, record, _)| {
             let project = printable(&record.project) + if record.cow { " (--cow)" } else { "" };
             [name.to_string(), record.engine.clone(), record.pid.to_string(), project]
         }));
@@ -93,13 +99,16 @@ impl Logs {
                 return Err(Error::new(ErrorKind::Invalid, message, "see `sbx ps`"));
             }
         }
+        let warnings = entry.warnings();
+        entry.tell(&warnings);
         if self.json {
             let described = jobs.iter().map(|job| {
                 let mut described = json!(job);
                 described["output"] = String::from_utf8_lossy(&job.log()).into();
                 described
             });
-            let document = json!({"version": 1, "detached": described.collect::<Vec<_>>()});
+            let detached: Vec<_> = described.collect();
+            let document = json!({"version": 1, "detached": detached, "warnings": warnings});
             return output::print(format!("{document}\n")).map(|()| 0);
         }
         for job in &jobs {

@@ -34,6 +34,13 @@ impl Handle {
         Ok(())
     }
 
+    pub(crate) fn warnings(&self) -> Result<Vec<String>, Error> {
+        match self {
+            Self::Own(owner) => Ok(owner.warnings()),
+            Self::Remote(socket, _) => Client::connect(socket)?.warnings(),
+        }
+    }
+
     /// Makes room for one command, and waits until its keeper is ready.
     pub(super) fn attach(&self) -> Result<Attachment, Error> {
         let attachment = match self {

@@ -69,6 +69,10 @@ impl Owner {
         self.live.conclude(ended, Some(ticket.id), ticket.earlier_kills)
     }
 
+    pub(super) fn warnings(&self) -> Vec<String> {
+        self.live.warnings()
+    }
+
     pub(crate) fn plan(&self) -> &Plan {
         &self.live.plan
     }
@@ -104,6 +108,8 @@ fn watch(live: &Live) {
         live.note_restored(&places);
     }
     live.link.hang_up();
+    // A process that a command left behind had no outcome of its own.
+    live.check_watched();
 }
 
 impl Drop for Owner {

@@ -27,6 +27,7 @@ enum Call {
     Open { version: String },
     Complete { job: Job, terminal: Option<OsString> },
     Conclude(Ended),
+    Warnings,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +37,7 @@ enum Reply {
     /// The command's channel comes with this.
     Opened(SandboxInfo),
     Job(Job),
+    Warnings(Vec<String>),
 }
 
 type ToClient = Channel<Reply, Call>;
@@ -86,6 +88,11 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
             let message = "an instance cannot be used from inside a sandbox or another container";
             let error = Error::new(ErrorKind::Invalid, message, "use it where it was started");
             let _ = channel.send(&Reply::Result(error_to_json(&error)), &[]);
+            return;
+        }
+        // Nor does this count as use.
+        if let Call::Warnings = call {
+            let _ = channel.send(&Reply::Warnings(owner.warnings()), &[]);
             return;
         }
         let lock = || activity.lock().unwrap_or_else(PoisonError::into_inner);
@@ -176,6 +183,21 @@ impl Client {
     pub(super) fn stop(&self) -> Result<(), Error> {
         // The owner closes the connection once everything has gone, and only answers to refuse.
         self.call(&Call::Stop).map_or(Ok(()), |(reply, _)| Err(refusal(reply)))
+    }
+
+    pub(super) fn warnings(&self) -> Result<Vec<String>, Error> {
+        // Whoever lists instances must not hang on one whose owner is suspended.
+        let patience = nix::sys::time::TimeVal::new(2, 0);
+        nix::sys::socket::setsockopt(
+            &self.channel,
+            nix::sys::socket::sockopt::ReceiveTimeout,
+            &patience,
+        )
+        .map_err(|cause| os_error("reach the instance", cause))?;
+        match self.call(&Call::Warnings)?.0 {
+            Reply::Warnings(warnings) => Ok(warnings),
+            other => Err(refusal(other)),
+        }
     }
 
     pub(super) fn open(&self) -> Result<(SandboxInfo, Link), Error> {
