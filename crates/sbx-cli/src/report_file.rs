@@ -1,5 +1,5 @@
 //! The file of `--report`. It is often in the project, where the command could forge it or swap
-//! it for a link, so it is written afresh through a folder that was opened before the run.
+//! its folder, so it is written afresh, and only at the real path that it had before the run.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ enum Place {
     /// A pipe or device, such as `/dev/fd/3`.
     Stream(File),
     #[cfg(unix)]
-    Folder(File),
+    Folder { written: PathBuf, real: PathBuf },
 }
 
 fn failed(path: &Path, cause: &io::Error) -> Error {
@@ -37,7 +37,9 @@ impl ReportFile {
         let written = match self.place {
             Place::Stream(mut stream) => stream.write_all(document),
             #[cfg(unix)]
-            Place::Folder(folder) => replace(&folder, &self.path, document),
+            Place::Folder { written, real } => {
+                reopen(&written, &real).and_then(|folder| replace(&folder, &self.path, document))
+            }
         };
         written.map_err(|cause| failed(&self.path, &cause))
     }
@@ -75,9 +77,32 @@ impl Place {
             )));
         }
         nix::unistd::access(&folder, nix::unistd::AccessFlags::W_OK)?;
-        File::open(folder).map(Self::Folder)
+        Ok(Self::Folder { written, real: folder })
     }
 }
+
+/// The folder that `written` led to before the run, or one that the command made in its place.
+#[cfg(unix)]
+fn reopen(written: &Path, real: &Path) -> io::Result<File> {
+    use nix::fcntl::{OFlag, openat};
+
+    if written.canonicalize()? != real {
+        return Err(io::Error::other(
+            "the command has redirected its folder, so trust no file there",
+        ));
+    }
+    // Another command of an instance may still be making links.
+    let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC | SEARCH_ONLY;
+    real.iter().try_fold(File::open("/")?, |folder, name| {
+        Ok(openat(&folder, name, flags, nix::sys::stat::Mode::empty())?.into())
+    })
+}
+
+/// Opens a folder that may be entered but not listed.
+#[cfg(target_os = "linux")]
+const SEARCH_ONLY: nix::fcntl::OFlag = nix::fcntl::OFlag::O_PATH;
+#[cfg(all(unix, not(target_os = "linux")))]
+const SEARCH_ONLY: nix::fcntl::OFlag = nix::fcntl::OFlag::O_SEARCH;
 
 #[cfg(unix)]
 fn replace(folder: &File, path: &Path, document: &[u8]) -> io::Result<()> {

@@ -14,8 +14,8 @@ use crate::{Result, Setting, invalid, toml_file};
 /// Merges `flags` into the TOML options `stored`, which may be empty, and returns the new text.
 ///
 /// Later wins and lists add up, as between layers. A relative path that exists in `cwd` is made
-/// absolute; any other starts at the project when [`Sources::stored`](crate::Sources::stored)
-/// reads the text.
+/// absolute, unless it is for `write`; any other starts at the project when
+/// [`Sources::stored`](crate::Sources::stored) reads the text.
 pub fn merge_stored(stored: &str, flags: &[Setting], cwd: &Path) -> Result<String> {
     // With `~` as the home directory and no folder, paths come back as they were written.
     let none = Path::new("");
@@ -89,7 +89,9 @@ fn anchored(flag: &Setting, cwd: &Path) -> Vec<Setting> {
     };
     let full = cwd.join(&path);
     let is_secret = matches!(flag, Setting::Secret(_) | Setting::GithubToken(_));
-    if is_secret || full.symlink_metadata().is_ok() {
+    // Such a name as `.git/config` may exist in `cwd` too, in a project that is not meant.
+    let is_in_project = matches!(flag, Setting::Write(_)) && !path.starts_with("..");
+    if is_secret || !is_in_project && full.symlink_metadata().is_ok() {
         *path = full.components().collect();
     }
     match flag {

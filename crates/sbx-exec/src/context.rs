@@ -42,9 +42,8 @@ impl Context {
     /// if `PATH` leads there, since a sandbox may have written it.
     pub(crate) fn trusted_program(&self, name: &str) -> Option<PathBuf> {
         let project = self.project();
-        self.caller.env.programs(name).find(|path| {
-            let real_dir = path.parent().and_then(|dir| dir.canonicalize().ok());
-            !path.starts_with(&project) && real_dir.is_some_and(|dir| !dir.starts_with(&project))
-        })
+        let is_outside =
+            |path: &PathBuf| path.canonicalize().is_ok_and(|real| !real.starts_with(&project));
+        self.caller.env.outside(&project).programs(name).find(is_outside)
     }
 }

@@ -26,8 +26,12 @@ impl Resolver for StoredState<'_> {
         if self.purpose != Purpose::Run {
             return Placeholders.secret(project, source, origin);
         }
+        let env = match source {
+            SecretSource::Command(_) => &self.context.env.outside(project),
+            _ => &self.context.env,
+        };
         let variables: Vec<_> =
-            self.context.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+            env.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let store = |name: &str| roots::stored_secret(self.context, name);
         SecretResolver::new(project, &variables).resolve(source, origin, store)
     }

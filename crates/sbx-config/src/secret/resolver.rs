@@ -109,6 +109,11 @@ impl<'a> SecretResolver<'a> {
         }
         match child.wait().and_then(|status| read.transpose().map(|_| status)) {
             Ok(status) if status.success() => Ok(output),
+            Ok(status) if status.code() == Some(127) => Err(Error::new(
+                ErrorKind::Setup,
+                format!("the command ended with {status}"),
+                "install its program outside the project, whose folders are taken off PATH here",
+            )),
             Ok(status) => Err(failed(format!("the command ended with {status}"))),
             Err(cause) => Err(failed(format!("its output cannot be read: {cause}"))),
         }

@@ -43,12 +43,9 @@ impl Client {
             Error::new(ErrorKind::EngineUnavailable, message, "install it, or use --engine auto")
         })?;
         // The client runs helpers from PATH, and a sandbox may have written those in the project.
-        let is_trusted = |dir: &PathBuf| {
-            !dir.starts_with(project)
-                && dir.canonicalize().is_ok_and(|real| !real.starts_with(project))
-        };
+        let env = env.outside(project);
         let system = ["/usr/bin", "/bin"].map(PathBuf::from);
-        let path = std::env::join_paths(env.search_path().filter(is_trusted).chain(system)).ok();
+        let path = std::env::join_paths(env.search_path().chain(system)).ok();
         let others = env.iter().filter(|(name, _)| *name != "PATH" && *name != "SBX_EXIT_CODE");
         let env = others.chain(path.as_deref().map(|path| ("PATH".as_ref(), path))).collect();
         Ok(Self { engine, program, env, standalone_compose: find_program("docker-compose") })

@@ -90,6 +90,14 @@ impl Resolver<'_> {
         if existing.is_empty() { both } else { existing }
     }
 
+    /// Whether `path`, if it is relative, must not start where the caller happens to stand: names
+    /// such as `.git/config` exist there too, in a project that has nothing to do with the run.
+    fn is_in_workspace(&self, path: &Path) -> bool {
+        self.policy.is_workspace()
+            && !self.host.cwd.starts_with(&self.out.project)
+            && !path.starts_with("..")
+    }
+
     pub(super) fn find_grants(&mut self) -> Result<Vec<Granted>, Error> {
         let mut grants = Vec::new();
         for (rule, origin) in &self.policy.rules {
@@ -134,7 +142,10 @@ impl Resolver<'_> {
         origin: &Origin,
     ) -> Result<Granted, Error> {
         let what = &origin.cite(if guest.is_some() { "the bind source" } else { grant.flag() });
-        let path = self.candidates(path).swap_remove(0);
+        let path = match grant == Grant::Write && guest.is_none() && self.is_in_workspace(path) {
+            true => self.out.project.join(path),
+            false => self.candidates(path).swap_remove(0),
+        };
         // A forbidden place is refused as such, whether or not it exists yet.
         if let Ok(found) = self.lookup.find(&path)
             && !found.real.starts_with(&self.out.project)

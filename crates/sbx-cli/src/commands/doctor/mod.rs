@@ -67,12 +67,13 @@ fn scratch_project() -> std::io::Result<tempfile::TempDir> {
 fn path_without_project(context: &Context) -> Option<OsString> {
     let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
     let project = real(&context.project(None));
-    let (inside, outside): (Vec<_>, Vec<_>) = (context.env.search_path())
-        .partition(|dir| dir.starts_with(&project) || real(dir).starts_with(&project));
+    let outside = context.env.outside(&project);
+    let loses_some = outside.search_path().count() < context.env.search_path().count();
     let is_project = project.parent().is_some()
         && !real(&context.user.home).starts_with(&project)
         && !["/usr", "/bin"].iter().any(|system| project.starts_with(system));
-    std::env::join_paths(outside).ok().filter(|_| is_project && !inside.is_empty())
+    (is_project && loses_some)
+        .then(|| outside.get("PATH").unwrap_or("/usr/bin:/bin".as_ref()).into())
 }
 
 fn run_again(json: bool, path: OsString) -> Result<i32, Error> {
