@@ -42,9 +42,11 @@ impl<'a> Baseline<'a> {
 
     pub(crate) fn is_widened_by(&self, Entry { setting, place }: &Entry) -> bool {
         let own = self.settings().find(|own| own.key() == setting.key());
-        !matches!(place, Place::Default(_))
-            && !self.settings().any(|own| own == setting)
-            && setting.widens(own, self)
+        !matches!(place, Place::Default(_)) && !self.has(setting) && setting.widens(own, self)
+    }
+
+    pub(crate) fn has(&self, setting: &Setting) -> bool {
+        self.settings().any(|own| own == setting)
     }
 
     fn settings(&self) -> impl Iterator<Item = &Setting> {

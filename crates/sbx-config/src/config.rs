@@ -10,7 +10,7 @@ use crate::reference::Reference;
 use crate::{Error, ErrorKind, PROJECT_FILE, Result, Selection, Sources, Step, steps, trust};
 
 /// Everything that was configured. Start with [`Sources`].
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Config {
     pub(crate) sources: Sources,
     pub(crate) user: Document,
@@ -126,7 +126,7 @@ impl Config {
     }
 
     /// What the user gets from their sandbox `name` when the project has no file.
-    fn baseline<'a>(&'a self, name: Option<&'a str>) -> Baseline<'a> {
+    pub(crate) fn baseline<'a>(&'a self, name: Option<&'a str>) -> Baseline<'a> {
         let entries = standing(self.user.entries(&self.user.lineage(name)));
         Baseline::new(entries, &self.later, &self.sources)
     }
@@ -157,7 +157,7 @@ impl Config {
 
     /// Everything in the project's file that goes beyond the user's own settings.
     pub(crate) fn requests(&self) -> Vec<String> {
-        let default = self.user.default.as_ref().map(|default| default.name.as_str());
+        let default = self.user.default_name();
         let baseline = self.baseline(default);
         let mut requests = baseline.widened_by(self.file.all_entries());
         for Reference { name, place } in self.file.references() {

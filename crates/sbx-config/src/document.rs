@@ -44,6 +44,10 @@ pub(crate) fn sandbox_name(field: &Field<'_>, context: &Context<'_>) -> Result<S
 }
 
 impl Document {
+    pub(crate) fn default_name(&self) -> Option<&str> {
+        self.default.as_ref().map(|default| default.name.as_str())
+    }
+
     /// `name` and the names that it extends here, the base first.
     pub(crate) fn lineage<'a>(&'a self, name: Option<&'a str>) -> Vec<&'a str> {
         let parent = |name: &&str| Some(self.sandboxes.get(*name)?.extends.as_ref()?.name.as_str());

@@ -7,7 +7,7 @@ use sbx_policy::Network;
 use crate::node::{Context, Data, Field, Node};
 use crate::place::Place;
 use crate::values::variable_name;
-use crate::{Key, Result, Setting, Shape};
+use crate::{Bind, Key, Result, Setting, Shape};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
@@ -80,7 +80,8 @@ pub(crate) fn standing(mut entries: Vec<&Entry>) -> Vec<&Entry> {
     entries
 }
 
-/// Of `read_only` and `cow` the stricter stands, unless the caller asked for `cow`.
+/// Of `read_only` and `cow` the stricter stands, unless the caller asked for `cow`. Both stand
+/// where a grant leaves something writable, since neither is the stricter then.
 fn settle_cow(entries: &mut Vec<&Entry>) {
     let find = |setting| entries.iter().position(|entry| entry.setting == setting);
     let (Some(read_only), Some(cow)) = (find(Setting::ReadOnly(true)), find(Setting::Cow(true)))
@@ -89,6 +90,13 @@ fn settle_cow(entries: &mut Vec<&Entry>) {
     };
     if entries[read_only].place != Place::Flag || entries[cow].place != Place::Flag {
         let cow_wins = cow > read_only && entries[cow].place.is_callers();
-        entries.remove(if cow_wins { read_only } else { cow });
+        let writes = |entry: &&Entry| {
+            matches!(entry.setting, Setting::Write(_) | Setting::Bind(Bind { writable: true, .. }))
+        };
+        if cow_wins {
+            entries.remove(read_only);
+        } else if !entries.iter().any(writes) {
+            entries.remove(cow);
+        }
     }
 }

@@ -6,6 +6,7 @@ mod config;
 mod declaration;
 mod document;
 mod edit;
+mod enclosing;
 mod encoding;
 mod files;
 mod inner_path;

@@ -51,18 +51,15 @@ impl Sources {
     }
 
     fn read(mut self) -> Result<Config> {
-        let user = self.read_user_file()?;
-        let (mut file, mut untrusted, mut named_file) = (Document::default(), None, None);
+        let user = self.read_user_file(&self.project)?;
+        let file;
+        let (mut untrusted, mut named_file) = (None, None);
         if let Some(path) = &self.config_file {
             let full = absolute(path)?;
             file = self.read_config_file(path, &full)?;
             named_file = Some(full).filter(|path| path.is_file() && !path.starts_with("/dev/fd"));
-        } else if self.finds_project_file
-            && let Some(bytes) = files::read(&self.project.join(PROJECT_FILE), Author::Anyone)?
-        {
-            let context = self.context(PROJECT_FILE, &self.project);
-            file = toml_file::document(&encoding::decode_lines(PROJECT_FILE, &bytes)?, &context)?;
-            untrusted = Some(bytes);
+        } else {
+            (file, untrusted) = self.read_project_file(PROJECT_FILE, &self.project)?;
         }
         file.check_references(&user)?;
 
@@ -81,16 +78,40 @@ impl Sources {
             name: value.to_string_lossy().into_owned(),
             place: Place::Variable(variables::SANDBOX.into()),
         });
-        Ok(Config { sources: self, user, file, later, chosen, untrusted, named_file })
+        let mut config = Config { sources: self, user, file, later, chosen, untrusted, named_file };
+        for project in std::mem::take(&mut config.sources.enclosing) {
+            config.inherit(&config.sources.read_enclosing(&project)?)?;
+        }
+        Ok(config)
     }
 
-    fn read_user_file(&self) -> Result<Document> {
+    /// The files as they read for `project`, which is around this one.
+    fn read_enclosing(&self, project: &Path) -> Result<Config> {
+        let user = self.read_user_file(project)?;
+        let (file, _) =
+            self.read_project_file(&project.join(PROJECT_FILE).to_string_lossy(), project)?;
+        file.check_references(&user)?;
+        Ok(Config { user, file, ..Config::default() })
+    }
+
+    /// The file in `project`, and the very bytes that were parsed.
+    fn read_project_file(&self, name: &str, project: &Path) -> Result<(Document, Option<Vec<u8>>)> {
+        if self.finds_project_file
+            && let Some(bytes) = files::read(&project.join(PROJECT_FILE), Author::Anyone)?
+        {
+            let text = encoding::decode_lines(name, &bytes)?;
+            return Ok((toml_file::document(&text, &self.context(name, project))?, Some(bytes)));
+        }
+        Ok((Document::default(), None))
+    }
+
+    fn read_user_file(&self, project: &Path) -> Result<Document> {
         let Some(path) = &self.user_file else { return Ok(Document::default()) };
         let Some(bytes) = files::read(path, Author::User)? else { return Ok(Document::default()) };
         let (name, full) = (path.to_string_lossy(), absolute(path)?);
         // The file's own folder never shows in a sandbox, so there is nothing in it to hide.
         let context = self.context(&name, full.parent().unwrap_or(&full));
-        let context = Context { restricted_dir: &self.project, ..context };
+        let context = Context { restricted_dir: project, ..context };
         let document = toml_file::document(&encoding::decode_lines(&name, &bytes)?, &context)?;
         check_user_file(&document, &name)?;
         Ok(document)

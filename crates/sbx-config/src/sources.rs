@@ -13,6 +13,7 @@ pub(crate) type Guarded = Box<dyn Fn() -> Option<Vec<PathBuf>> + Send + Sync>;
 #[derive(Default)]
 pub struct Sources {
     pub(crate) project: PathBuf,
+    pub(crate) enclosing: Vec<PathBuf>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) user_file: Option<PathBuf>,
     pub(crate) trust_dir: Option<PathBuf>,
@@ -35,6 +36,11 @@ impl Sources {
     /// No sources yet, for the project at the absolute path `project`.
     pub fn new(project: impl Into<PathBuf>) -> Self {
         Self { project: project.into(), ..Self::default() }
+    }
+
+    /// The projects around this one, whose restrictions it inherits.
+    pub fn enclosing(self, projects: Vec<PathBuf>) -> Self {
+        Self { enclosing: projects, ..self }
     }
 
     /// The folder that `~` stands for.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Component, Path};
 
 use crate::EngineChoice::Named;
-use crate::rule::Rule;
+use crate::rule::{Grant, Rule};
 use crate::{ContainerSource, Error, Network, Policy, Workdir};
 
 pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
@@ -141,7 +141,12 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
         "drop either --net host, which is never filtered, or --allow-host, --deny-host, --add-host, --host-port and --publish",
     )?;
     refuse_if(
-        policy.cow.is_some() && policy.read_only.is_some(),
+        policy.cow.is_some()
+            && policy.read_only.is_some()
+            && !policy
+                .rules
+                .iter()
+                .any(|(rule, _)| matches!(rule, Rule::Grant { grant: Grant::Write, .. })),
         "--cow and --read-only contradict each other",
         "keep one of them",
     )?;

@@ -71,6 +71,17 @@ impl Context {
         }
     }
 
+    /// The configuration of [`project`](Self::project). Unless `dir` names it, a command may have
+    /// made it a work tree, so it inherits from those around it.
+    pub fn project_sources(&self, dir: Option<&Path>, files: &ConfigFiles) -> Sources {
+        let project = self.project(dir);
+        let around = |inner: &PathBuf| {
+            git::enclosing_work_tree(inner.parent()?, &self.user.home).map(Path::to_owned)
+        };
+        let trees = std::iter::successors(dir.is_none().then(|| project.clone()), around);
+        self.sources(&project, files).enclosing(trees.skip(1).collect())
+    }
+
     /// As [`project`](Self::project), for a command that must not act on a mistyped folder.
     pub fn existing_project(&self, dir: Option<&Path>) -> Result<PathBuf, Error> {
         let project = self.project(dir);

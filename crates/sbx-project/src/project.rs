@@ -41,7 +41,7 @@ impl Project {
         };
         let sources = roots
             .workspace_sources(&context, files)
-            .unwrap_or_else(|| context.sources(&context.project(options.dir.as_deref()), files));
+            .unwrap_or_else(|| context.project_sources(options.dir.as_deref(), files));
         let config =
             sources.defaults(options.defaults.clone()).flags(options.flags.clone()).load()?;
         config.notices().iter().for_each(|notice| context.notice(notice));

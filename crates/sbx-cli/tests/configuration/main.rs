@@ -4,12 +4,14 @@
 #[cfg(feature = "otlp")]
 mod collector;
 mod mistakes;
+mod next_run;
 mod secrets;
 mod settings;
 mod steps;
 mod steps_docker;
 mod telemetry;
 mod trust;
+mod untrusted_generated;
 mod visor;
 mod why;
 mod why_generated;

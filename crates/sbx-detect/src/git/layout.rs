@@ -18,10 +18,18 @@ pub fn enclosing_work_tree<'d>(dir: &'d Path, home: &Path) -> Option<&'d Path> {
     // A stray `.git` in a shared folder such as /tmp must not make all of it the project.
     candidates.find(|folder| {
         let dot_git = folder.join(".git");
+        // A command can remove `HEAD` or close the folder, and must not move the project that way.
+        let may_have = |name| !is_missing(&dot_git.join(name));
         dot_git.metadata().is_ok_and(|found| {
-            (found.is_file() || dot_git.join("HEAD").exists()) && is_same_owner(&found, folder)
+            (found.is_file() || may_have("HEAD") || may_have("config"))
+                && is_same_owner(&found, folder)
         })
     })
+}
+
+fn is_missing(path: &Path) -> bool {
+    use std::io::ErrorKind::{NotADirectory, NotFound};
+    path.symlink_metadata().is_err_and(|cause| matches!(cause.kind(), NotFound | NotADirectory))
 }
 
 #[cfg(unix)]

@@ -27,7 +27,7 @@ impl Trust {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let context = observer::context()?;
         let project = context.existing_project(self.dir.as_deref())?;
-        let sources = context.sources(&project, &ConfigFiles::UserAndProject);
+        let sources = context.project_sources(self.dir.as_deref(), &ConfigFiles::UserAndProject);
         let (file, requests, verdict) = if self.revoke {
             let verdict =
                 if sources.revoke()? { "is no longer trusted" } else { "was not trusted" };
