@@ -31,7 +31,7 @@ fn plan_with_git(
     features: &Features,
 ) -> Result<(Plan, git::Layout), Error> {
     let (policy, project) = (&context.policy, context.project());
-    let git = git::Layout::detect(&project, &context.caller.user.home);
+    let git = git::Layout::detect_with(&context.caller.env, &project, &context.caller.user.home);
     let plan_on = |fs: &dyn HostFs| {
         let host = context.caller.host(policy, fs, &git);
         caches::with_copies(features, |features| policy.plan(&host, engine, features))

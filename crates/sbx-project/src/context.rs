@@ -99,12 +99,14 @@ impl Context {
 
     /// The configuration files and `SBX_*` variables for `project`.
     pub fn sources(&self, project: &Path, files: &ConfigFiles) -> Sources {
-        let (real, home) = (project.to_owned(), self.user.home.clone());
+        let (env, real, home) = (self.env.clone(), project.to_owned(), self.user.home.clone());
         let sources = Sources::new(project)
             .home(&self.user.home)
             .trust_dir(self.dirs.config.join("trust"))
             .variables(self.env.iter())
-            .guarded(move || Some(git::Layout::detect(&real.canonicalize().ok()?, &home).guarded));
+            .guarded(move || {
+                Some(git::Layout::detect_with(&env, &real.canonicalize().ok()?, &home).guarded)
+            });
         match files {
             ConfigFiles::UserAndProject => sources.user_file(self.user_config()).project_file(),
             ConfigFiles::UserAnd(file) => {

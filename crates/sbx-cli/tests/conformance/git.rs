@@ -67,6 +67,50 @@ fn hooks_and_pointers_of_worktrees_and_submodules_are_protected() {
 }
 
 #[test]
+fn what_git_runs_from_the_work_tree_is_protected() {
+    in_repository(&[Kept("protected_paths"), HostTools], |case| {
+        case.host(
+            "mkdir -p scripts .git/hooks .hooks; touch scripts/{linked,chained,plain} team.gitconfig
+            ln -s ../../scripts/linked .git/hooks/pre-commit; ln -s ../scripts/chained .hooks/pre-push
+            git worktree add -q inner; mkdir inner/.hooks
+            git init -q lib; git -C lib commit -q --allow-empty -m first; git submodule -q add ./lib lib
+            mkdir lib/.hooks
+            git config --global core.hooksPath .hooks
+            git config --global include.path $PWD/team.gitconfig",
+        )
+        .ok();
+        let paths = "scripts/linked scripts/chained {.,inner,lib}/.hooks/x lib/.git/config \
+                     lib/.git/hooks/x team.gitconfig scripts/plain";
+        let script = format!("for path in {paths}; do touch $path 2>/dev/null && echo $path; done");
+        assert_eq!(case.run(&[], &script).ok(), "scripts/plain");
+        assert_eq!(case.run(&[], &format!("cd lib && {COMMIT}")).ok(), COMMITTED);
+    });
+}
+
+#[test]
+fn a_head_planted_in_the_project_is_named() {
+    in_repository(&[HostTools], |case| {
+        case.run(&[], "cp .git/HEAD .").exits(0).says("/HEAD\" appeared");
+    });
+}
+
+#[test]
+fn a_submodule_can_keep_its_refs_in_a_reftable() {
+    in_repository(&[HostTools], |case| {
+        add_submodule(case);
+        // Before 2.46 git cannot migrate, and the folder stands in.
+        case.host(
+            "cd libs/one; git_dir=$(git rev-parse --git-dir); rm -r $git_dir/logs
+            git refs migrate --ref-format=reftable || mkdir $git_dir/reftable",
+        )
+        .ok();
+        let script =
+            format!("cd libs/one && touch $(git rev-parse --git-dir)/reftable/x && {COMMIT}");
+        assert_eq!(case.run(&[], &script).ok(), COMMITTED);
+    });
+}
+
+#[test]
 fn status_is_the_same_inside_outside_and_during_the_run() {
     in_repository(&[HostTools], |case| {
         case.file("home/.config/git/ignore", "*.swp\nstarted\ngo\n");

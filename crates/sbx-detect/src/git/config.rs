@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::path_from_bytes;
-use crate::small_file;
+use crate::{Environment, small_file};
 
 /// Each key repeats its section's name, so a hostile file could make them take gigabytes. Once they
 /// have taken this much, only those in sections as short as `core` or `include` are kept.
@@ -36,6 +36,20 @@ impl Setting {
     pub(super) fn condition(&self) -> Option<&str> {
         self.key.strip_prefix("includeif.")?.strip_suffix(".path")
     }
+}
+
+pub(super) fn xdg_dir(env: &Environment, home: &Path) -> PathBuf {
+    env.path("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), Path::to_owned).join("git")
+}
+
+/// The files that git reads for every repository, in its order.
+pub(super) fn global_files(env: &Environment, home: &Path) -> Vec<PathBuf> {
+    let system = env.get("GIT_CONFIG_NOSYSTEM").is_none().then(|| PathBuf::from("/etc/gitconfig"));
+    let global = match env.path("GIT_CONFIG_GLOBAL") {
+        Some(path) => vec![path.to_owned()],
+        None => vec![xdg_dir(env, home).join("config"), home.join(".gitconfig")],
+    };
+    system.into_iter().chain(global).collect()
 }
 
 pub(super) fn read(path: &Path) -> Vec<Setting> {

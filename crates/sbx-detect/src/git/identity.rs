@@ -37,17 +37,9 @@ pub fn home_files(
     home: &Path,
     git_dir: Option<&Path>,
 ) -> Vec<(PathBuf, Vec<u8>)> {
-    let xdg = env
-        .path("XDG_CONFIG_HOME")
-        .map_or_else(|| home.join(".config"), Path::to_owned)
-        .join("git");
-    let system = env.get("GIT_CONFIG_NOSYSTEM").is_none().then(|| PathBuf::from("/etc/gitconfig"));
-    let global = match env.path("GIT_CONFIG_GLOBAL") {
-        Some(path) => vec![path.to_owned()],
-        None => vec![xdg.join("config"), home.join(".gitconfig")],
-    };
+    let xdg = config::xdg_dir(env, home);
     let mut settings = Vec::new();
-    for path in system.into_iter().chain(global) {
+    for path in config::global_files(env, home) {
         read_with_includes(&path, home, git_dir, MAX_INCLUDE_DEPTH, &mut settings);
     }
 

@@ -1,15 +1,29 @@
 //! Where a project's git directory is, and through which of its files git would run code.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{config, path_from_bytes, pointer};
+use super::config::{self, Setting};
+use super::{path_from_bytes, pointer};
+use crate::Environment;
 
 /// Past this many folders, all that is left of `modules` is guarded as a whole.
 const MAX_MODULE_FOLDERS: usize = 10_000;
 /// Folders of a git directory that hold no other git directory.
-const OWN_FOLDERS: &[&str] =
-    &["objects", "refs", "logs", "hooks", "info", "branches", "lfs", "worktrees"];
+const OWN_FOLDERS: &[&str] = &[
+    "objects",
+    "refs",
+    "reftable",
+    "logs",
+    "hooks",
+    "info",
+    "branches",
+    "lfs",
+    "worktrees",
+    "rr-cache",
+];
+const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// The work tree that `dir` is in. The home directory and its ancestors never count.
 pub fn enclosing_work_tree<'d>(dir: &'d Path, home: &Path) -> Option<&'d Path> {
@@ -61,9 +75,24 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Looks at the project with the real path `project`.
+    /// Looks at the project with the real path `project`, for a user who sets no git variable.
     pub fn detect(project: &Path, home: &Path) -> Self {
-        let mut scan = Scan { project, home, budget: MAX_MODULE_FOLDERS, layout: Self::default() };
+        Self::detect_with(&Environment::default(), project, home)
+    }
+
+    /// As [`detect`](Self::detect), with the variables that say where git's global settings are.
+    pub fn detect_with(env: &Environment, project: &Path, home: &Path) -> Self {
+        let mut scan = Scan {
+            project,
+            home,
+            global_hooks: Vec::new(),
+            budget: MAX_MODULE_FOLDERS,
+            layout: Self::default(),
+        };
+        for path in config::global_files(env, home) {
+            let hooks = scan.guard_config(&path, MAX_INCLUDE_DEPTH);
+            scan.global_hooks.extend(hooks);
+        }
         let dot_git = project.join(".git");
         match dot_git.symlink_metadata() {
             Ok(found) if found.is_dir() => {
@@ -75,6 +104,9 @@ impl Layout {
             // Git on the host would obey a repository that the command creates.
             Err(_) => scan.layout.guarded.push(dot_git.join("config")),
         }
+        scan.guard_embedded(project);
+        // With a `HEAD` of its own the project is a git directory, once `.git` is spoiled.
+        scan.layout.guarded.extend(Some(project.join("HEAD")).filter(|head| is_missing(head)));
         scan.layout
     }
 
@@ -88,6 +120,8 @@ impl Layout {
 struct Scan<'a> {
     project: &'a Path,
     home: &'a Path,
+    /// Each `core.hooksPath` that applies to every repository.
+    global_hooks: Vec<Setting>,
     budget: usize,
     layout: Layout,
 }
@@ -133,29 +167,66 @@ impl Scan<'_> {
     }
 
     fn guard_repository(&mut self, git_dir: &Path, work_tree: Option<&Path>) {
-        self.layout.guarded.extend(["hooks", "commondir"].map(|name| git_dir.join(name)));
-        self.guard_config(&git_dir.join("config"), work_tree, 3);
-        self.guard_config(&git_dir.join("config.worktree"), work_tree, 3);
+        self.guard_hooks(git_dir.join("hooks"));
+        self.layout.guarded.push(git_dir.join("commondir"));
+        let mut hooks = self.guard_config(&git_dir.join("config"), MAX_INCLUDE_DEPTH);
+        hooks.extend_from_slice(&self.global_hooks);
+        self.guard_work_tree(git_dir, work_tree.unwrap_or(git_dir), &hooks);
         for linked in self.subfolders(&git_dir.join("worktrees")) {
-            self.guard_linked(&linked);
+            self.guard_linked(&linked, &hooks);
         }
         self.guard_modules(&git_dir.join("modules"));
     }
 
-    /// Guards a configuration file, and the hooks and other files that it names.
-    fn guard_config(&mut self, path: &Path, work_tree: Option<&Path>, depth: usize) {
+    /// Guards a configuration file and those that it includes, and gives each `core.hooksPath`.
+    fn guard_config(&mut self, path: &Path, depth: usize) -> Vec<Setting> {
         self.layout.guarded.push(path.to_owned());
         let folder = path.parent().unwrap_or(path);
-        for setting in config::read(path).iter().filter(|setting| !setting.value.is_empty()) {
+        let mut hooks = Vec::new();
+        for setting in config::read(path).into_iter().filter(|setting| !setting.value.is_empty()) {
             if setting.key == "core.hookspath" {
-                self.layout.guarded.push(setting.path(work_tree.unwrap_or(folder), self.home));
+                hooks.push(setting);
             } else if setting.is_include() && depth > 0 && self.spend() {
-                self.guard_config(&setting.path(folder, self.home), work_tree, depth - 1);
+                hooks.extend(self.guard_config(&setting.path(folder, self.home), depth - 1));
             }
+        }
+        hooks
+    }
+
+    /// A relative `core.hooksPath` names another folder in each work tree.
+    fn guard_work_tree(&mut self, git_dir: &Path, tree: &Path, shared_hooks: &[Setting]) {
+        let own = self.guard_config(&git_dir.join("config.worktree"), MAX_INCLUDE_DEPTH);
+        for setting in shared_hooks.iter().chain(&own) {
+            self.guard_hooks(setting.path(tree, self.home));
         }
     }
 
-    fn guard_linked(&mut self, git_dir: &Path) {
+    /// A hook may be a link to a script in the work tree.
+    fn guard_hooks(&mut self, folder: PathBuf) {
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        self.layout.guarded.push(folder);
+        self.layout.guarded.extend(links.map(|link| link.path()));
+    }
+
+    /// A submodule that was added from an existing repository keeps its own `.git` folder.
+    fn guard_embedded(&mut self, tree: &Path) {
+        let settings = config::read(&tree.join(".gitmodules"));
+        let is_path = |it: &&Setting| it.key.starts_with("submodule.") && it.key.ends_with(".path");
+        let real = |it: &Setting| tree.join(path_from_bytes(&it.value)).canonicalize().ok();
+        let modules: BTreeSet<_> = settings.iter().filter(is_path).filter_map(real).collect();
+        for module in modules.iter().filter(|module| module.starts_with(tree) && *module != tree) {
+            if !self.spend() {
+                return;
+            }
+            if module.join(".git").is_dir() {
+                self.guard_repository(&module.join(".git"), Some(module));
+            }
+            self.guard_embedded(module);
+        }
+    }
+
+    fn guard_linked(&mut self, git_dir: &Path, hooks: &[Setting]) {
         let tree = linked_work_tree(git_dir).and_then(|tree| tree.canonicalize().ok());
         // From inside, a worktree elsewhere looks deleted, and `git gc` would prune its record.
         let Some(tree) = tree.filter(|tree| tree.starts_with(self.project)) else {
@@ -166,7 +237,7 @@ impl Scan<'_> {
             git_dir.join("gitdir"),
             tree.join(".git"),
         ]);
-        self.guard_config(&git_dir.join("config.worktree"), Some(&tree), 3);
+        self.guard_work_tree(git_dir, &tree, hooks);
         self.guard_modules(&git_dir.join("modules"));
     }
 
