@@ -66,11 +66,11 @@ impl Place {
         let cwd = std::env::current_dir()?;
         let written = cwd.join(path).parent().map(Path::to_owned).unwrap_or_default();
         let folder = written.canonicalize()?;
-        let climbs = written.components().any(|part| part == std::path::Component::ParentDir);
-        if cwd.parent().is_some()
-            && written.starts_with(&cwd)
-            && !climbs
-            && !folder.starts_with(&cwd)
+        let home = std::env::home_dir().unwrap_or_default();
+        let project = sbx_detect::git::enclosing_work_tree(&cwd, &home).unwrap_or(&cwd);
+        let is_inside = |dir: &Path| dir.canonicalize().is_ok_and(|real| real.starts_with(project));
+        let is_planted = |step: &Path| step.is_symlink() && step.parent().is_some_and(is_inside);
+        if project.parent().is_some() && !is_inside(&folder) && written.ancestors().any(is_planted)
         {
             return Err(io::Error::other(format!(
                 "a link that a sandbox could have made leads to {folder:?}; name that itself"

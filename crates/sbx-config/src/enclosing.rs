@@ -5,39 +5,61 @@
 
 use std::path::Path;
 
-use crate::layer::Entry;
+use crate::Setting::*;
+use crate::layer::{Entry, standing};
 use crate::{Config, Result, Setting};
 
 impl Config {
-    /// Counts whatever `outer` sets without widening among the user's own settings.
+    /// Counts the restrictions of `outer` among the user's own settings.
     pub(crate) fn inherit(&mut self, outer: &Self) -> Result<()> {
-        let names = outer.sandboxes().into_iter().map(Some);
-        for name in [None].into_iter().chain(names) {
-            let baseline = self.baseline(name.or(self.user.default_name()));
-            let tightens = |entry: &&Entry| {
-                is_inherited(&entry.setting, &self.sources.project)
-                    && !baseline.has(&entry.setting)
-                    && !baseline.is_widened_by(entry)
-            };
-            let entries: Vec<_> =
-                outer.select(name)?.entries.into_iter().filter(tightens).cloned().collect();
-            match name {
-                Some(name) => {
-                    self.user.sandboxes.entry(name.into()).or_default().entries.extend(entries)
-                }
-                None => self.user.top.extend(entries),
-            }
+        let top = self.lacking(outer, None)?;
+        for name in outer.sandboxes() {
+            let entries = self.lacking(outer, Some(name))?;
+            self.user.sandboxes.entry(name.into()).or_default().entries.extend(entries);
         }
+        self.user.top.extend(top);
         Ok(())
+    }
+
+    /// The restrictions that the sandbox `name` has in `outer` and not here. A worktree's own copy
+    /// of the file has most of them.
+    fn lacking(&self, outer: &Self, name: Option<&str>) -> Result<Vec<Entry>> {
+        let baseline = self.baseline(name.or(self.user.default_name()));
+        let lineage = self.file.lineage(name.or(self.file.default_name()));
+        let own = standing(self.file.entries(&lineage));
+        let is_lacking = |entry: &Entry| {
+            // The file could repeat one of these, and open a path within it.
+            let is_path = matches!(entry.setting, Hide(_) | HideGlob(_) | Protect(_));
+            (is_path || !own.iter().any(|own| own.setting == entry.setting))
+                && !baseline.has(&entry.setting)
+                && !baseline.is_widened_by(entry)
+        };
+        let entries = outer.select(name)?.entries;
+        let inherited = entries.iter().filter_map(|entry| {
+            let setting = restriction(&entry.setting, &entries, &self.sources.project)?;
+            Some(Entry { setting, place: entry.place.clone() })
+        });
+        Ok(inherited.filter(is_lacking).collect())
     }
 }
 
-fn is_inherited(setting: &Setting, project: &Path) -> bool {
-    match setting {
-        // As the user's own, a grant could undo a restriction of any other sandbox.
-        Setting::Read(_) | Setting::Write(_) | Setting::Cache(_) => false,
+/// What `setting`, which is one of `all`, forbids in the inner `project`.
+fn restriction(setting: &Setting, all: &[&Entry], project: &Path) -> Option<Setting> {
+    let covers =
+        |entry: &&Entry| matches!(&entry.setting, Write(path) if project.starts_with(path));
+    let is_kept = match setting {
+        Read(path) | Cache(path) if path.starts_with(project) && path != project => {
+            return Some(Protect(path.clone()));
+        }
         // No command can have made a repository there.
-        Setting::Hide(path) | Setting::Protect(path) => !project.starts_with(path),
-        _ => true,
-    }
+        Hide(path) | Protect(path) => !project.starts_with(path),
+        ReadOnly(_) => !all.iter().any(covers),
+        Engine(_) | Strict(_) | Cow(_) | HideGlob(_) | NoToolchains(_) | Net(_) | DenyHost(_) => {
+            true
+        }
+        Timeout(_) | Memory(_) | Cpus(_) | Pids(_) | TmpSize(_) | MaxFileSize(_) => true,
+        Lenient(on) | AllowNested(on) | SshAgent(on) => !on,
+        _ => false,
+    };
+    is_kept.then(|| setting.clone())
 }

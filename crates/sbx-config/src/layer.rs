@@ -81,7 +81,7 @@ pub(crate) fn standing(mut entries: Vec<&Entry>) -> Vec<&Entry> {
 }
 
 /// Of `read_only` and `cow` the stricter stands, unless the caller asked for `cow`. Both stand
-/// where a grant leaves something writable, since neither is the stricter then.
+/// where a grant leaves something writable, unless the caller asked for just that.
 fn settle_cow(entries: &mut Vec<&Entry>) {
     let find = |setting| entries.iter().position(|entry| entry.setting == setting);
     let (Some(read_only), Some(cow)) = (find(Setting::ReadOnly(true)), find(Setting::Cow(true)))
@@ -93,9 +93,11 @@ fn settle_cow(entries: &mut Vec<&Entry>) {
         let writes = |entry: &&Entry| {
             matches!(entry.setting, Setting::Write(_) | Setting::Bind(Bind { writable: true, .. }))
         };
+        let is_callers = |entry: &&Entry| entry.place.is_callers();
+        let is_meant = is_callers(&entries[read_only]);
         if cow_wins {
             entries.remove(read_only);
-        } else if !entries.iter().any(writes) {
+        } else if !entries.iter().any(|entry| writes(entry) && !(is_meant && is_callers(entry))) {
             entries.remove(cow);
         }
     }

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use sbx_config::{Placeholders, Resolver, SecretResolver, SecretSource};
+use sbx_detect::git::enclosing_work_tree;
 use sbx_exec::Error;
 use sbx_policy::Origin;
 
@@ -27,7 +28,11 @@ impl Resolver for StoredState<'_> {
             return Placeholders.secret(project, source, origin);
         }
         let env = match source {
-            SecretSource::Command(_) => &self.context.env.outside(project),
+            SecretSource::Command(_) => {
+                // With a workspace, the caller may stand in another project.
+                let own = enclosing_work_tree(&self.context.cwd, &self.context.user.home);
+                &self.context.env.outside(project).outside(own.unwrap_or(project))
+            }
             _ => &self.context.env,
         };
         let variables: Vec<_> =

@@ -68,6 +68,64 @@ fn a_nested_repository_is_its_own_project_and_inherits_no_grant() {
 }
 
 #[test]
+fn a_planted_file_cannot_repeat_a_restriction_and_open_it() {
+    let scene = project("hide = 'svc/keys'");
+    scene.file("home/project/.git/HEAD", "");
+    scene.file("home/project/svc/.git/HEAD", "");
+    scene.file("home/project/svc/keys/a", "dummy");
+    scene.file("home/project/svc/sbx.toml", "hide = 'keys'\nread = 'keys/a'");
+    in_service(&scene, "", "cat keys/a").refuses(&["sbx trust"]);
+}
+
+#[test]
+fn a_worktree_in_the_project_runs_as_its_copy_of_the_file_says() {
+    let files = [
+        ("timeout = '1m'\n[sandbox.a]\ntimeout = '1h'", "-s a"),
+        ("read_only = true\nwrite = 'src'", ""),
+        ("default = 'ro'\n[sandbox.ro]\nread_only = true\n[sandbox.a]", "-s a"),
+    ];
+    for (file, flags) in files {
+        let scene = project(file);
+        for name in [".git/HEAD", "src/a", "svc/.git/HEAD", "svc/src/a"] {
+            scene.file(format!("home/project/{name}"), "");
+        }
+        scene.file("home/project/svc/sbx.toml", file);
+        in_service(&scene, flags, "touch src/b").ok();
+    }
+}
+
+#[test]
+fn a_nested_repository_can_write_what_the_outer_project_can_and_no_more() {
+    if !has_programs(&["git"]) {
+        return;
+    }
+    let scene =
+        project("read_only = true\nwrite = 'svc'\nread = 'svc/docs'\nenv = { A = 'outer' }");
+    scene.init_git();
+    scene.host("mkdir -p svc/docs svc/hooks svc/src; git config core.hooksPath svc/hooks").ok();
+    in_service(&scene, "", "git init -q .").ok();
+    let script = "for it in docs hooks src; do touch $it/x 2>/dev/null && echo $it$A; done";
+    assert_eq!(in_service(&scene, "", script).ok(), "src");
+}
+
+#[test]
+fn from_a_subfolder_nothing_of_the_outer_project_is_trusted() {
+    let scene = project("");
+    scene.file(USER_FILE, "secret = { A = 'cmd:uname' }");
+    scene.file("home/project/.git/HEAD", "");
+    scene.dir("outside");
+    scene.host("mkdir svc; ln -s ../../outside link").ok();
+    in_service(&scene, "--report ../link/report.json", "true").refuses(&["a link"]);
+
+    scene.file("home/project/svc/.git/HEAD", "");
+    scene.script("home/project/bin/uname", "#!/bin/sh\necho planted");
+    let mut run = scene.sbx(&["run", "printenv", "A"]);
+    run.env("PATH", format!("{}:/usr/bin:/bin", scene.text("home/project/bin")));
+    let printed = run.current_dir(scene.project().join("svc")).run().ok();
+    assert_eq!(printed, scene.host("uname").ok());
+}
+
+#[test]
 fn read_only_does_not_turn_held_writes_into_direct_ones() {
     let scene = project("read_only = true\nwrite = 'src'");
     scene.file(USER_FILE, "cow = true");

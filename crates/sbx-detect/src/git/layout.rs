@@ -105,6 +105,13 @@ impl Layout {
             Err(_) => scan.layout.guarded.push(dot_git.join("config")),
         }
         scan.guard_embedded(project);
+        // A repository around this one may keep its hooks in here.
+        if let Some(outer) = project.parent().and_then(|dir| enclosing_work_tree(dir, home)) {
+            let guarded = Self::detect_with(env, outer, home).guarded.into_iter();
+            scan.layout
+                .guarded
+                .extend(guarded.filter(|it| it.starts_with(project) && it != project));
+        }
         // With a `HEAD` of its own the project is a git directory, once `.git` is spoiled.
         scan.layout.guarded.extend(Some(project.join("HEAD")).filter(|head| is_missing(head)));
         scan.layout
