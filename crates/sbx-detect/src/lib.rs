@@ -6,6 +6,7 @@ mod dirs;
 mod environment;
 pub mod git;
 pub mod host;
+mod outside;
 mod python;
 mod small_file;
 mod tool;
