@@ -54,12 +54,10 @@ fn restriction(setting: &Setting, all: &[&Entry], project: &Path) -> Option<Sett
         // No command can have made a repository there.
         Hide(path) | Protect(path) => !project.starts_with(path),
         ReadOnly(_) => !all.iter().any(covers),
-        Engine(_) | Strict(_) | Cow(_) | HideGlob(_) | NoToolchains(_) | Net(_) | DenyHost(_) => {
-            true
-        }
-        Timeout(_) | Memory(_) | Cpus(_) | Pids(_) | TmpSize(_) | MaxFileSize(_) => true,
-        Lenient(on) | AllowNested(on) | SshAgent(on) => !on,
-        _ => false,
+        // These widen nothing in the outer project, but forbid nothing either.
+        Read(_) | Write(_) | Cache(_) | Env(_) | Workdir(_) | MaxOutput(_) => false,
+        // The trust rule decides, so that a new restriction is not lost.
+        _ => true,
     };
     is_kept.then(|| setting.clone())
 }
