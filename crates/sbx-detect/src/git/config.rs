@@ -9,6 +9,8 @@ use crate::{Environment, small_file};
 /// have taken this much, only those in sections as short as `core` or `include` are kept.
 const KEY_BUDGET: usize = 16 << 20;
 const SHORT_SECTION: usize = 16;
+/// Git's own limit.
+pub(super) const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// One `name = value` line.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::{self, Setting};
+use super::config::{self, MAX_INCLUDE_DEPTH, Setting};
 use crate::{Environment, small_file};
 
 /// Who commits, and what decides whether a file counts as changed.
@@ -26,9 +26,6 @@ const KEPT: &[&str] = &[
     "filter.lfs.process",
     "filter.lfs.required",
 ];
-
-/// Git's own limit.
-const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// Files for a private home, by their path within it, with which git commits under the user's
 /// name and ignores what it ignores outside. `git_dir` selects conditional includes.

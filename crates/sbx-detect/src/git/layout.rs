@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::config::{self, Setting};
+use super::config::{self, MAX_INCLUDE_DEPTH, Setting};
 use super::{path_from_bytes, pointer};
 use crate::Environment;
 
@@ -23,7 +23,6 @@ const OWN_FOLDERS: &[&str] = &[
     "worktrees",
     "rr-cache",
 ];
-const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// The work tree that `dir` is in. The home directory and its ancestors never count.
 pub fn enclosing_work_tree<'d>(dir: &'d Path, home: &Path) -> Option<&'d Path> {
