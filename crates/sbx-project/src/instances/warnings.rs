@@ -29,13 +29,15 @@ pub fn tell_left_warnings(context: &Context) -> Result<(), Error> {
 }
 
 impl Entry {
-    /// The warnings of the running instance. One that does not answer has none.
-    pub fn warnings(&self) -> Vec<String> {
-        self.connect().and_then(|instance| instance.warnings()).unwrap_or_default()
+    /// Tells and returns the warnings of the running instance. One that does not answer has none.
+    pub fn tell_warnings(&self) -> Vec<String> {
+        let warnings = self.connect().and_then(|instance| instance.warnings()).unwrap_or_default();
+        self.tell(&warnings);
+        warnings
     }
 
     /// Gives the observer each of `warnings`, with the instance's name.
-    pub fn tell(&self, warnings: &[String]) {
+    fn tell(&self, warnings: &[String]) {
         for warning in warnings {
             self.observer.notice(&format!("in the instance {}: {warning}", self.name));
         }

@@ -47,8 +47,7 @@ impl Ps {
         let context = observer::context()?;
         for entry in instances::living(&context)? {
             if let Some(record) = entry.record()? {
-                let warnings = entry.warnings();
-                entry.tell(&warnings);
+                let warnings = entry.tell_warnings();
                 instances.push((instances::jobs(&entry)?, entry.name, record, warnings));
             }
         }
@@ -99,8 +98,7 @@ impl Logs {
                 return Err(Error::new(ErrorKind::Invalid, message, "see `sbx ps`"));
             }
         }
-        let warnings = entry.warnings();
-        entry.tell(&warnings);
+        let warnings = entry.tell_warnings();
         if self.json {
             let described = jobs.iter().map(|job| {
                 let mut described = json!(job);
