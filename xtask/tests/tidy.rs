@@ -8,9 +8,11 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
 /// Each crate, and the crates of this workspace that it may use. No arrow leads back up.
 const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-escape", &[]),
-    ("sbx-policy", &[]),
+    ("sbx-protected", &[]),
+    ("sbx-git", &["sbx-protected"]),
+    ("sbx-policy", &["sbx-protected"]),
     ("sbx-env-filter", &[]),
-    ("sbx-detect", &[]),
+    ("sbx-detect", &["sbx-protected", "sbx-git"]),
     ("sbx-rootfs", &[]),
     ("sbx-launch", &[]),
     ("sbx-argv", &["sbx-escape", "sbx-policy"]),
@@ -18,13 +20,16 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-wsl", &["sbx-policy"]),
     ("sbx-proxy", &["sbx-policy"]),
     ("sbx-cgroup", &["sbx-policy"]),
-    ("sbx-changes", &["sbx-escape", "sbx-policy"]),
+    ("sbx-changes", &["sbx-escape", "sbx-protected", "sbx-git", "sbx-policy"]),
     ("sbx-docker", &["sbx-policy", "sbx-detect", "sbx-launch", "sbx-argv"]),
-    ("sbx-config", &["sbx-escape", "sbx-policy", "sbx-env-filter"]),
+    ("sbx-config", &["sbx-escape", "sbx-protected", "sbx-policy", "sbx-env-filter"]),
     ("sbx-workspace", &["sbx-policy", "sbx-rootfs"]),
     (
         "sbx-exec",
         &[
+            "sbx-protected",
+            "sbx-git",
+            "sbx-changes",
             "sbx-policy",
             "sbx-env-filter",
             "sbx-detect",
@@ -40,6 +45,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (
         "sbx-project",
         &[
+            "sbx-protected",
             "sbx-argv",
             "sbx-policy",
             "sbx-detect",
@@ -57,8 +63,14 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("xtask", &["sbx-testkit"]),
 ];
 
-const PURE: &[&str] =
-    &["sbx-policy", "sbx-env-filter", "sbx-argv", "sbx-seatbelt-profile", "sbx-wsl"];
+const PURE: &[&str] = &[
+    "sbx-protected",
+    "sbx-policy",
+    "sbx-env-filter",
+    "sbx-argv",
+    "sbx-seatbelt-profile",
+    "sbx-wsl",
+];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -43,7 +43,9 @@ pub fn render(plan: &Plan, options: &Options) -> Result<Argv, Error> {
         let mut inner =
             mounts[index + 1..].iter().take_while(|inner| inner.guest.starts_with(&mount.guest));
         let has_inner = inner.clone().next().is_some();
-        if defers_guards && mount.guard && inner.all(|inner| inner.guard) {
+        // Init can place every guard but a folder's copy, which it cannot reach.
+        let can_wait = |it: &Mount| it.guard && !matches!(it.kind, MountKind::HeldFolder { .. });
+        if defers_guards && can_wait(mount) && inner.all(can_wait) {
             continue;
         }
         place(&mut argv, plan, mount, has_inner, options)?;
@@ -107,6 +109,7 @@ fn place(
         }
         MountKind::Bind { source, access: Access::Write | Access::Layered, .. }
         | MountKind::Pin { source, is_dir: true } => bind("--bind", source),
+        MountKind::HeldFolder { copy, .. } => operation!(argv, "--bind", copy, guest),
         MountKind::Device { source, .. } => operation!(argv, "--dev-bind", source, guest),
         MountKind::Overlay { source } => {
             operation!(argv, "--overlay-src", source, "--tmp-overlay", guest)
@@ -140,8 +143,9 @@ fn place(
         }
         MountKind::Symlink { target } => operation!(argv, "--symlink", target, guest),
         MountKind::Copy { .. } if options.for_init => operation!(argv, "--tmpfs", guest),
-        MountKind::Pin { is_dir: false, .. } if options.for_init => {}
+        MountKind::Pin { is_dir: false, .. } | MountKind::HeldFile { .. } if options.for_init => {}
         MountKind::Copy { .. } => return Err(needs_init(&format!("copying the cache {guest:?}"))),
+        MountKind::HeldFile { .. } => return Err(needs_init(&format!("linking over {guest:?}"))),
         MountKind::Pin { .. } => {
             return Err(needs_init(&format!("holding the link {guest:?} in place")));
         }

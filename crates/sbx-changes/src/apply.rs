@@ -1,7 +1,7 @@
 //! Choosing what lands, and checking it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
@@ -9,7 +9,7 @@ use sbx_policy::{Error, ErrorKind};
 use crate::entry::BASELINE;
 use crate::guard::{Guard, guards};
 use crate::journal::refuse_conflicts;
-use crate::pending::Pending;
+use crate::pending::{Pending, normalize};
 use crate::review::Change;
 use crate::row::{self, Row};
 use crate::text::list;
@@ -19,10 +19,12 @@ use crate::{land, stored};
 #[derive(Debug, Clone, Default)]
 pub struct Apply {
     paths: Vec<PathBuf>,
-    force: bool,
-    allow_protected: bool,
+    pub(crate) force: bool,
+    pub(crate) allow_protected: bool,
     allow_special: bool,
     skip_guarded: bool,
+    /// The real paths of changes that are held apart from the layer.
+    beside: Vec<PathBuf>,
 }
 
 impl Apply {
@@ -58,6 +60,18 @@ impl Apply {
     #[must_use]
     pub fn skip_guarded(self, skip_guarded: bool) -> Self {
         Self { skip_guarded, ..self }
+    }
+
+    /// Lets its paths also name these `changes`, which are held apart from the layer.
+    #[must_use]
+    pub fn beside(self, project: &Path, changes: &[Change]) -> Self {
+        Self { beside: changes.iter().map(|change| project.join(change.path())).collect(), ..self }
+    }
+
+    /// Whether one of its paths is at or above the real path `file`, or it is for every change.
+    pub fn names(&self, project: &Path, file: &Path) -> bool {
+        let is_above = |path: &PathBuf| file.starts_with(normalize(&project.join(path)));
+        self.paths.iter().any(|path| path.as_os_str().is_empty() || is_above(path))
     }
 
     fn allows(&self, guard: Guard) -> bool {
@@ -117,12 +131,18 @@ impl Pending {
                 let message = format!("no change is pending at {}", printable_path(named));
                 Error::new(ErrorKind::MissingPath, message, "`sbx diff --stat` lists the paths")
             };
-            let path = self.relative(named).ok_or_else(unknown)?;
+            let whole = normalize(&self.project().join(named));
+            let is_beside = request.beside.iter().any(|path| path.starts_with(&whole));
+            let Some(path) = self.relative(named) else {
+                is_beside.then_some(()).ok_or_else(unknown)?;
+                continue;
+            };
             let from = &rows[rows.partition_point(|row| row.path < path)..];
             let below = from.iter().take_while(|row| row.path.starts_with(&path));
             let mut below = below.filter(|row| row.is_changed()).peekable();
             let just_landed = || landed.iter().any(|change| change.path().starts_with(&path));
-            if below.peek().is_none() && path.file_name().is_some() && !just_landed() {
+            if below.peek().is_none() && path.file_name().is_some() && !just_landed() && !is_beside
+            {
                 return Err(unknown());
             }
             let above = path.ancestors().filter_map(|above| row::find(rows, above));
@@ -140,7 +160,7 @@ impl Pending {
         chosen: &mut Vec<&Row>,
     ) -> Result<Vec<Change>, Error> {
         let barred = |row| {
-            guards(row, rows, &self.entry.trees.project, &self.protected)
+            guards(row, rows, &self.entry.trees, &self.protected)
                 .find(|&guard| !request.allows(guard))
         };
         let held: Vec<_> = chosen.iter().filter_map(|&row| Some((row, barred(row)?))).collect();

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use sbx_git::index;
 use serde::{Deserialize, Serialize};
 
+use crate::content;
 use crate::dir::{Dir, READ};
 use crate::row::{Row, State};
 use crate::stamp::Stamp;
 use crate::stored::Name;
-use crate::{content, git_index};
 
 /// Files up to this size are hashed, so that a save of the same content is no conflict.
 const MAX_HASHED: u64 = 1 << 20;
@@ -100,11 +101,14 @@ fn hash_of(project: &Path, path: &Path, stamp: Stamp) -> Option<String> {
         return None;
     }
     let (dir, name) = Dir::holding(project, path, READ).ok()?;
-    let most = if git_index::is_index(path) { git_index::MAX_BYTES } else { MAX_HASHED };
+    let is_index = path.ends_with("index") && path.iter().any(|name| name == ".git");
+    let most = if is_index { index::MAX_BYTES } else { MAX_HASHED };
     let bytes = match stamp.is_link() {
         true => dir.link(name).ok()?.into_encoded_bytes(),
         false => content::read(&dir.file(name).ok()?, most).ok()??,
     };
-    let bytes = git_index::staged(path, &bytes).unwrap_or(bytes);
+    // `git status`, which editors and prompts run all day, rewrites the index's cache of file
+    // times. Only a change to what is staged is the user's work.
+    let bytes = is_index.then(|| index::staged(&bytes)).flatten().unwrap_or(bytes);
     dir.stamp(name).ok()??.looks_like(stamp).then(|| content::hash(&bytes))
 }

@@ -112,7 +112,7 @@ impl Entry {
     /// Scans the layer, and brings the baseline up to date with any run that it lacks.
     pub(crate) fn rescan(&self) -> Result<(Vec<Row>, Baseline), Error> {
         let path = self.dir.join(BASELINE);
-        let baseline: Baseline = stored::load(&path)?.unwrap_or_default();
+        let baseline: Baseline = stored::load(&path, stored::damaged)?.unwrap_or_default();
         // Asked first: a run that dies during the scan may have written behind it.
         let (since, live) = (self.since()?, self.is_live()?);
         let rows = scan(&self.trees, &baseline, since)?;

@@ -4,25 +4,15 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
+use sbx_protected::{AT_ANY_DEPTH, IN_GIT_DIR, Rule};
 
+use crate::content;
+use crate::dir::{Dir, READ};
 use crate::row::{self, Row};
+use crate::scan::Trees;
 use crate::stamp::Stamp;
 
-/// Files that a tool on the host obeys when it finds them.
-const OBEYED: &[&str] = &["sbx.toml", ".visor.yaml", ".visor.yml", ".envrc", ".mcp.json"];
-/// Names in a git directory that hold commands or point git elsewhere.
-const GIT_CONTROL: &[&str] = &[
-    "hooks",
-    "config",
-    "config.worktree",
-    "commondir",
-    "gitdir",
-    "attributes",
-    "alternates",
-    "http-alternates",
-    "git-rebase-todo",
-];
-/// Those of them that git obeys directly beside a `HEAD`.
+/// The control files that git obeys directly beside a `HEAD`.
 const TOP_CONTROL: &[&str] = &["config", "hooks", "commondir"];
 const GIT_DATA: &[&str] = &["objects", "refs", "logs", "reftable", "packed-refs", "index"];
 
@@ -61,7 +51,7 @@ impl Guard {
 pub(crate) fn guards(
     row: &Row,
     rows: &[Row],
-    project: &Path,
+    trees: &Trees,
     protected: &[PathBuf],
 ) -> impl Iterator<Item = Guard> + use<> {
     let special = row.new.is_some_and(|new| match new.kind() {
@@ -69,7 +59,7 @@ pub(crate) fn guards(
         FileType::Directory => false,
         _ => new.permissions() & 0o6000 != 0,
     });
-    let protected = is_protected(row, rows, project, protected);
+    let protected = is_protected(row, rows, &trees.project, protected) && !is_harmless(row, trees);
     [(row.too_deep, Guard::TooDeep), (special, Guard::Special), (protected, Guard::Protected)]
         .into_iter()
         .filter_map(|(applies, guard)| applies.then_some(guard))
@@ -88,7 +78,7 @@ fn is_protected(row: &Row, rows: &[Row], project: &Path, protected: &[PathBuf]) 
             && (!only_folders || row.path.iter().count() >= path.iter().count())
     };
     protected.iter().any(by_policy)
-        || row.path.file_name().is_some_and(|name| is_one_of(name, OBEYED))
+        || row.path.file_name().is_some_and(|name| is_one_of(name, AT_ANY_DEPTH))
         || match in_dot_git(&row.path) {
             Some(inside) => !only_folders && controls_git(row, inside),
             None => controls_bare_repository(row, rows, project),
@@ -106,8 +96,32 @@ fn controls_git(row: &Row, inside: &Path) -> bool {
     let Some(first) = inside.iter().next() else { return true };
     // A branch may be called `config`.
     let is_ref = is_one_of(first, &["refs", "logs"]);
-    row.new.is_some_and(Stamp::is_link)
-        || (!is_ref && inside.iter().any(|name| is_one_of(name, GIT_CONTROL)))
+    // A submodule's git directory can begin at any depth.
+    let names: Vec<_> = inside.iter().collect();
+    let is_control = |start: usize, control: &str| {
+        let mut parts = control.split('/').zip(start..);
+        parts.all(|(part, at)| names.get(at).is_some_and(|name| is_one_of(name, &[part])))
+            && !(control == "remotes" && start > 0 && names[start - 1] == "refs")
+    };
+    let has_control = |start| IN_GIT_DIR.iter().any(|(control, ..)| is_control(start, control));
+    row.new.is_some_and(Stamp::is_link) || (!is_ref && (0..names.len()).any(has_control))
+}
+
+/// Whether `row` only changes keys of the project's own git configuration that a plain run may.
+fn is_harmless(row: &Row, trees: &Trees) -> bool {
+    const MAX_BYTES: u64 = 1 << 20;
+    let read = |root: &Path| {
+        let (dir, name) = Dir::holding(root, &row.path, READ).ok()?;
+        content::read(&dir.file(name).ok()?, MAX_BYTES).ok()?
+    };
+    let is_config = |&(name, rule, _): &(&str, Rule, _)| {
+        rule == Rule::GitConfig && row.path == Path::new(".git").join(name)
+    };
+    IN_GIT_DIR.iter().any(is_config)
+        && row.old.zip(row.new).is_some_and(|(old, new)| old.same_mode(new))
+        && read(&trees.project).zip(read(&trees.upper)).is_some_and(|(old, new)| {
+            sbx_git::harmless::is_config(&trees.project.join(".git"), &old, &new)
+        })
 }
 
 /// Git takes any folder with a `HEAD` for a repository, whatever its name.

@@ -60,7 +60,8 @@ impl Entry {
 
     /// Finishes an interrupted apply, if there is one.
     pub(crate) fn resume(&self, force: bool) -> Result<Vec<Change>, Error> {
-        let Some(journal) = stored::load::<Journal>(&self.dir.join(JOURNAL))? else {
+        let Some(journal) = stored::load::<Journal>(&self.dir.join(JOURNAL), stored::damaged)?
+        else {
             return Ok(Vec::new());
         };
         land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
@@ -100,7 +101,7 @@ impl Entry {
 
     /// Clears away what an interrupted apply left lying in the project.
     pub(crate) fn abandon_journal(&self) -> Result<(), Error> {
-        match stored::load::<Journal>(&self.dir.join(JOURNAL)) {
+        match stored::load::<Journal>(&self.dir.join(JOURNAL), stored::damaged) {
             Ok(Some(journal)) => {
                 land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)
             }

@@ -6,12 +6,12 @@ mod baseline;
 mod content;
 mod dir;
 mod entry;
-mod git_index;
 mod guard;
 mod journal;
 mod land;
 mod patch;
 mod pending;
+mod protected;
 mod review;
 mod row;
 mod scan;
@@ -23,11 +23,5 @@ pub use apply::{Applied, Apply};
 pub use guard::Guard;
 pub use patch::{LineCounts, Output};
 pub use pending::{Pending, Run};
+pub use protected::{Hidden, Item, Protected, Refusal, Showing, Window};
 pub use review::{Change, ChangeKind, Review};
-
-/// The entry point for the fuzzer.
-#[cfg(fuzzing)]
-pub fn fuzz_git_index(bytes: &[u8]) {
-    let staged = git_index::staged(".git/index".as_ref(), bytes);
-    assert!(staged.is_none_or(|staged| staged.len() < bytes.len()));
-}

@@ -50,16 +50,22 @@ fn load(root: &Path, path: &Path, stamp: Option<Stamp>) -> Result<Option<Blob>, 
     let Some(stamp) = stamp.filter(|stamp| !stamp.is_dir()) else { return Ok(None) };
     let (dir, name) = Dir::holding(root, path, READ).or(Err(UNREADABLE))?;
     if stamp.is_link() {
-        let bytes = dir.link(name).or(Err(UNREADABLE))?.into_encoded_bytes();
-        return Ok(Some(Blob { mode: LINK, bytes }));
+        return blob(stamp, dir.link(name).or(Err(UNREADABLE))?.into_encoded_bytes()).map(Some);
     }
     if !stamp.is_file() {
         return Err("not a regular file");
     }
     let read = dir.file(name).and_then(|file| content::read(&file, MAX_TEXT));
-    let bytes = read.or(Err(UNREADABLE))?.ok_or("too large to show")?;
-    let mode = if stamp.permissions() & 0o100 == 0 { 0o100644 } else { 0o100755 };
-    if bytes.contains(&0) { Err("binary") } else { Ok(Some(Blob { mode, bytes })) }
+    blob(stamp, read.or(Err(UNREADABLE))?.ok_or("too large to show")?).map(Some)
+}
+
+fn blob(stamp: Stamp, bytes: Vec<u8>) -> Result<Blob, &'static str> {
+    let mode = match stamp.permissions() & 0o100 {
+        _ if stamp.is_link() => LINK,
+        0 => 0o100644,
+        _ => 0o100755,
+    };
+    if bytes.contains(&0) { Err("binary") } else { Ok(Blob { mode, bytes }) }
 }
 
 fn lines(blob: Option<&Blob>) -> Vec<&[u8]> {
@@ -74,11 +80,12 @@ fn compare(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
 fn git_refuses(change: &Change) -> bool {
     let is_link = change.old.into_iter().chain(change.new).any(Stamp::is_link);
     let path = change.path().to_string_lossy().to_ascii_lowercase();
-    path.split(['/', '\\']).any(|name| {
-        let name = name.split(':').next().unwrap_or(name).trim_end_matches([' ', '.']);
-        matches!(name, ".git" | "git~1")
-            || (is_link && (name == ".gitmodules" || name.starts_with("gitmod~")))
-    })
+    change.path().is_absolute()
+        || path.split(['/', '\\']).any(|name| {
+            let name = name.split(':').next().unwrap_or(name).trim_end_matches([' ', '.']);
+            matches!(name, ".git" | "git~1")
+                || (is_link && (name == ".gitmodules" || name.starts_with("gitmod~")))
+        })
 }
 
 fn modes(change: &Change) -> String {
@@ -161,6 +168,12 @@ fn write_lines(out: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
 
 impl Review {
     fn sides(&self, change: &Change) -> Result<(Option<Blob>, Option<Blob>), &'static str> {
+        if let Some(stored) = &change.stored {
+            let side =
+                |stamp: Option<Stamp>, bytes: &[u8]| stamp.map(|it| blob(it, bytes.to_vec()));
+            let (old, new) = (side(change.old, &stored.before), side(change.new, &stored.after));
+            return Ok((old.transpose()?, new.transpose()?));
+        }
         let new = load(&self.trees.upper, change.path(), change.new)?;
         Ok((load(&self.trees.project, change.path(), change.old)?, new))
     }

@@ -29,6 +29,18 @@ pub struct Run {
     lock: File,
 }
 
+/// `path` without `..`, by its text alone.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let mut whole = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = whole.pop(),
+            part => whole.push(part),
+        }
+    }
+    whole
+}
+
 impl Pending {
     /// The entry for `project` in the folder `store`. Nothing is created until a run begins.
     pub fn new(store: impl AsRef<Path>, project: impl AsRef<Path>) -> Result<Self, Error> {
@@ -51,13 +63,7 @@ impl Pending {
 
     /// `path` relative to the project, by its text alone: it may exist only in the layer.
     pub(crate) fn relative(&self, path: &Path) -> Option<PathBuf> {
-        let mut whole = PathBuf::new();
-        for part in self.entry.trees.project.join(path).components() {
-            match part {
-                Component::ParentDir => _ = whole.pop(),
-                part => whole.push(part),
-            }
-        }
+        let whole = normalize(&self.entry.trees.project.join(path));
         whole.strip_prefix(&self.entry.trees.project).ok().map(Path::to_owned)
     }
 

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use sbx_escape::printable_path;
+use sbx_escape::{printable, printable_path};
 
 use crate::baseline::Baseline;
 use crate::entry::{Entry, JOURNAL};
@@ -11,6 +12,7 @@ use crate::guard::{Guard, guards, is_git_data};
 use crate::row::Row;
 use crate::scan::Trees;
 use crate::stamp::Stamp;
+use crate::text::list;
 
 /// What happened to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,12 +46,43 @@ pub struct Change {
     pub(crate) changed_below: bool,
     guard: Option<Guard>,
     conflict: bool,
+    pub(crate) stored: Option<Arc<Stored>>,
+}
+
+/// The two sides of a change that is not in a layer.
+#[derive(Debug)]
+pub(crate) struct Stored {
+    pub(crate) before: Vec<u8>,
+    pub(crate) after: Vec<u8>,
+    /// For git's configuration, the keys that differ.
+    pub(crate) keys: Vec<String>,
 }
 
 impl Change {
     pub(crate) fn new(row: &Row, guard: Option<Guard>, conflict: bool) -> Self {
         let Row { old, new, changed_below, .. } = *row;
-        Self { path: row.path.clone(), old, new, changed_below, guard, conflict }
+        Self { path: row.path.clone(), old, new, changed_below, guard, conflict, stored: None }
+    }
+
+    pub(crate) fn stored(
+        path: PathBuf,
+        [old, new]: [Option<Stamp>; 2],
+        stored: Stored,
+        conflict: bool,
+    ) -> Self {
+        let (guard, stored) = (Some(Guard::Protected), Some(Arc::new(stored)));
+        Self { path, old, new, changed_below: false, guard, conflict, stored }
+    }
+
+    /// The path, and for git's configuration the keys, fit for a terminal.
+    pub fn name(&self) -> String {
+        let path = printable_path(&self.path);
+        match self.stored.as_ref().filter(|stored| !stored.keys.is_empty()) {
+            Some(it) => {
+                format!("{} in {path}", list(it.keys.iter().map(|key| printable(key).into())))
+            }
+            None => path.to_string(),
+        }
     }
 
     /// A folder that comes or goes with its contents needs no line of its own.
@@ -58,7 +91,7 @@ impl Change {
         self.changed_below && !remarkable
     }
 
-    /// The path, relative to the project. It may hold control characters, which `Display` escapes.
+    /// The path, relative to the project unless it lies outside. It may hold control characters, which `Display` escapes.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -120,7 +153,7 @@ impl Review {
         baseline: &Baseline,
     ) -> Self {
         let change = |row| {
-            let guard = guards(row, rows, &entry.trees.project, protected).next();
+            let guard = guards(row, rows, &entry.trees, protected).next();
             Change::new(row, guard, baseline.conflicts(&entry.trees.project, row))
         };
         let changes = rows.iter().filter(|row| row.is_changed()).map(change);
@@ -129,6 +162,19 @@ impl Review {
             changes: changes.filter(|change| !change.is_implied()).collect(),
             interrupted: entry.dir.join(JOURNAL).exists(),
         }
+    }
+
+    /// A review of only these changes, which plain runs hold.
+    pub fn of(changes: Vec<Change>) -> Self {
+        Self { trees: Trees::default(), changes, interrupted: false }
+    }
+
+    /// This review, with the changes that plain runs hold.
+    #[must_use]
+    pub fn with(mut self, changes: Vec<Change>) -> Self {
+        self.changes.extend(changes);
+        self.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        self
     }
 
     /// The changes, sorted by path.

@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 256;
 /// Bounds the memory for each name, since every row holds its whole path.
 const MAX_PATH_BYTES: usize = 4096;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Trees {
     pub(crate) project: PathBuf,
     pub(crate) upper: PathBuf,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Seconds and nanoseconds since the epoch.
 pub(crate) type Time = (i64, i64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     mode: u32,
     pub(crate) size: u64,
@@ -31,6 +31,15 @@ impl Stamp {
             modified: (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
             changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
         }
+    }
+
+    /// A stand-in for a file of which only the type and permissions are known.
+    pub(crate) fn with_mode(mode: u32) -> Self {
+        Self { mode, ..Self::default() }
+    }
+
+    pub(crate) fn has_other_names(self) -> bool {
+        self.links > 1
     }
 
     pub(crate) fn kind(self) -> FileType {

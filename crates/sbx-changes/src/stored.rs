@@ -1,5 +1,6 @@
 //! Versioned JSON files, replaced atomically.
 
+use std::borrow::Borrow;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,31 +16,57 @@ use crate::text::Context;
 
 pub(crate) const VERSION: u32 = 1;
 
-/// A path inside the project, stored with `%XX` for each byte that is not plain ASCII.
+/// A path, stored with `%XX` for each byte that is not plain ASCII.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Escaped(pub(crate) PathBuf);
+
+/// A path inside the project, stored likewise.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[serde(into = "Escaped", try_from = "Escaped")]
 pub(crate) struct Name(pub(crate) PathBuf);
 
-impl std::borrow::Borrow<Path> for Name {
+impl Borrow<Path> for Name {
     fn borrow(&self) -> &Path {
         &self.0
     }
 }
 
-impl From<Name> for String {
-    fn from(name: Name) -> Self {
-        let mut text = String::new();
-        for &byte in name.0.as_os_str().as_bytes() {
+impl Borrow<Path> for Escaped {
+    fn borrow(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl AsRef<Path> for Escaped {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl std::ops::Deref for Escaped {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Serialize for Escaped {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let bytes = self.0.as_os_str().as_bytes();
+        let mut text = String::with_capacity(bytes.len());
+        for &byte in bytes {
             match byte {
                 b' '..=b'~' if byte != b'%' => text.push(byte as char),
                 _ => text += &format!("%{byte:02X}"),
             }
         }
-        text
+        serializer.serialize_str(&text)
     }
 }
 
-impl TryFrom<String> for Name {
+impl TryFrom<String> for Escaped {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -50,7 +77,20 @@ impl TryFrom<String> for Name {
             bytes.push(u8::from_str_radix(code, 16).map_err(|_| "bad escape")?);
             bytes.extend(rest.bytes());
         }
-        let path = PathBuf::from(OsString::from_vec(bytes));
+        Ok(Self(OsString::from_vec(bytes).into()))
+    }
+}
+
+impl From<Name> for Escaped {
+    fn from(name: Name) -> Self {
+        Self(name.0)
+    }
+}
+
+impl TryFrom<Escaped> for Name {
+    type Error = &'static str;
+
+    fn try_from(Escaped(path): Escaped) -> Result<Self, Self::Error> {
         let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
         inside.then_some(Self(path)).ok_or("a path outside the project")
     }
@@ -76,7 +116,10 @@ pub(crate) fn damaged(path: &Path) -> Error {
     Error::new(ErrorKind::Invalid, format!("{} is damaged", printable_path(path)), hint)
 }
 
-pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
+pub(crate) fn load<T: DeserializeOwned>(
+    path: &Path,
+    damaged: fn(&Path) -> Error,
+) -> Result<Option<T>, Error> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.at("read", path)?,

@@ -2,8 +2,12 @@
 
 mod commands;
 mod observer;
+#[cfg(target_os = "linux")]
+mod offer;
 mod options;
 mod output;
+#[cfg(unix)]
+mod prompt;
 #[cfg(all(test, target_os = "linux", feature = "mcp"))]
 mod reference;
 mod report_file;

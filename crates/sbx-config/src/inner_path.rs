@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::PROJECT_FILE;
+use sbx_protected::IN_PROJECT;
 
 pub(crate) struct InnerPath<'a> {
     project: &'a Path,
@@ -48,7 +48,8 @@ fn climbs(path: &Path) -> bool {
 
 /// Whatever the default sandbox protects by name is, or is directly inside, one of these.
 fn is_special(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".") || name.eq_ignore_ascii_case(PROJECT_FILE)
+    name.as_encoded_bytes().starts_with(b".")
+        || IN_PROJECT.iter().any(|(listed, _)| name.eq_ignore_ascii_case(listed))
 }
 
 /// The links through which a protected name may lead to an ordinary one. `None` if unknown.

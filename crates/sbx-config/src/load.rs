@@ -96,8 +96,9 @@ impl Sources {
 
     /// The file in `project`, and the very bytes that were parsed.
     fn read_project_file(&self, name: &str, project: &Path) -> Result<(Document, Option<Vec<u8>>)> {
+        let read = || files::read(&project.join(PROJECT_FILE), Author::Anyone);
         if self.finds_project_file
-            && let Some(bytes) = files::read(&project.join(PROJECT_FILE), Author::Anyone)?
+            && let Some(bytes) = self.vouched.as_ref().map_or_else(read, |it| it(project, &read))?
         {
             let text = encoding::decode_lines(name, &bytes)?;
             return Ok((toml_file::document(&text, &self.context(name, project))?, Some(bytes)));

@@ -2,11 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::{Setting, variables};
+use crate::{Result, Setting, variables};
 
 pub(crate) type Guarded = Box<dyn Fn() -> Option<Vec<PathBuf>> + Send + Sync>;
+/// A file's bytes, or `None` if it does not exist.
+type Contents = Result<Option<Vec<u8>>>;
+pub(crate) type Vouched = Box<dyn Fn(&Path, &dyn Fn() -> Contents) -> Contents + Send + Sync>;
 
 /// The inputs of a [`Config`](crate::Config). Nothing is read that is not named here.
 #[must_use]
@@ -24,6 +27,7 @@ pub struct Sources {
     pub(crate) flags: Vec<Setting>,
     pub(crate) defaults: Vec<Setting>,
     pub(crate) guarded: Option<Guarded>,
+    pub(crate) vouched: Option<Vouched>,
 }
 
 impl fmt::Debug for Sources {
@@ -97,6 +101,15 @@ impl Sources {
     pub fn defaults(mut self, defaults: impl IntoIterator<Item = Setting>) -> Self {
         self.defaults.extend(defaults);
         self
+    }
+
+    /// Gives the contents to use for a project's file, given the project and a way to read the
+    /// file, which a command that is running may have written.
+    pub fn vouched(
+        self,
+        contents: impl Fn(&Path, &dyn Fn() -> Contents) -> Contents + Send + Sync + 'static,
+    ) -> Self {
+        Self { vouched: Some(Box::new(contents)), ..self }
     }
 
     /// Tells which paths git runs or obeys, such as a `core.hooksPath`, or `None` if unknown.

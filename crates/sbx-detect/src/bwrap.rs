@@ -4,8 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-
-use crate::small_file;
+use sbx_git::small_file;
 
 /// An installed bubblewrap.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use crate::{Tool, small_file};
+use sbx_git::small_file;
+
+use crate::Tool;
 
 const KEPT_TABLES: &[&str] = &[
     "alias",

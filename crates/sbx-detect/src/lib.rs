@@ -8,7 +8,6 @@ pub mod git;
 pub mod host;
 mod outside;
 mod python;
-mod small_file;
 mod tool;
 mod toolchains;
 mod user;

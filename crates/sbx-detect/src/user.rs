@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Environment, small_file};
+use sbx_git::small_file;
+
+use crate::Environment;
 
 /// The user of this process.
 #[derive(Debug, Clone, PartialEq, Eq)]

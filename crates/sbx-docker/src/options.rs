@@ -159,6 +159,7 @@ impl RunOptions {
             MountKind::Bind { source, access: Access::Read, .. } | MountKind::Socket { source } => {
                 self.bind(source, guest, false)
             }
+            MountKind::HeldFolder { copy, .. } => self.bind(copy, guest, true),
             MountKind::Hidden { .. } => self.bind(stand_in, guest, false),
             MountKind::Device { source, .. } => {
                 let device = format!("{}:{}:rw", without_colon(source)?, without_colon(guest)?);

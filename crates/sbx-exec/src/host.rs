@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use sbx_detect::{CurrentUser, Environment, StateDirs, Tool, git};
-use sbx_policy::{CacheUse, Error, ErrorKind, Host, HostFs, Plan, Policy, User};
+use sbx_detect::{CurrentUser, Environment, StateDirs, Tool};
+use sbx_git::{Global, Guarded, Repositories};
+use sbx_policy::{CacheUse, Error, ErrorKind, Holding, Host, HostFs, Plan, Policy, User};
+use sbx_protected::Usage;
 
 /// apt cannot change to its own user, since an image has only one.
 const APT_CONF: &str = "APT::Sandbox::User \"root\";\n";
@@ -18,6 +20,13 @@ pub struct Caller {
     pub user: CurrentUser,
     /// Its current directory.
     pub cwd: PathBuf,
+}
+
+/// What was found of git in and around the project.
+pub(crate) struct Git {
+    pub(crate) global: Global,
+    pub(crate) repositories: Repositories,
+    pub(crate) guarded: Vec<Guarded>,
 }
 
 impl Caller {
@@ -36,12 +45,7 @@ impl Caller {
         Ok(Self { user: sbx_detect::current_user(&env), env, cwd })
     }
 
-    pub(crate) fn host<'fs>(
-        &self,
-        policy: &Policy,
-        fs: &'fs dyn HostFs,
-        git: &git::Layout,
-    ) -> Host<'fs> {
+    pub(crate) fn host<'fs>(&self, policy: &Policy, fs: &'fs dyn HostFs, git: &Git) -> Host<'fs> {
         let Self { env, user, cwd } = self;
         let mut host = Host::new(fs, User::new(user.uid, user.gid, &user.name, &user.home), cwd);
         host = StateDirs::new(env, user).all().fold(host, Host::state_dir);
@@ -51,20 +55,30 @@ impl Caller {
             host = sbx_detect::toolchains(env, &user.home).into_iter().fold(host, with_tool);
         }
 
-        host = git.guarded.iter().fold(host, Host::git_guarded);
-        host = match (git.outside.clone(), git.relative.clone()) {
+        host = git.repositories.frozen().fold(host, Host::git_guarded);
+        host = git.guarded.iter().fold(host, |host, it| host.git_held(&it.path, holding(it.usage)));
+        let dot_git = &git.repositories.dot_git;
+        host = match (dot_git.outside.clone(), dot_git.relative.clone()) {
             (Some(outside), Some((there, back))) => host.relative_git_dir(outside, there, back),
             (Some(outside), None) => host.git_dir(outside),
             (None, _) => host,
         };
         let home = if policy.has_root() { Path::new(Plan::IMAGE_FILES) } else { &user.home };
-        for (name, contents) in git::home_files(env, &user.home, git.git_dir.as_deref()) {
+        for (name, contents) in git.global.home_files(dot_git.git_dir.as_deref()) {
             host = host.file(home.join(name), contents);
         }
         if policy.has_root() {
             host = host.file(home.join("apt.conf"), APT_CONF);
         }
         host
+    }
+}
+
+fn holding(usage: Usage) -> Holding {
+    match usage {
+        Usage::Read => Holding::Refuse,
+        Usage::Rewritten => Holding::Copy,
+        Usage::Removed | Usage::Transient => Holding::Check,
     }
 }
 

@@ -88,6 +88,11 @@ impl HeldChange {
         let path = path.to_string_lossy().into_owned();
         Self { path, kind: kind.into(), guard: guard.map(Into::into), conflict }
     }
+
+    /// Its path, relative to the project unless it lies outside.
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
 }
 
 /// The result of a command that ran.
@@ -112,6 +117,11 @@ impl Outcome {
     /// How the command ended.
     pub fn status(&self) -> Status {
         self.status
+    }
+
+    /// The changes that are held for review.
+    pub fn changes(&self) -> &[HeldChange] {
+        self.changes.as_deref().unwrap_or_default()
     }
 
     /// Whether it exited with code 0.

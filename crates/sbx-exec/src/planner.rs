@@ -1,24 +1,34 @@
 //! Planning a policy on the real host. Files change, so nothing is kept from one run to the next.
 
-use sbx_detect::git;
+use sbx_git::{Global, Repositories};
 use sbx_policy::{Engine, Error, Features, HostFs, Plan};
+use sbx_protected::Usage;
 
 use crate::caches;
 use crate::context::Context;
+use crate::host::Git;
 use crate::real_fs::RealFs;
 
-/// A plan that a run accepts, and what the user must be told about it.
+/// A plan that a run accepts.
+pub(crate) struct Accepted {
+    pub(crate) plan: Plan,
+    /// What the user must be told about it.
+    pub(crate) notices: Vec<String>,
+    #[cfg_attr(windows, expect(dead_code))]
+    pub(crate) git: Git,
+}
+
 pub(crate) fn accepted(
     context: &Context,
     engine: Engine,
     features: &Features,
-) -> Result<(Plan, Vec<String>), Error> {
+) -> Result<Accepted, Error> {
     let (plan, git) = plan_with_git(context, engine, features)?;
     let mut notices = plan.accept()?;
-    notices.extend(git.unfollowed.map(|target| {
+    notices.extend(git.repositories.dot_git.unfollowed.as_ref().map(|target| {
         format!("the project's .git leads to {target:?}, which does not point back, so it is not shared; if it is yours, grant it with --write")
     }));
-    Ok((plan, notices))
+    Ok(Accepted { plan, notices, git })
 }
 
 pub(crate) fn plan(context: &Context, engine: Engine, features: &Features) -> Result<Plan, Error> {
@@ -29,9 +39,15 @@ fn plan_with_git(
     context: &Context,
     engine: Engine,
     features: &Features,
-) -> Result<(Plan, git::Layout), Error> {
+) -> Result<(Plan, Git), Error> {
     let (policy, project) = (&context.policy, context.project());
-    let git = git::Layout::detect_with(&context.caller.env, &project, &context.caller.user.home);
+    let global = Global::read(|name| context.caller.env.get(name), &context.caller.user.home);
+    let repositories = Repositories::find(&project);
+    let mut guarded = repositories.guarded(&global);
+    // A guard that refuses would stop a rebase half way.
+    let holds = policy.protected_store().is_some() && engine != Engine::Seatbelt;
+    guarded.retain(|guarded| holds || guarded.usage != Usage::Transient);
+    let git = Git { global, repositories, guarded };
     let plan_on = |fs: &dyn HostFs| {
         let host = context.caller.host(policy, fs, &git);
         caches::with_copies(features, |features| policy.plan(&host, engine, features))

@@ -62,6 +62,7 @@ impl PolicyBuilder {
             root: None,
             workspace: None,
             cow: None,
+            protected_store: None,
         };
         Self { policy, origin: Origin::Caller }
     }
@@ -294,6 +295,12 @@ impl PolicyBuilder {
     /// Holds every write to the project in the folder `layer`, as an overlay's `upper`.
     pub fn cow(self, layer: impl Into<PathBuf>) -> Self {
         self.with(|policy, _| policy.cow = Some(layer.into()))
+    }
+
+    /// Lets a command change the paths that are protected by default, and holds those changes for
+    /// review in the folder `store`, which no sandbox may be able to write. Only on Linux.
+    pub fn hold_protected(self, store: impl Into<PathBuf>) -> Self {
+        self.with(|policy, _| policy.protected_store = Some(store.into()))
     }
 
     /// Checks the policy on its own, without looking at the host.

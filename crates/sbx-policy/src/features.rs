@@ -16,6 +16,8 @@ pub struct Features {
     pub unlayerable: Vec<PathBuf>,
     /// Caches that are small enough to copy at each run in place of an overlay.
     pub copyable: Vec<PathBuf>,
+    /// Protected paths that are too large to hold, and so are read-only.
+    pub uncopyable: Vec<PathBuf>,
     /// Whether the engine can limit the size of a temporary folder.
     pub sized_tmpfs: bool,
     /// The limits that a cgroup keeps.
@@ -42,6 +44,7 @@ impl Default for Features {
             overlays: true,
             unlayerable: Vec::new(),
             copyable: Vec::new(),
+            uncopyable: Vec::new(),
             sized_tmpfs: true,
             cgroup_limits: vec![Guarantee::Memory, Guarantee::Cpus, Guarantee::Pids],
             gaps: Vec::new(),

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::Holding;
+
 /// What is at a path, without following a final symbolic link.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -89,7 +91,7 @@ pub struct Host<'fs> {
     pub(crate) cwd: PathBuf,
     pub(crate) provisions: Vec<Provision>,
     pub(crate) git_dirs: Vec<GitDir>,
-    pub(crate) git_guarded: Vec<PathBuf>,
+    pub(crate) git_guarded: Vec<(PathBuf, Holding)>,
     pub(crate) state_dirs: Vec<PathBuf>,
     pub(crate) engine_sockets: Vec<PathBuf>,
     pub(crate) ssh_agent: Option<PathBuf>,
@@ -149,8 +151,13 @@ impl<'fs> Host<'fs> {
     }
 
     /// Adds a path through which git would run code on the host.
-    pub fn git_guarded(mut self, path: impl Into<PathBuf>) -> Self {
-        self.git_guarded.push(path.into());
+    pub fn git_guarded(self, path: impl Into<PathBuf>) -> Self {
+        self.git_held(path, Holding::Refuse)
+    }
+
+    /// As [`git_guarded`](Self::git_guarded), with the way to guard it when changes are held.
+    pub fn git_held(mut self, path: impl Into<PathBuf>, holding: Holding) -> Self {
+        self.git_guarded.push((path.into(), holding));
         self
     }
 

@@ -33,6 +33,10 @@ pub enum MountKind {
     Overlay { source: PathBuf },
     /// A disposable copy of a host folder.
     Copy { source: PathBuf },
+    /// The private folder `copy` in place of a protected one.
+    HeldFolder { source: PathBuf, copy: PathBuf },
+    /// A link over a protected file, to its private copy at `target` inside.
+    HeldFile { source: PathBuf, target: PathBuf },
     /// A host device.
     Device { source: PathBuf, is_dir: bool },
     /// A host socket that may be connected to.
@@ -58,7 +62,10 @@ impl MountKind {
     pub fn host_access(&self) -> Option<(&Path, Access)> {
         match self {
             Self::Bind { source, access, .. } => Some((source, *access)),
-            Self::Overlay { source } | Self::Copy { source } => Some((source, Access::Layered)),
+            Self::Overlay { source }
+            | Self::Copy { source }
+            | Self::HeldFolder { source, .. }
+            | Self::HeldFile { source, .. } => Some((source, Access::Layered)),
             Self::Device { source, .. } => Some((source, Access::Write)),
             Self::Socket { source } => Some((source, Access::Read)),
             Self::Hidden { source, .. } => Some((source, Access::None)),

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::resolve::Layout;
 use crate::{
-    Access, Enforcement, Engine, Error, Features, Host, Layer, Mount, MountKind, Origin, Policy,
-    User, rating,
+    Access, Enforcement, Engine, Error, Features, Held, Host, Layer, Mount, MountKind, Origin,
+    Policy, User, rating,
 };
 
 /// What one engine will do for one policy on one host. Running, explaining and the snapshots all
@@ -140,6 +140,12 @@ impl Plan {
     /// so each is to be checked after the run instead.
     pub fn watched(&self) -> &[PathBuf] {
         &self.layout.watched
+    }
+
+    /// The protected paths whose changes are held, parents first. Their copies must be in place
+    /// before the mounts are made.
+    pub fn held(&self) -> &[Held] {
+        &self.layout.held
     }
 
     /// The plan as rules on host paths, for engines without mounts. A later rule is more specific

@@ -37,6 +37,7 @@ pub struct Policy {
     pub(crate) root: Option<Root>,
     pub(crate) workspace: Option<WorkspaceDirs>,
     pub(crate) cow: Option<PathBuf>,
+    pub(crate) protected_store: Option<PathBuf>,
 }
 
 /// A folder that takes the place of the host's system directories.
@@ -141,6 +142,16 @@ impl Policy {
     /// The layer that holds writes to the project, if one does.
     pub fn cow_layer(&self) -> Option<&Path> {
         self.cow.as_deref()
+    }
+
+    /// The folder in which changes to protected paths are held, unless they are refused.
+    pub fn protected_store(&self) -> Option<&Path> {
+        self.protected_store.as_deref()
+    }
+
+    /// Whether every gap is refused.
+    pub fn is_strict(&self) -> bool {
+        self.strict
     }
 
     /// Whether detected toolchains and caches are exposed.

@@ -42,6 +42,7 @@ impl Policy {
             waived,
             strict,
             cow,
+            protected_store: _,
             project: _,
             read_only: _,
             toolchains: _,

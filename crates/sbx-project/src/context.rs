@@ -107,6 +107,8 @@ impl Context {
             .guarded(move || {
                 Some(git::Layout::detect_with(&env, &real.canonicalize().ok()?, &home).guarded)
             });
+        #[cfg(target_os = "linux")]
+        let sources = sources.vouched(crate::held::project_file_of_before(self));
         match files {
             ConfigFiles::UserAndProject => sources.user_file(self.user_config()).project_file(),
             ConfigFiles::UserAnd(file) => {

@@ -1,10 +1,13 @@
-//! The changes that `cow` holds for a project.
+//! The changes that are held for a project: all that `cow` runs made, and those of other runs to
+//! protected paths.
 
 use std::path::{Path, PathBuf};
 
-use sbx_changes::{Change, Guard, Pending, Review, Run};
+use sbx_changes::{Applied, Apply, Change, Guard, Pending, Protected, Review, Run};
+use sbx_config::PROJECT_FILE;
 use sbx_exec::{Error, Outcome, Sandbox};
-use sbx_policy::{MountKind, Plan};
+use sbx_policy::{MountKind, Plan, Policy};
+use sbx_protected::SHARED_FOLDERS;
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -13,8 +16,114 @@ pub(crate) fn store(context: &Context) -> PathBuf {
     context.dirs.data.join("changes")
 }
 
-/// The changes held for `project`, with only the built-in paths protected.
-pub fn pending(context: &Context, project: &Path) -> Result<Pending, Error> {
+fn protected_stores(context: &Context) -> PathBuf {
+    context.dirs.data.join("protected")
+}
+
+/// All that is held for one project.
+pub struct Held {
+    layer: Pending,
+    plain: Protected,
+    context: Context,
+}
+
+impl Held {
+    /// For `project`, with only the built-in paths protected.
+    pub fn of(context: &Context, project: &Path) -> Result<Self, Error> {
+        let layer = pending(context, project)?;
+        let plain = Protected::of(&protected_stores(context), layer.project());
+        Ok(Self { layer, plain, context: context.clone() })
+    }
+
+    pub(crate) fn guarded(context: &Context, plan: &Plan) -> Result<Self, Error> {
+        Ok(Self { layer: guarded(context, plan)?, ..Self::of(context, plan.project())? })
+    }
+
+    /// The project's real path.
+    pub fn project(&self) -> &Path {
+        self.layer.project()
+    }
+
+    /// What `cow` runs hold.
+    pub(crate) fn layer(&self) -> &Pending {
+        &self.layer
+    }
+
+    /// What is held now.
+    pub fn review(&self) -> Result<Review, Error> {
+        Ok(self.layer.review()?.with(self.told(self.plain.changes()?)))
+    }
+
+    /// Lands changes. One that a plain run holds never keeps the layer's from landing.
+    pub fn apply(&self, request: Apply) -> Result<Applied, Error> {
+        let request = request.beside(self.project(), &self.told(self.plain.changes()?));
+        let mut applied = self.layer.apply(&request)?;
+        let plain = self.told(self.plain.apply(&request)?);
+        applied.landed.extend(plain.landed);
+        applied.skipped.extend(plain.skipped);
+        Ok(applied)
+    }
+
+    /// What [`apply_protected`](Self::apply_protected) would be about.
+    pub fn review_protected(&self, request: &Apply) -> Result<Review, Error> {
+        let mut changes = self.told(self.plain.changes()?);
+        changes.retain(|change| request.names(self.project(), &self.project().join(change.path())));
+        Ok(Review::of(changes))
+    }
+
+    /// Lands only changes that plain runs hold.
+    pub fn apply_protected(&self, request: &Apply) -> Result<Applied, Error> {
+        self.plain.apply(request).map(|applied| self.told(applied))
+    }
+
+    /// Drops every held change.
+    pub fn discard(&self) -> Result<(), Error> {
+        self.layer.discard()?;
+        self.told(((), self.plain.discard()?));
+        Ok(())
+    }
+
+    fn told<T>(&self, (result, notices): (T, Vec<String>)) -> T {
+        notices.iter().for_each(|notice| self.context.notice(notice));
+        result
+    }
+}
+
+/// `policy`, holding changes to protected paths. Where sbx can store nothing, they stay refused.
+pub(crate) fn holding(context: &Context, policy: Policy, is_run: bool) -> Result<Policy, Error> {
+    let Ok(project) = context.cwd.join(policy.project()).canonicalize() else { return Ok(policy) };
+    let store = Protected::of(&protected_stores(context), &project);
+    match is_run && store.create().is_err() {
+        true => Ok(policy),
+        false => policy.to_builder().hold_protected(store.dir()).build(),
+    }
+}
+
+type Contents = Result<Option<Vec<u8>>, Error>;
+
+/// Reads a project's `sbx.toml` as it was before any command that has not been checked up on.
+pub(crate) fn project_file_of_before(
+    context: &Context,
+) -> impl Fn(&Path, &dyn Fn() -> Contents) -> Contents + Send + Sync + use<> {
+    let (stores, notify) = (protected_stores(context), context.notifier());
+    move |project, read| {
+        let Ok(project) = project.canonicalize() else { return read() };
+        let (file, was_read) = (project.join(PROJECT_FILE), std::cell::Cell::new(false));
+        let noted = || {
+            was_read.set(true);
+            read()
+        };
+        let trusted = Protected::of(&stores, &project).trusted(&file, &noted)?;
+        if !was_read.get() && !read().is_ok_and(|now| now == trusted) {
+            notify(&format!(
+                "{file:?} changed while a command was running, so this run uses the one of before"
+            ));
+        }
+        Ok(trusted)
+    }
+}
+
+pub(crate) fn pending(context: &Context, project: &Path) -> Result<Pending, Error> {
     Pending::new(store(context), project)
 }
 
@@ -62,7 +171,9 @@ fn protected(plan: &Plan) -> impl Iterator<Item = &Path> {
         let inside = mount.guest.strip_prefix(plan.workdir()).ok()?;
         (!inside.as_os_str().is_empty()).then_some(inside)
     });
-    guarded.chain(plan.watched().iter().map(PathBuf::as_path))
+    let is_shared = |name: &Path| SHARED_FOLDERS.iter().any(|it| plan.project().join(it) == name);
+    let held = plan.held().iter().filter(move |held| !held.is_lifted && !is_shared(&held.name));
+    guarded.chain(plan.watched().iter().map(PathBuf::as_path)).chain(held.map(|held| &*held.path))
 }
 
 /// `outcome`, with the paths that are now held.

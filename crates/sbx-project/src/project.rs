@@ -100,9 +100,9 @@ impl Project {
 
     /// The changes that are held for the project, with all that its sandbox guards protected.
     #[cfg(target_os = "linux")]
-    pub fn held_changes(&self) -> Result<sbx_changes::Pending, Error> {
+    pub fn held_changes(&self) -> Result<crate::held::Held, Error> {
         let plan = self.prepare(Purpose::Describe(None))?.sandbox.plan(Engine::Native)?;
-        crate::held::guarded(&self.context, &plan)
+        crate::held::Held::guarded(&self.context, &plan)
     }
 
     fn policy(
@@ -121,6 +121,8 @@ impl Project {
         let mut policy = with_own_binary(selection, builder)?.build()?;
         policy = with_trace(context, policy)?;
         policy = roots.apply(context, policy, purpose)?;
+        #[cfg(target_os = "linux")]
+        let policy = crate::held::holding(context, policy, purpose == Purpose::Run)?;
         let in_use = InUse {
             _roots: roots,
             #[cfg(target_os = "linux")]

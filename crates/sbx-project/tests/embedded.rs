@@ -50,7 +50,7 @@ mod linux {
         assert!(prepared.finish(outcome).unwrap().success());
 
         assert!(!Path::new("made").exists());
-        let applied = project.held_changes().unwrap().apply(&sbx_changes::Apply::all()).unwrap();
+        let applied = project.held_changes().unwrap().apply(sbx_changes::Apply::all()).unwrap();
         assert_eq!(applied.landed.len(), 1);
     }
 

@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    sbx_detect::git::fuzz::parse(bytes);
+    sbx_git::fuzz(bytes);
 });

@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    sbx_changes::fuzz_git_index(bytes);
+    sbx_git::index::staged(bytes);
 });

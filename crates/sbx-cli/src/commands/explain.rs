@@ -1,5 +1,6 @@
 //! `sbx explain`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use sbx_argv::quote;
@@ -99,10 +100,19 @@ fn describe(mount: &Mount) -> (&'static str, Option<&Path>) {
         MountKind::Socket { source } => ("socket", Some(source)),
         MountKind::Hidden { source, .. } => ("hide", Some(source)),
         MountKind::Pin { source, .. } => ("pin", Some(source)),
+        MountKind::HeldFolder { source, .. } | MountKind::HeldFile { source, .. } => {
+            ("hold", Some(source))
+        }
         MountKind::File { .. } => ("file", None),
         MountKind::Symlink { target } => ("link", Some(target)),
         _ => ("private", None),
     }
+}
+
+/// The protected paths that no mount guards.
+fn checked(plan: &Plan) -> BTreeSet<&Path> {
+    let held = plan.held().iter().filter(|held| held.is_checked).map(|held| &held.path);
+    plan.watched().iter().chain(held).map(|path| &**path).collect()
 }
 
 fn network_json(plan: &Plan) -> Value {
@@ -173,10 +183,9 @@ fn text(sandbox: &Sandbox, plan: &Plan) -> String {
         };
         line(format!("  {place:<58} {}", mount.origin));
     }
-    if !plan.watched().is_empty() {
-        line("\nChecked after the run (they do not exist yet)".into());
-        let names: Vec<_> = plan
-            .watched()
+    if !checked(plan).is_empty() {
+        line("\nChecked after the run".into());
+        let names: Vec<_> = checked(plan)
             .iter()
             .map(|path| quote(path.strip_prefix(plan.project()).unwrap_or(path)))
             .collect();
@@ -209,7 +218,7 @@ fn document(sandbox: &Sandbox, plan: &Plan, warnings: &[String]) -> Value {
         "root": plan.root().map(path),
         "network": network_json(plan),
         "mounts": mounts.collect::<Value>(),
-        "watched": plan.watched().iter().map(|watched| path(watched)).collect::<Value>(),
+        "watched": checked(plan).into_iter().map(path).collect::<Value>(),
         "variables": variables.collect::<Value>(),
         "enforcement": output::enforcement_json(plan.enforcement()),
         "warnings": warnings,

@@ -65,6 +65,10 @@ fn run(
     reporting.deliver(|| {
         let prepared = options.open()?.prepare_one_command()?;
         let outcome = reporting.run(&mut command(prepared.sandbox()));
+        #[cfg(target_os = "linux")]
+        if let (Ok(outcome), false) = (&outcome, reporting.json) {
+            crate::offer::to_apply(prepared.sandbox().policy().project(), outcome);
+        }
         if reporting.is_wanted() {
             prepared.finish(outcome)
         } else {

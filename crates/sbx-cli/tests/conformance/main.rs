@@ -8,6 +8,8 @@ mod case;
 mod early_start;
 mod files;
 mod git;
+#[cfg(target_os = "linux")]
+mod git_day;
 mod guards;
 mod isolation;
 mod lifecycle;

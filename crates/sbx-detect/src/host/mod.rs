@@ -26,7 +26,7 @@ pub use wsl::{Wsl, wsl};
 
 /// The trimmed text of the file at the relative `path`, unless there is none.
 fn read(root: &Path, path: &str) -> Option<String> {
-    let bytes = crate::small_file::read(&root.join(path))?;
+    let bytes = sbx_git::small_file::read(&root.join(path))?;
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
     (!text.is_empty()).then(|| text.to_owned())

@@ -40,10 +40,11 @@ fn underlay(plan: &Plan) -> Option<Underlay> {
 }
 
 fn guard(mount: &Mount) -> Option<Guard> {
-    let kind = match mount.kind {
+    let kind = match &mount.kind {
         _ if !mount.guard => return None,
         MountKind::Hidden { .. } => GuardKind::Hidden,
         MountKind::Pin { .. } => GuardKind::Pinned,
+        MountKind::HeldFile { target, .. } => GuardKind::Linked(target.into()),
         _ => GuardKind::ReadOnly,
     };
     Some(Guard { guest: mount.guest.clone().into(), kind })

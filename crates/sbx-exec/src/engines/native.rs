@@ -76,6 +76,9 @@ fn mounted(mount: &Mount, has_inner: bool) -> Result<Mounted, Error> {
     };
     Ok(match &mount.kind {
         MountKind::Bind { source, is_dir, access } => bind(source, *is_dir, *access > Access::Read),
+        MountKind::HeldFolder { copy, .. } => {
+            Mounted::Bind { source: copy.into(), is_dir: true, writable: true, swappable: false }
+        }
         MountKind::Socket { source } => bind(source, false, false),
         MountKind::Device { source, is_dir } => {
             Mounted::Device { source: source.into(), is_dir: *is_dir }
@@ -90,6 +93,7 @@ fn mounted(mount: &Mount, has_inner: bool) -> Result<Mounted, Error> {
         MountKind::Dev => Mounted::SealedDir { mode: 0o755 },
         MountKind::File { contents } => Mounted::File(contents.clone()),
         MountKind::Symlink { target } => Mounted::Symlink(target.into()),
+        MountKind::HeldFile { target, .. } => Mounted::LinkOver(target.into()),
         _ => return Err(unknown("mount")),
     })
 }

@@ -8,6 +8,7 @@ use sbx_launch::setup::{Setup, Start};
 use sbx_launch::unix::{Failure, Link, Request, Spawner};
 use sbx_policy::{Engine, Error, ErrorKind, Features, MountKind, Plan};
 
+use super::holder::Holder;
 use super::limits::Limits;
 use super::live::Live;
 use super::{failures, network};
@@ -81,7 +82,11 @@ fn boot_engine(
     let early = driver.early_start(context).map(begin).transpose();
     let mut early = early.map_err(|failure| failures::of_clone(&failure, caller))?;
 
-    let (mut plan, mut notices) = planner::accepted(context, engine, &features)?;
+    let make_plan = |features: &mut Features| {
+        let accepted = |features: &Features| planner::accepted(context, engine, features);
+        Holder::plan(context, features, purpose == Purpose::Instance, accepted)
+    };
+    let (mut plan, mut notices, mut holder) = make_plan(&mut features)?;
     let is_explicit = egress.allows_connections() && !can.own_mounts;
     let (mut proxy, endpoint) =
         is_explicit.then(|| network::start_explicit(context)).transpose()?.unzip();
@@ -102,13 +107,15 @@ fn boot_engine(
                     proxy = Some(network::start_transparent(standby?, &link)?);
                 }
                 wrapper.bring_up(purpose == Purpose::Instance)?;
-                let live = Live::new(context, link, plan, (variables, wrapper), proxy, limits);
+                let live =
+                    Live::new(context, link, (plan, holder), (variables, wrapper), proxy, limits);
                 return Ok((live, notices));
             }
             Err(failure) => {
                 let may_retry = attempts.next().is_some();
                 is_contested = recover(&failure, &plan, may_retry, context, &mut features)?;
-                (plan, notices) = planner::accepted(context, engine, &features)?;
+                drop(holder);
+                (plan, notices, holder) = make_plan(&mut features)?;
             }
         }
     }

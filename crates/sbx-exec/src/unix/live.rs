@@ -1,5 +1,6 @@
 //! A sandbox that is up: making jobs for it, and outcomes of their exits.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -11,6 +12,7 @@ use sbx_launch::unix::Link;
 use sbx_policy::{Error, Plan};
 use sbx_proxy::Proxy;
 
+use super::holder::Holder;
 use super::limits::Limits;
 use crate::context::{Context, Notify};
 use crate::engines::{CommandId, Wrapper};
@@ -21,6 +23,7 @@ use crate::{Denial, Outcome, Status, Usage, denials};
 pub(super) struct Live {
     pub(super) link: Link,
     pub(super) plan: Plan,
+    pub(super) holder: Option<Holder>,
     pub(super) wrapper: Box<dyn Wrapper>,
     variables: Variables,
     notify: Notify,
@@ -85,13 +88,14 @@ impl Live {
     pub(super) fn new(
         context: &Context,
         link: Link,
-        plan: Plan,
+        (plan, holder): (Plan, Option<Holder>),
         (variables, wrapper): (Variables, Box<dyn Wrapper>),
         proxy: Option<Proxy>,
         limits: Limits,
     ) -> Self {
         let unreported = Mutex::new(Unreported { proxy, ..Unreported::default() });
-        Self { link, plan, wrapper, variables, notify: context.notify.clone(), unreported, limits }
+        let notify = context.notify.clone();
+        Self { link, plan, holder, wrapper, variables, notify, unreported, limits }
     }
 
     fn unreported(&self) -> MutexGuard<'_, Unreported> {
@@ -119,12 +123,22 @@ impl Live {
     }
 
     pub(super) fn check_watched(&self) {
+        if let Some(holder) = &self.holder {
+            // The same file may be held again, so these are told each time.
+            for notice in holder.take_notices() {
+                (self.notify)(&notice);
+                self.unreported().warnings.push(notice);
+            }
+        }
         // Under `--cow` the command cannot have put it there, and `apply` guards it.
         let is_held = |path: &Path| {
             self.plan.policy().cow_layer().is_some() && path.starts_with(self.plan.project())
         };
         let watched = self.plan.watched().iter();
-        for path in watched.filter(|path| !is_held(path) && path.symlink_metadata().is_ok()) {
+        let checked = self.plan.held().iter().filter(|held| held.is_checked);
+        let checked: HashSet<_> = checked.map(|held| held.path.as_os_str()).collect();
+        let unchecked = watched.filter(|path| !checked.contains(path.as_os_str()));
+        for path in unchecked.filter(|path| !is_held(path) && path.symlink_metadata().is_ok()) {
             self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
         }
     }
@@ -144,6 +158,9 @@ impl Live {
         terminal: Option<&Path>,
     ) -> Result<Job, Error> {
         let mut variables = self.variables.clone();
+        for &(name, value) in self.holder.iter().flat_map(|holder| holder.variables(id)) {
+            variables.entry(name.into()).or_insert_with(|| value.into());
+        }
         variables.extend(job.env);
         let dir: PathBuf = self.plan.start_dir().join(&job.dir).components().collect();
         job.dir = OsString::from(dir);
@@ -204,6 +221,7 @@ impl Live {
             }
             _ => status,
         };
+        let held = self.holder.as_ref().map(|holder| holder.end(id, exit.has_survivors));
         self.check_watched();
         let mut denials = self.network_denials(id.is_none());
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
@@ -220,7 +238,7 @@ impl Live {
             truncated: false,
             enforcement: self.plan.command_enforcement(ended.had_timeout, id.is_some()),
             denials,
-            changes: None,
+            changes: held.filter(|held| !held.is_empty()),
             warnings: self.unreported().take_warnings(),
             // Of a container engine, init only sees the client.
             usage: (!self.plan.engine().capabilities().oci)

@@ -2,6 +2,8 @@
 
 mod boot;
 mod failures;
+#[cfg_attr(not(target_os = "linux"), path = "holder/unsupported.rs")]
+mod holder;
 pub(crate) mod instance;
 mod limits;
 mod live;

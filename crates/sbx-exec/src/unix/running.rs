@@ -15,6 +15,7 @@ use sbx_policy::Error;
 
 use super::boot::{Purpose, boot};
 use super::failures;
+use super::holder::Holder;
 use super::instance::{Attachment, Handle};
 use super::live::{Ended, Live, SandboxInfo};
 use super::streams::{self, Streams};
@@ -161,6 +162,18 @@ impl Session {
         }
     }
 
+    /// Brings the copies of protected paths up to date if that is due, and gives when it next is.
+    /// The owner of an instance does so itself.
+    fn refresh_held(&self, last: &mut Instant) -> Option<Duration> {
+        let Self::Own(live) = self else { return None };
+        let holder = live.holder.as_ref()?;
+        if last.elapsed() >= Holder::REFRESH {
+            holder.refresh(None);
+            *last = Instant::now();
+        }
+        Some(Holder::REFRESH.saturating_sub(last.elapsed()) + Duration::from_millis(1))
+    }
+
     /// Whether init's silence means that the command was killed together with it.
     fn was_killed(&self) -> bool {
         match self {
@@ -210,7 +223,9 @@ impl Running {
     }
 
     fn supervise(&mut self) -> Result<Exit, Error> {
+        let mut refreshed = Instant::now();
         loop {
+            let until_refresh = self.session.refresh_held(&mut refreshed);
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
             fds.extend(
                 self.signals
@@ -218,7 +233,7 @@ impl Running {
                     .map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)),
             );
             let own = fds.len();
-            let tick = self.streams.watch(&mut fds);
+            let tick = self.streams.watch(&mut fds).into_iter().chain(until_refresh).min();
             match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(errno) => return Err(os_error("wait for the command", errno)),

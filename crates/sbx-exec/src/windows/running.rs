@@ -82,7 +82,8 @@ fn start_on(
 ) -> Result<Running, Error> {
     let mut features = Features::default();
     let driver = engines::find(engine, context, &mut features)?;
-    let (plan, mut warnings) = planner::accepted(context, engine, &features)?;
+    let planner::Accepted { plan, notices: mut warnings, .. } =
+        planner::accepted(context, engine, &features)?;
     let (name, limits) = (plan.policy().name(), plan.policy().limits());
     let exit_code = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = name, engine = engine.as_str(), exit_code);

@@ -117,6 +117,7 @@ fn mounted(what: &Mounted) -> String {
         Mounted::Devpts => "devpts".into(),
         Mounted::File(_) => "generated file".into(),
         Mounted::Symlink(target) => format!("link to {target:?}"),
+        Mounted::LinkOver(target) => format!("link to {target:?}, over the file"),
     }
 }
 
@@ -182,6 +183,7 @@ fn guard_line(Guard { guest, kind }: &Guard) -> String {
         GuardKind::ReadOnly => "read-only",
         GuardKind::Pinned => "pinned",
         GuardKind::SealedDevice => "a read-only device node",
+        GuardKind::Linked(_) => "a link to its copy",
     };
     format!("{guest:?} stays {kept}")
 }

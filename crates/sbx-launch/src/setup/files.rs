@@ -64,6 +64,8 @@ pub enum Mounted {
     Devpts,
     File(Vec<u8>),
     Symlink(OsString),
+    /// A link that is mounted over a file, and so cannot be removed or replaced.
+    LinkOver(OsString),
 }
 
 /// A mount that must stay in place, and how to put it back.
@@ -73,13 +75,15 @@ pub struct Guard {
     pub kind: GuardKind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GuardKind {
     Hidden,
     ReadOnly,
     Pinned,
     /// A device node that its owner must not be able to `chmod`.
     SealedDevice,
+    /// Covered by a link with this target.
+    Linked(OsString),
 }
 
 /// A host folder that init creates, fills and removes, for engines without mounts.

@@ -1,5 +1,6 @@
 //! Never weaker in silence: which gaps are mentioned and which are refused.
 
+use super::facts::exposure;
 use crate::resolve::Layout;
 use crate::rule::{Grant, Restriction, Rule};
 use crate::{Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy};
@@ -59,7 +60,8 @@ pub(crate) fn accept(
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        } else if is_written {
+        // What only a default leaves open is no news about a rule that the user wrote.
+        } else if is_written && Some(rating) != exposure(layout).as_ref() {
             notices.push(format!("{guarantee} is {rating}"));
         }
     }

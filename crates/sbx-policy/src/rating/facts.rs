@@ -10,6 +10,17 @@ pub(super) const SOCKETS_BY_PATH: &str =
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
+/// The gap of the protected paths that can only be checked afterwards and put back.
+pub(super) fn exposure(layout: &Layout) -> Option<Rating> {
+    let (first, others) = layout.exposed.split_first()?;
+    let first = first.strip_prefix(&layout.project).unwrap_or(first);
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Some(Rating::partial(format!(
+        "a change to {first:?}{more} is on the host until the command ends"
+    )))
+}
+
 /// The options that can weaken a guarantee. Each engine that confines takes this apart in full.
 #[derive(Clone, Copy)]
 pub(super) struct Options<'a> {
@@ -54,6 +65,7 @@ impl<'a> Facts<'a> {
             cache_volumes: _,
             root: _,
             cow: _,
+            protected_store: _,
             // These say which variables are allowed.
             env: _,
             pass_env: _,
@@ -73,6 +85,8 @@ impl<'a> Facts<'a> {
             overlays: _,
             unlayerable: _,
             copyable: _,
+            // The layout says how each protected path is guarded.
+            uncopyable: _,
         } = features;
         Self {
             options: Options {
@@ -155,7 +169,9 @@ impl<'a> Facts<'a> {
         let tmp = self.is_workspace.then(|| {
             (Guarantee::TmpSize, Rating::partial("a workspace's /tmp is on disk and has no limit"))
         });
-        let gaps = [unguarded, network, tmp].into_iter().flatten().chain(self.host_gaps.to_vec());
+        let exposed = exposure(self.layout).map(|rating| (Guarantee::ProtectedPaths, rating));
+        let gaps =
+            [unguarded, exposed, network, tmp].into_iter().flatten().chain(self.host_gaps.to_vec());
         gaps.filter(move |(lowered, _)| *lowered == guarantee).map(|(_, rating)| rating)
     }
 }

@@ -9,6 +9,7 @@ mod finish;
 mod forbidden;
 mod globs;
 mod grants;
+mod holding;
 mod lookup;
 mod restrictions;
 mod system;
@@ -19,12 +20,13 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 pub(crate) use globs::check_glob;
+use holding::Wanted;
 use lookup::{Found, Link, Lookup, normalize, rebase};
 use restrictions::Restricted;
 use tree::Tree;
 
 use crate::{
-    Engine, Error, ErrorKind, Features, Host, Layer, Mount, Origin, Policy, User, Workdir,
+    Engine, Error, ErrorKind, Features, Held, Host, Layer, Mount, Origin, Policy, User, Workdir,
 };
 
 const DEFAULT_WORKDIR: &str = "/workspace";
@@ -44,6 +46,9 @@ pub(crate) struct Layout {
     pub(crate) watched: Vec<PathBuf>,
     /// The watched paths that the user asked to hide or protect.
     pub(crate) unguarded: Vec<PathBuf>,
+    pub(crate) held: Vec<Held>,
+    /// The held paths that exist and can only be checked after the run.
+    pub(crate) exposed: Vec<PathBuf>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -61,6 +66,9 @@ struct Resolver<'a> {
     /// Host folders that a run under this policy can write, and whose links are thus untrusted.
     writable: HashSet<OsString>,
     restricted: HashMap<OsString, Restricted>,
+    wanted: Vec<(PathBuf, Wanted)>,
+    /// The places inside at which each granted host path appears.
+    places: HashMap<OsString, Vec<PathBuf>>,
     /// Links to recreate inside, so that paths work there as they were written.
     links: Vec<(Link, Origin)>,
     out: Layout,
@@ -82,6 +90,7 @@ pub(crate) fn layout(
     resolver.place_provisions();
     resolver.place_links();
     resolver.place_guards()?;
+    resolver.place_held();
     resolver.finish()
 }
 
@@ -120,6 +129,8 @@ impl<'a> Resolver<'a> {
             mounts: Vec::new(),
             watched: Vec::new(),
             unguarded: Vec::new(),
+            held: Vec::new(),
+            exposed: Vec::new(),
             notices: Vec::new(),
         };
         Ok(Self {
@@ -133,6 +144,8 @@ impl<'a> Resolver<'a> {
             engine_sockets,
             writable: HashSet::default(),
             restricted: HashMap::default(),
+            wanted: Vec::new(),
+            places: HashMap::default(),
             links: Vec::new(),
             out,
         })

@@ -1,38 +1,14 @@
 //! Hidden and protected paths, and the guards that keep them so.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
+use sbx_protected::{IN_PROJECT, SHARED_FOLDERS};
 
+use super::holding::Way;
 use super::lookup::{Found, rebase};
 use super::{Resolver, globs, missing, unreachable};
 use crate::rule::{Restriction, Rule};
 use crate::{Access, Entry, Error, MountKind, Origin};
-
-/// Files in a project that the host runs, or takes orders from, without being asked.
-const RUN_BY_HOST: &[&str] = &[
-    "sbx.toml",
-    ".visor.yaml",
-    ".visor.yml",
-    ".envrc",
-    ".mcp.json",
-    ".husky",
-    ".pre-commit-config.yaml",
-    ".vscode/tasks.json",
-    ".vscode/launch.json",
-    ".vscode/settings.json",
-    ".vscode/mcp.json",
-    ".zed/tasks.json",
-    ".zed/settings.json",
-    ".idea/workspace.xml",
-    ".idea/runConfigurations",
-    ".cursor/mcp.json",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/config.toml",
-    ".devcontainer/devcontainer.json",
-];
 
 /// What is known about one restricted real path.
 #[derive(Debug, Clone)]
@@ -41,6 +17,12 @@ pub(super) struct Restricted {
     /// `None` if the path does not exist.
     entry: Option<Entry>,
     origin: Origin,
+}
+
+impl Restricted {
+    pub(super) fn protected(entry: &Option<Entry>, origin: &Origin) -> Self {
+        Self { restriction: Restriction::Protect, entry: entry.clone(), origin: origin.clone() }
+    }
 }
 
 impl Resolver<'_> {
@@ -102,14 +84,24 @@ impl Resolver<'_> {
 
     fn find_default_restrictions(&mut self) {
         let project = self.out.project.clone();
-        let by_host = RUN_BY_HOST.iter().map(|name| (project.join(name), "the host runs it"));
-        let by_git = self.host.git_guarded.iter().map(|path| (path.clone(), "git runs it"));
-        for (path, reason) in by_host.chain(by_git) {
+        let holds = self.copies().is_some();
+        let shared = SHARED_FOLDERS.iter().filter(|_| holds).map(|name| (*name, Way::Shared));
+        let listed = IN_PROJECT.iter().map(|(name, _)| (*name, Way::Listed));
+        let by_host =
+            (listed.chain(shared)).map(|(name, way)| (project.join(name), way, "the host runs it"));
+        let by_git = (self.host.git_guarded.iter())
+            .map(|(path, holding)| (path.clone(), Way::Asked(*holding), "git runs it"));
+        for (path, way, reason) in by_host.chain(by_git) {
             let found = self.lookup.find(&path).unwrap_or_else(|_| self.nearest_reachable(&path));
             // Granting exactly this path is how a user lifts a default.
-            let is_lifted = self.writable.contains(found.real.as_os_str()) && found.real != project;
-            if !is_lifted {
-                self.restrict(found, Restriction::Protect, &Origin::Default(reason));
+            let is_lifted = self.writable.contains(found.real.as_os_str())
+                && found.real != project
+                && way != Way::Shared;
+            let origin = &Origin::Default(reason);
+            if holds {
+                self.want_held(&path, found, if is_lifted { Way::Lifted } else { way }, origin);
+            } else if !is_lifted {
+                self.restrict(found, Restriction::Protect, origin);
             }
         }
         for state in self.state_dirs.clone() {
@@ -134,9 +126,7 @@ impl Resolver<'_> {
     fn restrict(&mut self, found: Found, restriction: Restriction, origin: &Origin) {
         // Replacing a link on the way would redirect the name, so each link is held in place too.
         for link in found.links {
-            let entry = Some(Entry::Symlink(link.target));
-            let held =
-                Restricted { restriction: Restriction::Protect, entry, origin: origin.clone() };
+            let held = Restricted::protected(&Some(Entry::Symlink(link.target)), origin);
             self.restricted.entry(link.at.into_os_string()).or_insert(held);
         }
         let new = Restricted { restriction, entry: found.entry, origin: origin.clone() };
@@ -155,10 +145,10 @@ impl Resolver<'_> {
 
     /// Guards each restricted path at every place where it shows.
     pub(super) fn place_guards(&mut self) -> Result<(), Error> {
-        let mut places = HashMap::<OsString, Vec<PathBuf>>::default();
         for mount in self.tree.iter() {
             if let Some(source) = mount.kind.shown() {
-                places.entry(source.as_os_str().to_owned()).or_default().push(mount.guest.clone());
+                let places = self.places.entry(source.as_os_str().to_owned()).or_default();
+                places.push(mount.guest.clone());
             }
         }
         let mut restricted: Vec<_> = self.restricted.drain().collect();
@@ -169,11 +159,8 @@ impl Resolver<'_> {
             if self.engine.capabilities().profile && self.tree.shown_at(path).is_none() {
                 self.guard_outside_grants(path, known);
             }
-            for source in path.ancestors() {
-                let guests = places.get(source.as_os_str()).into_iter().flatten();
-                for guest in guests.filter_map(|guest| rebase(path, source, guest)) {
-                    self.guard(path, guest, known);
-                }
+            for guest in self.places_of(path).collect::<Vec<_>>() {
+                self.guard(path, guest, known);
             }
         }
         match self.tree.covering(&self.out.start_dir) {
@@ -183,6 +170,14 @@ impl Resolver<'_> {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// The places inside where a grant puts the host's `path`, whatever is mounted on top.
+    pub(super) fn places_of(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        path.ancestors().flat_map(move |source| {
+            let guests = self.places.get(source.as_os_str()).into_iter().flatten();
+            guests.filter_map(move |guest| rebase(path, source, guest))
+        })
     }
 
     /// Seatbelt's profiles allow more than the plan shows: a few system paths, or if lenient all.
@@ -197,7 +192,7 @@ impl Resolver<'_> {
         self.tree.put(path.to_owned(), kind, known.origin.clone()).guard = true;
     }
 
-    fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {
+    pub(super) fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {
         let Some(around) = self.tree.showing(path, &guest) else { return };
         let is_writable =
             around.kind.host_access().is_some_and(|(_, access)| access > Access::Read);

@@ -219,7 +219,7 @@ impl Entry {
             // A configuration that is refused leaves the default guards.
             let pending =
                 pending(ConfigFiles::UserAndProject).or_else(|_| pending(ConfigFiles::None))?;
-            return Ok(crate::held::listed(outcome, &pending.review()?));
+            return Ok(crate::held::listed(outcome, &pending.layer().review()?));
         }
         Ok(outcome)
     }

@@ -174,6 +174,11 @@ impl Question<'_> {
                     _ => self.with_grant(answer, real),
                 }
             }
+            Access::Layered if self.writes && mount.guard => {
+                let reason =
+                    format!("a change in {place} that the host would obey is held for review");
+                Answer::new(true, reason).hint(format!("--protect {place}"))
+            }
             Access::Layered if self.writes => {
                 private(format!("writes to {place} are kept apart from the host's copy"))
             }
@@ -181,7 +186,9 @@ impl Question<'_> {
                 let (can, flag) =
                     if self.writes { ("written", "--protect") } else { ("read", "--hide") };
                 let mut reason = format!("{place} can be {can}");
-                if self.plan.watched().iter().any(|watched| real.starts_with(watched)) {
+                if self.plan.held().iter().any(|it| it.is_checked && real.starts_with(&it.path)) {
+                    reason += "; a change to this path is put back afterwards, and held for review";
+                } else if self.plan.watched().iter().any(|watched| real.starts_with(watched)) {
                     reason += "; this path is guarded only once it exists";
                 } else if real.try_exists().is_ok_and(|exists| !exists) {
                     reason += "; this path does not exist yet";

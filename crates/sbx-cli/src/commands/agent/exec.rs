@@ -44,6 +44,13 @@ impl Exec {
             let entry = Entry::new(&context, self.name.clone());
             let outcome = self.reporting.run(&mut self.command(&context, &entry)?);
             let outcome = outcome.or_else(|error| entry.require_alive().and(Err(error)))?;
+            #[cfg(target_os = "linux")]
+            if !self.reporting.json
+                && !outcome.changes().is_empty()
+                && let Ok(Some(record)) = entry.record()
+            {
+                crate::offer::to_apply(record.project.as_ref(), &outcome);
+            }
             if self.reporting.is_wanted() {
                 return entry.with_changes(&context, outcome);
             }

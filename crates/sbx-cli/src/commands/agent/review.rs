@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use sbx_changes::{Output, Review};
+use sbx_changes::{Change, Guard, Output, Review};
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::{Options, Project, held};
 use serde_json::json;
@@ -50,6 +50,9 @@ pub(crate) struct Discard {
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
+    /// The workspace whose changes these are
+    #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
+    workspace: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -58,6 +61,9 @@ struct ProjectOptions {
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
+    /// The workspace whose changes these are
+    #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
+    workspace: Option<String>,
     /// Guard the paths that this named sandbox protects
     #[arg(short, long, value_name = "NAME")]
     sandbox: Option<String>,
@@ -71,9 +77,12 @@ struct ProjectOptions {
 
 impl ProjectOptions {
     fn open(self) -> Result<Project, Error> {
-        let Self { dir, sandbox, config, no_config } = self;
+        let Self { dir, workspace, sandbox, config, no_config } = self;
         let files = config_files(config, no_config);
-        Project::open(observer::context()?, &Options { dir, sandbox, files, ..Options::default() })
+        Project::open(
+            observer::context()?,
+            &Options { dir, workspace, sandbox, files, ..Options::default() },
+        )
     }
 }
 
@@ -129,8 +138,20 @@ impl Apply {
             .allow_protected(self.allow_protected)
             .allow_special(self.allow_special)
             .skip_guarded(self.skip_guarded);
-        let applied = held.apply(&request)?;
-        applied.skipped.iter().for_each(|change| output::say(&format!("still held: {change}")));
+        let applied = held.apply(request)?;
+        for change in &applied.skipped {
+            let flag = if change.conflicts() { " --force" } else { "" };
+            let hint = format!("; `sbx apply --allow-protected{flag}` lands it");
+            let hint = if change.guard() == Some(Guard::Protected) { &hint } else { "" };
+            output::say(&format!("still held: {change}{hint}"));
+        }
+        if self.allow_protected
+            && applied.landed.is_empty()
+            && applied.skipped.iter().any(Change::conflicts)
+        {
+            let message = "nothing was applied: you have changed the same files since";
+            return Err(Error::new(ErrorKind::Invalid, message, "add --force to overwrite that"));
+        }
         if applied.landed.is_empty() && applied.skipped.is_empty() {
             output::say(&format!("no changes are held for {:?}", held.project()));
         }
@@ -141,6 +162,10 @@ impl Apply {
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let context = observer::context()?;
-        held::pending(&context, &context.project(self.dir.as_deref()))?.discard().map(|()| 0)
+        let project = match &self.workspace {
+            Some(name) => context.workspaces().open(name)?.workspace().files(),
+            None => context.project(self.dir.as_deref()),
+        };
+        held::Held::of(&context, &project)?.discard().map(|()| 0)
     }
 }

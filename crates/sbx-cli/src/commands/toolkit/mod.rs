@@ -5,7 +5,6 @@ mod code;
 #[cfg(unix)]
 mod image;
 #[cfg(unix)]
-mod prompt;
 #[cfg(unix)]
 mod secret;
 #[cfg(unix)]

@@ -9,8 +9,8 @@ use sbx_project::capabilities::Capabilities;
 use sbx_project::images::{self, ALPINE};
 use sbx_project::{ConfigFiles, Context, workspaces};
 
-use super::prompt;
 use crate::output;
+use crate::prompt;
 
 const WORKSPACE: &str = "default";
 

@@ -7,9 +7,10 @@ use sbx_project::{Context, workspaces};
 use sbx_workspace::Workspace;
 use serde_json::{Value, json};
 
-use super::{prompt, table};
+use super::table;
 use crate::options::PolicyOptions;
 use crate::output;
+use crate::prompt;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]

@@ -13,6 +13,7 @@ use sbx_policy::{Error, ErrorKind, Plan};
 use crate::context::Context;
 use crate::unix::boot::{Purpose, boot, set_up, spawner};
 use crate::unix::failures;
+use crate::unix::holder::Holder;
 use crate::unix::live::{Ended, Live};
 use crate::{Outcome, os_error};
 
@@ -93,6 +94,7 @@ impl Owner {
                 Err(cause) => return Err(os_error("reach the instance", cause)),
             },
         };
+        self.live.holder.iter().try_for_each(|holder| holder.begin(id, &link))?;
         Ok((Ticket { id, earlier_kills: self.live.memory_kills() }, link))
     }
 
@@ -109,6 +111,7 @@ fn watch(live: &Live) {
     }
     live.link.hang_up();
     // A process that a command left behind had no outcome of its own.
+    live.holder.iter().for_each(Holder::end_all);
     live.check_watched();
 }
 

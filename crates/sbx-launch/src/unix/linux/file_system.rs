@@ -20,8 +20,8 @@ use super::mounts::{
 use crate::setup::{FileSystem, Mount, Mounted};
 use crate::unix::failure::{During, Result, Step};
 use crate::unix::sys::mount::{
-    ITSELF, NO_DEVICES, NO_SUID, READ_ONLY, attach, clone_tree, open_exact, open_real, path_of,
-    restrict,
+    ITSELF, NO_DEVICES, NO_SUID, READ_ONLY, attach, clone_exact, clone_tree, open_exact, open_real,
+    path_of, restrict,
 };
 
 /// Where a scratch file system is mounted while the root is built. Every Linux has this folder,
@@ -122,7 +122,7 @@ impl Builder {
 
     /// Like [`stage`](Self::stage), as a detached mount. That is cheaper than a new file system.
     fn stage_tree(&mut self, create: impl FnOnce(&str) -> io::Result<()>) -> io::Result<OwnedFd> {
-        Ok(clone_tree(AT_FDCWD, self.stage(create)?.as_str())?)
+        Ok(clone_exact(&self.stage(create)?)?)
     }
 
     fn place(&mut self, mount: &Mount) -> io::Result<()> {
@@ -142,6 +142,9 @@ impl Builder {
             Mounted::Pin => {
                 let place = open_exact(at.as_os_str())?;
                 Ok(attach(clone_tree(&place, ITSELF)?, &place, ITSELF)?)
+            }
+            Mounted::LinkOver(target) => {
+                point.mount(&self.stage_tree(|path| symlink(target, path))?, false, 0)
             }
             Mounted::BlankFile => {
                 point.mount(&self.stage_tree(|path| create_file(path, 0))?, false, READ_ONLY)

@@ -4,10 +4,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::process::Stdio;
 
-use nix::fcntl::AT_FDCWD;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::fstat;
 
@@ -18,7 +17,7 @@ use crate::unix::channel::Channel;
 use crate::unix::failure::{During, Failure, Result, Step};
 use crate::unix::helper::{Role, Spawner};
 use crate::unix::sys::mount::{
-    ITSELF, READ_ONLY, attach, clone_tree, open_exact, owner_of, restrict,
+    ITSELF, READ_ONLY, attach, clone_exact, clone_tree, open_exact, owner_of, restrict,
 };
 use crate::unix::sys::process;
 
@@ -55,7 +54,7 @@ pub(in crate::unix) fn serve(owner: &Channel<Result<()>, Vec<Guard>>) {
 fn restore_all(guards: &[Guard], namespace: OwnedFd) -> Result<()> {
     let restorer =
         Restorer::join(namespace).during(Step::Guards, "enter the sandbox to put a guard back")?;
-    guards.iter().try_for_each(|guard| match restorer.restore(guard) {
+    guards.iter().enumerate().try_for_each(|(index, guard)| match restorer.restore(guard, index) {
         // It is being replaced again, which init will notice.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         restored => restored.during_on(Step::Guards, "put back the guard on", &guard.guest),
@@ -80,17 +79,22 @@ impl Restorer {
         Ok(Self { sandbox, blanks })
     }
 
-    fn restore(&self, guard: &Guard) -> io::Result<()> {
+    fn restore(&self, guard: &Guard, index: usize) -> io::Result<()> {
         // A guard on a folder above may have settled it.
         if !is_down(guard)? {
             return Ok(());
         }
         let place = open_exact(&guard.guest)?;
-        let tree = match guard.kind {
+        let tree = match &guard.kind {
             GuardKind::SealedDevice => return Ok(restrict(&place, ITSELF, READ_ONLY, true)?),
             GuardKind::Hidden => {
-                self.blank(fstat(&place)?.st_mode & libc::S_IFMT == libc::S_IFDIR)?
+                let is_dir = fstat(&place)?.st_mode & libc::S_IFMT == libc::S_IFDIR;
+                self.stand_in(|| Ok(if is_dir { "/proc/dir" } else { "/proc/file" }.into()))?
             }
+            GuardKind::Linked(target) => self.stand_in(|| {
+                let link = format!("/proc/{index}");
+                symlink(target, &link).map(|()| link)
+            })?,
             GuardKind::ReadOnly | GuardKind::Pinned => clone_tree(&place, ITSELF)?,
         };
         if guard.kind != GuardKind::Pinned {
@@ -99,10 +103,11 @@ impl Restorer {
         Ok(attach(&tree, &place, ITSELF)?)
     }
 
-    fn blank(&self, is_dir: bool) -> io::Result<OwnedFd> {
+    /// A mount of what `make` names among the blanks.
+    fn stand_in(&self, make: impl FnOnce() -> io::Result<String>) -> io::Result<OwnedFd> {
         setns(&self.blanks, CloneFlags::CLONE_NEWNS)?;
-        let tree = clone_tree(AT_FDCWD, if is_dir { "/proc/dir" } else { "/proc/file" });
+        let tree = make().and_then(|path| Ok(clone_exact(&path)?));
         setns(&self.sandbox, CloneFlags::CLONE_NEWNS)?;
-        Ok(tree?)
+        tree
     }
 }

@@ -28,9 +28,16 @@ pub(crate) fn open_real(path: &OsStr) -> nix::Result<OwnedFd> {
 
 /// A detached copy of what is at `path` and of every mount below it.
 pub(crate) fn clone_tree(dir: impl AsFd, path: &(impl NixPath + ?Sized)) -> nix::Result<OwnedFd> {
-    let flags = libc::OPEN_TREE_CLONE
-        | libc::OPEN_TREE_CLOEXEC
-        | (libc::AT_RECURSIVE | libc::AT_EMPTY_PATH) as u32;
+    open_tree(dir, path, libc::AT_RECURSIVE | libc::AT_EMPTY_PATH)
+}
+
+/// A detached mount of just what is at `path`, even if that is a link.
+pub(crate) fn clone_exact(path: &str) -> nix::Result<OwnedFd> {
+    open_tree(AT_FDCWD, path, libc::AT_SYMLINK_NOFOLLOW)
+}
+
+fn open_tree(dir: impl AsFd, path: &(impl NixPath + ?Sized), how: i32) -> nix::Result<OwnedFd> {
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | how as u32;
     let dir = dir.as_fd().as_raw_fd();
     // SAFETY: `path` is a C string that outlives the call.
     let fd = path.with_nix_path(|path| unsafe {

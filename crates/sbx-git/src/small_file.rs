@@ -7,7 +7,11 @@ use std::path::Path;
 const MAX_BYTES: u64 = 4 << 20;
 
 /// The start of a regular file. A pipe or device gives `None` instead of blocking.
-pub(crate) fn read(path: &Path) -> Option<Vec<u8>> {
+pub fn read(path: &Path) -> Option<Vec<u8>> {
+    read_up_to(path, MAX_BYTES)
+}
+
+pub(crate) fn read_up_to(path: &Path, most: u64) -> Option<Vec<u8>> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     {
@@ -17,7 +21,7 @@ pub(crate) fn read(path: &Path) -> Option<Vec<u8>> {
     }
     let file = options.read(true).open(path).ok()?;
     let size = file.metadata().ok().filter(|metadata| metadata.is_file())?.len();
-    let mut bytes = Vec::with_capacity(size.min(MAX_BYTES) as usize + 1);
-    file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    let mut bytes = Vec::with_capacity(size.min(most) as usize + 1);
+    file.take(most).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

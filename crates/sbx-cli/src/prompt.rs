@@ -2,12 +2,12 @@
 
 use std::io::{self, IsTerminal, Write};
 
-pub(super) fn is_possible() -> bool {
+pub(crate) fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// An empty answer means `default`, and the end of input means no.
-pub(super) fn confirm(question: &str, default: bool) -> bool {
+pub(crate) fn confirm(question: &str, default: bool) -> bool {
     loop {
         let _ = write!(io::stderr(), "sbx: {question} [{}] ", if default { "Y/n" } else { "y/N" });
         let mut answer = String::new();

@@ -1,0 +1,102 @@
+//! The store while it is locked.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use sbx_policy::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
+
+use super::Protected;
+use super::blobs::Blobs;
+use super::record::Record;
+use super::slot::{self, Open};
+use crate::entry::LockGuard;
+use crate::stored::{self, Escaped};
+use crate::text::Context;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) records: BTreeMap<Escaped, Record>,
+    /// For each of git's indexes, the entries that sbx has told it to leave alone.
+    pub(super) skipped: BTreeMap<Escaped, Vec<Escaped>>,
+}
+
+pub(super) struct Session<'p> {
+    pub(super) store: &'p Protected,
+    pub(super) blobs: Blobs,
+    pub(super) state: State,
+    saved: State,
+    /// The commands that are running or whose sbx was killed, apart from the caller's.
+    pub(super) others: Vec<Open>,
+    /// What the user must be told.
+    pub(super) notices: Vec<String>,
+    _lock: LockGuard,
+}
+
+impl Protected {
+    fn state_file(&self) -> PathBuf {
+        self.dir.join("state.json")
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.dir.join(slot::FOLDER).exists()
+    }
+
+    pub(super) fn lock_file(&self) -> Result<LockGuard, Error> {
+        let path = self.dir.join("state.lock");
+        let file = File::options().append(true).create(true).open(&path).at("open", &path)?;
+        file.lock().at("lock", &path)?;
+        Ok(LockGuard(file))
+    }
+
+    pub(super) fn load(&self) -> Result<State, Error> {
+        let damaged = |path: &Path| {
+            let message = format!("{} is damaged", sbx_escape::printable_path(path));
+            let hint = "copy what you need from `blobs` beside it, then remove that whole folder";
+            Error::new(ErrorKind::Invalid, message, hint)
+        };
+        stored::load(&self.state_file(), damaged).map(Option::unwrap_or_default)
+    }
+
+    /// Locks the store, for the holder of the slot `own` if there is one.
+    pub(super) fn lock(&self, own: Option<u32>) -> Result<Session<'_>, Error> {
+        let lock = self.lock_file()?;
+        let state = self.load()?;
+        Ok(Session {
+            store: self,
+            blobs: Blobs::of(&self.dir),
+            saved: state.clone(),
+            state,
+            others: slot::others(&self.dir, own).at("read", &self.dir)?,
+            notices: Vec::new(),
+            _lock: lock,
+        })
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn is_alone(&self) -> bool {
+        self.others.iter().all(|other| !other.is_live)
+    }
+
+    /// Writes the state if it has changed. What is newly held is made to outlast a power cut.
+    pub(super) fn save(&mut self) -> Result<(), Error> {
+        self.state.records.retain(|_, record| !record.is_blank());
+        if self.state == self.saved {
+            return Ok(());
+        }
+        let (path, mut is_precious) = (self.store.state_file(), false);
+        for (file, record) in &self.state.records {
+            let before = self.saved.records.get(file).and_then(|record| record.hold.as_ref());
+            if record.hold.is_some() && record.hold.as_ref() != before {
+                is_precious = true;
+                record.versions().try_for_each(|it| self.blobs.sync(it)).at("keep", file)?;
+            }
+        }
+        stored::save(&path, &self.state, is_precious)?;
+        self.saved = self.state.clone();
+        self.blobs.keep_only(self.state.records.values().flat_map(Record::versions));
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! The file that stands for one running command. It says "open" until sbx has checked up on that
+//! command, so one that is open and not locked is of an sbx that was killed.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::item::Item;
+use crate::entry::LockGuard;
+use crate::stored::Escaped;
+
+pub(super) const FOLDER: &str = "windows";
+const OPEN: u8 = b'+';
+const CLOSED: u8 = b'-';
+
+/// What one command can reach.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Reach {
+    pub(super) project: Escaped,
+    pub(super) items: Vec<Item>,
+}
+
+impl Reach {
+    /// Whether the command may have written the host's `file`, which is of `item`.
+    pub(super) fn exposes(&self, item: &Item, file: &Path) -> bool {
+        let is_new = || {
+            self.items.iter().all(|own| own.path != item.path)
+                && self.items.iter().any(|own| item.path.starts_with(&own.origin.root))
+        };
+        self.items.iter().any(|own| own.is_checked && own.covers(file))
+            || (item.can_be_new() && is_new())
+    }
+}
+
+/// An open slot.
+#[derive(Debug, Clone)]
+pub(super) struct Open {
+    pub(super) number: u32,
+    pub(super) is_live: bool,
+    pub(super) reach: Reach,
+}
+
+/// A slot that this process holds.
+pub(super) struct Slot {
+    pub(super) number: u32,
+    lock: LockGuard,
+}
+
+fn open(store: &Path, number: u32) -> io::Result<File> {
+    let path = store.join(FOLDER).join(number.to_string());
+    File::options().read(true).write(true).create(true).truncate(false).open(path)
+}
+
+/// The open slots but `own`. The caller holds the store's lock.
+pub(super) fn others(store: &Path, own: Option<u32>) -> io::Result<Vec<Open>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(store.join(FOLDER))? {
+        let entry = entry?;
+        let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
+        let Some(number) = number.filter(|number| Some(*number) != own) else { continue };
+        let (mut file, mut bytes) = (File::open(entry.path())?, vec![CLOSED]);
+        if file.read(&mut bytes)? == 0 || bytes != [OPEN] {
+            // The first is used again and again, which is cheaper than making a file.
+            if number > 0 {
+                fs::remove_file(entry.path())?;
+            }
+            continue;
+        }
+        file.read_to_end(&mut bytes)?;
+        let line = bytes[1..].split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let Ok(reach) = serde_json::from_slice(line) else { continue };
+        let is_live = matches!(LockGuard(file).0.try_lock_shared(), Err(TryLockError::WouldBlock));
+        found.push(Open { number, is_live, reach });
+    }
+    Ok(found)
+}
+
+/// Closes the slot of an sbx that was killed.
+pub(super) fn clear(store: &Path, number: u32) -> io::Result<()> {
+    open(store, number)?.write_all_at(&[CLOSED], 0)
+}
+
+impl Slot {
+    /// Opens the slot `number`, which must be free. The caller holds the store's lock.
+    pub(super) fn take(store: &Path, number: u32, reach: &Reach) -> io::Result<Self> {
+        let lock = LockGuard(open(store, number)?);
+        lock.0.lock()?;
+        let mut line = vec![OPEN];
+        serde_json::to_writer(&mut line, reach)?;
+        line.push(b'\n');
+        lock.0.write_all_at(&line, 0)?;
+        Ok(Self { number, lock })
+    }
+
+    pub(super) fn close(self) -> io::Result<()> {
+        self.lock.0.write_all_at(&[CLOSED], 0)
+    }
+}

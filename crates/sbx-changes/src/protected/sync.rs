@@ -1,0 +1,369 @@
+//! Bringing the host, the copies and the records into step.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use sbx_escape::printable_path;
+use sbx_policy::Error;
+use sbx_protected::Rule;
+
+use super::item::{Item, Origin, rule_for};
+use super::judge::Judge;
+use super::observe::{Listing, Place};
+use super::place::{Method, is_race};
+use super::record::{Record, Seen, Version, version_of};
+use super::session::Session;
+use super::slot::Reach;
+use crate::dir::{Dir, READ};
+use crate::stored::Escaped;
+use crate::text::Context;
+
+/// Where the caller's own command stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Moment {
+    /// It has not begun, or there is none.
+    Before,
+    /// It is running, so only the copies are attended to.
+    During,
+    After,
+}
+
+/// Who may have written a file on the host.
+#[derive(Clone, PartialEq, Eq)]
+enum Writer {
+    User,
+    /// The caller's command, or those in these windows, which then keep what they wrote.
+    Command(Vec<u32>),
+    /// A command whose sbx was killed, or the user since.
+    Unknown,
+}
+
+/// An item that has been looked at.
+pub(super) struct Visited<'r> {
+    item: &'r Item,
+    /// The folders that the host has in it, and its copy lacks.
+    folders: Vec<PathBuf>,
+    /// The files on the host that a command may have given a second name.
+    linked: Vec<PathBuf>,
+    is_exposed: bool,
+}
+
+impl Session<'_> {
+    /// Notes who has changed what. Gives the items to [`settle`](Self::settle), and those that
+    /// cannot be held on the host as they are.
+    pub(super) fn survey<'r>(
+        &mut self,
+        reach: &'r Reach,
+        moment: Moment,
+    ) -> (Vec<Visited<'r>>, Vec<PathBuf>) {
+        let (mut visited, mut unfit) = (Vec::new(), Vec::new());
+        let is_due =
+            |item: &&Item| item.copy.is_some() || item.is_checked && moment != Moment::During;
+        for item in reach.items.iter().filter(is_due) {
+            let own = (moment == Moment::After && item.is_checked).then(Vec::new);
+            match self.survey_host(reach, item, own) {
+                Ok(mut found) => match self.survey_copy(reach, &mut found) {
+                    Ok(()) => visited.push(found),
+                    Err(cause) => self.notices.push(format!(
+                        "the changes in {} reach no further than {}: {cause}; `sbx discard` drops them",
+                        printable_path(self.store.shown(&item.path)),
+                        printable_path(item.copy.as_deref().unwrap_or(&item.path)),
+                    )),
+                },
+                Err(_) => unfit.push(item.path.to_path_buf()),
+            }
+        }
+        (visited, unfit)
+    }
+
+    /// Notes what the user has done to a file that no running command lists.
+    pub(super) fn survey_alone<'r>(&mut self, reach: &'r Reach) -> Vec<Visited<'r>> {
+        reach.items.iter().filter_map(|item| self.survey_host(reach, item, None).ok()).collect()
+    }
+
+    fn writer(&self, item: &Item, file: &Path, own: &Option<Vec<u32>>) -> Writer {
+        let exposing = || self.others.iter().filter(|other| other.reach.exposes(item, file));
+        let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
+        match own {
+            Some(none) => Writer::Command(none.clone()),
+            None if !live.is_empty() => Writer::Command(live),
+            None if exposing().next().is_some() => Writer::Unknown,
+            None => Writer::User,
+        }
+    }
+
+    fn files_of(&self, item: &Item, listing: &Listing) -> BTreeSet<PathBuf> {
+        let recorded =
+            self.state.records.keys().filter(|it| item.covers(it) && !item.is_sample(it));
+        recorded.map(|file| file.to_path_buf()).chain(listing.files.keys().cloned()).collect()
+    }
+
+    fn survey_host<'r>(
+        &mut self,
+        reach: &Reach,
+        item: &'r Item,
+        own: Option<Vec<u32>>,
+    ) -> io::Result<Visited<'r>> {
+        let place = Place::host(&item.origin.root);
+        let writer = self.writer(item, &item.path, &own);
+        let is_exposed = matches!(writer, Writer::Command(_));
+        let listing = place.list(item, writer != Writer::User).or_else(|cause| {
+            // A command's way to get past the check must not be to make it fail.
+            if !is_exposed || item.origin.rule == Rule::Unprotected {
+                return Err(cause);
+            }
+            self.displace(place, &item.path, &cause)?;
+            place.list(item, true)
+        })?;
+        let mut linked = Vec::new();
+        for file in self.files_of(item, &listing) {
+            let writer = self.writer(item, &file, &own);
+            let before = self.state.records.get(&*file).and_then(|it| it.on_host.clone());
+            // A write through a mapping may leave the times as they were.
+            let believed = before.as_ref().filter(|_| writer == Writer::User);
+            let mut stamp = listing.files.get(&file).copied();
+            if stamp.is_none() && before.is_some() && !file.starts_with(&item.path) {
+                // A link on the way is only listed if something is behind it.
+                stamp = place.read(&file).ok().map(|(_, stamp)| stamp);
+            }
+            let seen = place.see(&file, stamp, believed, &self.blobs)?;
+            let is_touched = seen.as_ref().map(|it| it.stamp) != before.as_ref().map(|it| it.stamp);
+            if writer != Writer::User && is_touched && stamp.is_some_and(|it| it.has_other_names())
+            {
+                linked.push(file.clone());
+            }
+            self.note_on_host(reach, item, file, seen, writer)?;
+        }
+        Ok(Visited { item, folders: listing.folders, linked, is_exposed })
+    }
+
+    fn record(&mut self, reach: &Reach, item: &Item, file: &Path) -> Record {
+        let origin = Origin { rule: rule_for(&reach.items, file), ..item.origin.clone() };
+        let known = self.state.records.get(file).cloned();
+        Record { origin: origin.clone(), ..known.unwrap_or_else(|| Record::new(origin)) }
+    }
+
+    fn note_on_host(
+        &mut self,
+        reach: &Reach,
+        item: &Item,
+        file: PathBuf,
+        seen: Option<Seen>,
+        writer: Writer,
+    ) -> io::Result<()> {
+        let new = version_of(seen.as_ref());
+        if let Some(record) = self.state.records.get_mut(&*file)
+            && version_of(record.on_host.as_ref()) == new
+            && (new.is_some() || record.hold.is_none() || !is_orphaned(item))
+        {
+            record.on_host = seen;
+            return Ok(());
+        }
+        let mut record = self.record(reach, item, &file);
+        let from = version_of(record.on_host.as_ref());
+        let judge =
+            Judge { file: &file, items: &reach.items, project: &reach.project, blobs: &self.blobs };
+        match writer {
+            _ if new.is_none() && is_orphaned(item) => (record.trusted, record.hold) = (None, None),
+            Writer::User => judge.by_user(&mut record, new)?,
+            Writer::Command(windows) => {
+                self.notices.extend(judge.by_command(&mut record, &from, new)?);
+                record.shown_for.extend(windows);
+            }
+            Writer::Unknown => {
+                let mut judged = record.clone();
+                self.notices.extend(judge.by_command(&mut judged, &from, new.clone())?);
+                if judged.hold.is_some() {
+                    self.warn_of_unchecked(&file, record.trusted.as_ref())?;
+                }
+                record.hold.take_if(|hold| hold.version == new);
+                record.trusted = new;
+            }
+        }
+        record.note_time(seen.as_ref());
+        record.on_host = seen;
+        self.state.records.insert(Escaped(file), record);
+        Ok(())
+    }
+
+    fn warn_of_unchecked(&mut self, file: &Path, earlier: Option<&Version>) -> io::Result<()> {
+        let mut notice = format!(
+            "sbx was killed during a run, and {} has changed since that run began; unless you changed it, read it before you use this project on the host",
+            printable_path(self.store.shown(file))
+        );
+        if let Some(version) = earlier {
+            let kept = self.store.dir.join("earlier").join(&version.hash);
+            std::fs::create_dir_all(self.store.dir.join("earlier"))?;
+            std::fs::write(&kept, self.blobs.get(earlier)?)?;
+            notice += &format!("; what it held before is in {}", printable_path(&kept));
+        }
+        self.notices.push(notice);
+        Ok(())
+    }
+
+    fn survey_copy(&mut self, reach: &Reach, visited: &mut Visited<'_>) -> io::Result<()> {
+        let item = visited.item;
+        let (Some(place), Some(copy)) = (Place::copy(item), &item.copy) else { return Ok(()) };
+        if !copy.exists() {
+            return self.make_copy(item, place);
+        }
+        let listing = place.list(item, false)?;
+        visited.folders.retain(|folder| !listing.folders.contains(folder));
+        for file in self.files_of(item, &listing) {
+            let before = self.state.records.get(&*file).and_then(|it| it.in_copies.get(copy));
+            let seen = place.see(&file, listing.files.get(&file).copied(), before, &self.blobs)?;
+            if seen.as_ref() == before {
+                continue;
+            }
+            let (from, new) = (version_of(before), version_of(seen.as_ref()));
+            let mut record = self.record(reach, item, &file);
+            if from != new {
+                let (items, project) = (&reach.items[..], &reach.project);
+                let judge = Judge { file: &file, items, project, blobs: &self.blobs };
+                self.notices.extend(judge.by_command(&mut record, &from, new)?);
+            }
+            record.in_copies.remove(copy);
+            record.in_copies.extend(seen.map(|seen| (copy.clone(), seen)));
+            self.state.records.insert(Escaped(file), record);
+        }
+        Ok(())
+    }
+
+    fn make_copy(&mut self, item: &Item, place: Place<'_>) -> io::Result<()> {
+        self.state
+            .records
+            .values_mut()
+            .for_each(|record| drop(record.in_copies.remove(place.root)));
+        self.save().map_err(io::Error::other).and_then(|()| std::fs::create_dir(place.root))?;
+        let host = Place::host(&item.origin.root);
+        for sample in host.list(item, false)?.samples {
+            if let Ok((bytes, stamp)) = host.read(&sample) {
+                let mode = stamp.kind().as_raw_mode() | stamp.permissions();
+                let version = Version { hash: String::new(), mode };
+                place.write(&sample, None, (&version, &bytes), None, Method::Rename)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn displace(&mut self, place: Place<'_>, path: &Path, cause: &io::Error) -> io::Result<()> {
+        let aside = place.displace(path)?;
+        self.notices.push(format!(
+            "what the command left at {} cannot be held ({cause}), so it is now {}",
+            printable_path(self.store.shown(path)),
+            printable_path(self.store.shown(&aside)),
+        ));
+        Ok(())
+    }
+
+    /// Gives the host and each copy the versions that they should have.
+    pub(super) fn settle(&mut self, visited: &[Visited<'_>]) -> Result<(), Error> {
+        // What is about to be replaced must be on record first.
+        self.save()?;
+        let mut writes = Vec::new();
+        for found in visited {
+            let is_own = |file: &Path| found.item.covers(file) && !found.item.is_sample(file);
+            for (file, record) in self.state.records.iter().filter(|(file, _)| is_own(file)) {
+                let sides = [None].into_iter().chain(found.item.copy.as_ref().map(Some));
+                let due =
+                    sides.filter(|copy| is_due(record, *copy) || found.linked.contains(&file.0));
+                writes.extend(
+                    due.map(|copy| (wanted(record, copy).is_some(), file.clone(), found, copy)),
+                );
+            }
+        }
+        // What goes may be in the way of what comes.
+        writes.sort_by_key(|(stays, ..)| *stays);
+        for (_, file, found, copy) in writes {
+            if let Err(cause) = self.write(&file, found, copy)
+                && !is_race(&cause)
+            {
+                let (side, file) = (copy.map_or("", |_| "the copy of "), self.store.shown(&file));
+                let file = printable_path(file);
+                self.notices
+                    .push(format!("cannot write {side}{file}: {cause}; the next run tries again"));
+            }
+        }
+        for found in visited {
+            let Some(place) = Place::copy(found.item) else { continue };
+            let mount_points = found.item.excepted.iter().map(|folder| &folder.0);
+            for folder in found.folders.iter().chain(mount_points) {
+                // A command may have left a file there, which the records then say.
+                if place.make_folder(folder).is_err()
+                    && found.item.excepted.iter().any(|it| it.0 == *folder)
+                {
+                    place
+                        .displace(folder)
+                        .and_then(|_| place.make_folder(folder))
+                        .at("copy", folder)?;
+                }
+            }
+        }
+        self.save()
+    }
+
+    fn write(
+        &mut self,
+        file: &Path,
+        found: &Visited<'_>,
+        copy: Option<&Escaped>,
+    ) -> io::Result<()> {
+        let Some(record) = self.state.records.get(file).cloned() else { return Ok(()) };
+        if !is_due(&record, copy) && (copy.is_some() || !found.linked.iter().any(|it| it == file)) {
+            return Ok(());
+        }
+        let (item, seen) = (found.item, seen_at(&record, copy));
+        let place = copy.and(Place::copy(item)).unwrap_or(Place::host(&item.origin.root));
+        let written = match wanted(&record, copy) {
+            // Git expects its own folders to stay.
+            None if copy.is_some() || item.origin.git_dir.is_some() => {
+                place.remove(file, seen, &item.path).map(|()| None)?
+            }
+            None => place.remove(file, seen, &item.origin.root).map(|()| None)?,
+            Some(version) => {
+                let method = match (record.origin.rule, copy) {
+                    (Rule::GitConfig, Some(_)) => Method::GitLock,
+                    (Rule::GitConfig, None) if !found.is_exposed => Method::InPlace,
+                    _ => Method::Rename,
+                };
+                let bytes = self.blobs.get(Some(version))?;
+                let modified = record.modified(version);
+                let write = || place.write(file, seen, (version, &bytes), modified, method);
+                Some(write().or_else(|cause| {
+                    use io::ErrorKind::{IsADirectory, NotADirectory};
+                    let is_blocked = matches!(cause.kind(), IsADirectory | NotADirectory);
+                    if !is_blocked || copy.is_none() && !found.is_exposed {
+                        return Err(cause);
+                    }
+                    self.displace(place, file, &cause).and_then(|()| write())
+                })?)
+            }
+        };
+        let Some(record) = self.state.records.get_mut(file) else { return Ok(()) };
+        match (copy, written) {
+            (None, written) => record.on_host = written,
+            (Some(copy), Some(written)) => drop(record.in_copies.insert(copy.clone(), written)),
+            (Some(copy), None) => drop(record.in_copies.remove(copy)),
+        }
+        Ok(())
+    }
+}
+
+fn wanted<'r>(record: &'r Record, copy: Option<&Escaped>) -> Option<&'r Version> {
+    if copy.is_some() { record.inside() } else { record.outside() }.as_ref()
+}
+
+fn seen_at<'r>(record: &'r Record, copy: Option<&Escaped>) -> Option<&'r Seen> {
+    copy.map_or(record.on_host.as_ref(), |copy| record.in_copies.get(copy))
+}
+
+fn is_due(record: &Record, copy: Option<&Escaped>) -> bool {
+    seen_at(record, copy).map(|seen| &seen.version) != wanted(record, copy)
+}
+
+/// Whether the git directory of `item` has gone, and its files with it.
+fn is_orphaned(item: &Item) -> bool {
+    let Origin { root, git_dir: Some(git_dir), .. } = &item.origin else { return false };
+    git_dir.strip_prefix(root).is_ok_and(|inside| Dir::walk(root, inside, READ).is_err())
+}

@@ -1,0 +1,103 @@
+//! What the store of held changes must know of a plan.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use sbx_changes::{Hidden, Item};
+use sbx_git::{Guarded, Repositories};
+use sbx_policy::{Access, Held, MountKind, Plan};
+use sbx_protected::{IN_PROJECT, Rule};
+
+use crate::host::Git;
+
+/// The protected paths of one sandbox.
+pub(super) struct Items {
+    pub(super) planned: Vec<Item>,
+    pub(super) hidden: Option<Hidden>,
+    repositories: Repositories,
+    /// The host folders that commands write to directly.
+    roots: Vec<PathBuf>,
+    /// The folders in those that commands cannot write after all.
+    frozen: Vec<PathBuf>,
+}
+
+impl Items {
+    /// `None` if no command can change any.
+    pub(super) fn of(plan: &Plan, git: Git) -> Option<Self> {
+        let by_name: std::collections::HashMap<_, _> =
+            git.guarded.iter().map(|guarded| (guarded.path.as_os_str(), guarded)).collect();
+        let planned: Vec<_> = (plan.held().iter())
+            .map(|held| item(held, by_name.get(held.name.as_os_str()).copied(), plan.project()))
+            .collect();
+        let active = plan.held().iter().zip(&planned).filter(|(_, item)| item.is_active());
+        let mut roots: Vec<_> = active.map(|(held, _)| &held.root).collect();
+        roots.dedup();
+        let roots: Vec<_> = roots.into_iter().cloned().collect();
+        roots.first()?;
+        let guards = plan.mounts().iter().filter(|mount| mount.guard);
+        let frozen = guards.filter_map(|mount| Some(mount.kind.host_access()?.0.to_owned()));
+        let hidden = hidden(plan, &git.repositories);
+        let mut items = Self {
+            planned,
+            hidden,
+            repositories: git.repositories,
+            roots,
+            frozen: frozen.collect(),
+        };
+        items.planned.extend(items.unplanned(&items.repositories, false));
+        Some(items)
+    }
+
+    /// What has come about since the plan was made, and the folders that could not be searched.
+    pub(super) fn find_new(&self) -> (Vec<Item>, Vec<PathBuf>) {
+        let now = self.repositories.find_again();
+        let is_new = |folder: &&PathBuf| !self.repositories.unsearched.contains(folder);
+        (self.unplanned(&now, true), now.unsearched.iter().filter(is_new).cloned().collect())
+    }
+
+    fn unplanned(&self, found: &Repositories, with_control_files: bool) -> Vec<Item> {
+        let has_others = with_control_files && !found.has_same_places(&self.repositories);
+        if found.links.is_empty() && !has_others {
+            return Vec::new();
+        }
+        let control = if has_others { found.control_files() } else { Vec::new() };
+        let links = found
+            .links
+            .iter()
+            .map(|link| (link.clone(), Rule::Permissions, link.parent().map(Path::to_owned)));
+        let all = control.into_iter().map(|it| (it.path, it.rule, it.git_dir)).chain(links);
+        let mut known: HashSet<_> =
+            self.planned.iter().map(|item| item.path().to_owned()).collect();
+        let item = |(path, rule, git_dir): (PathBuf, Rule, Option<PathBuf>)| {
+            let root = self.roots.iter().find(|root| path.starts_with(root))?;
+            let is_open = !self.frozen.iter().any(|folder| path.starts_with(folder));
+            (is_open && known.insert(path.clone()))
+                .then(|| Item::new(path, rule, root.clone(), git_dir).checked(true))
+        };
+        all.filter_map(item).collect()
+    }
+}
+
+fn item(held: &Held, guarded: Option<&Guarded>, project: &Path) -> Item {
+    let name = held.name.strip_prefix(project).ok().and_then(Path::to_str);
+    let listed = IN_PROJECT.iter().find(|(listed, _)| Some(*listed) == name).map(|(_, rule)| *rule);
+    // A folder that only holds protected names is in neither table.
+    let rule = listed.max(guarded.map(|it| it.rule)).unwrap_or(Rule::Unprotected);
+    let git_dir = guarded.and_then(|guarded| guarded.git_dir.clone());
+    Item::new(held.path.clone(), rule, held.root.clone(), git_dir)
+        .copied(held.copy.clone())
+        .checked(held.is_checked)
+        .except(&held.excepted)
+}
+
+/// The hidden paths in the work tree, if commands write to its index.
+fn hidden(plan: &Plan, repositories: &Repositories) -> Option<Hidden> {
+    let paths = plan.mounts().iter().filter_map(|mount| match &mount.kind {
+        MountKind::Hidden { source, .. } => source.strip_prefix(plan.project()).ok(),
+        _ => None,
+    });
+    let paths: Vec<_> = paths.map(Path::to_owned).collect();
+    let git_dir = repositories.dot_git.git_dir.clone().filter(|_| !paths.is_empty())?;
+    let is_writable = plan.rule_for(&git_dir)?.access == Access::Write;
+    is_writable.then_some(Hidden { git_dir, paths })
+}

@@ -1,0 +1,247 @@
+//! Holding what commands do to protected paths: one window of the store for each.
+
+mod items;
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use items::Items;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use sbx_changes::{Change, Protected, Refusal, Showing, Window};
+use sbx_launch::unix::Link;
+use sbx_policy::{Error, ErrorKind, Features, Plan};
+
+use crate::context::{Context, Notify};
+use crate::engines::CommandId;
+use crate::planner::Accepted;
+use crate::{HeldChange, os_error};
+
+/// A held version is a new file in each run. Git would refuse to abort a merge over it, as "not
+/// uptodate", if it compared more than the size and the time of the last write.
+const LOOSE_STAT: &[(&str, &str)] =
+    &[("GIT_CONFIG_PARAMETERS", "'core.checkstat=minimal' 'core.trustctime=false'")];
+
+pub(super) struct Holder(Arc<Shared>);
+
+struct Shared {
+    store: Protected,
+    items: Items,
+    showing: Showing,
+    /// Whether processes can live on where sbx cannot see them.
+    is_blind: bool,
+    is_workspace: bool,
+    notify: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    windows: BTreeMap<CommandId, Window>,
+    /// The commands that have ended and left processes behind.
+    lingering: Vec<CommandId>,
+    /// What is newly held, until the command's outcome takes it.
+    held: BTreeMap<CommandId, Vec<HeldChange>>,
+    notices: Vec<String>,
+}
+
+impl Holder {
+    /// How long a change takes to pass between the host and a copy while a command runs.
+    pub(super) const REFRESH: Duration = Duration::from_millis(500);
+
+    /// A plan whose copies are in place, what the user must be told, and its holder if it needs one.
+    pub(super) fn plan(
+        context: &Context,
+        features: &mut Features,
+        is_instance: bool,
+        plan: impl Fn(&Features) -> Result<Accepted, Error>,
+    ) -> Result<(Plan, Vec<String>, Option<Self>), Error> {
+        let mut earlier = Vec::new();
+        loop {
+            let Accepted { plan, mut notices, git } = plan(features)?;
+            notices.append(&mut earlier);
+            let store = context.policy.protected_store();
+            let Some((store, items)) = store.and_then(|it| Some((it, Items::of(&plan, git)?)))
+            else {
+                return Ok((plan, notices, None));
+            };
+            let shared = Shared {
+                store: Protected::new(context.caller.cwd.join(store), plan.project()),
+                items,
+                showing: if plan.policy().is_strict() { Showing::Trusted } else { Showing::Held },
+                is_blind: plan.engine().capabilities().oci,
+                is_workspace: plan.policy().is_workspace(),
+                notify: context.notify.clone(),
+                state: Mutex::default(),
+            };
+            let showing = if is_instance { Showing::Trusted } else { shared.showing };
+            match shared.open(None, Vec::new(), showing) {
+                Ok(()) => {
+                    // An instance only needed the copies. Each of its commands gets a window.
+                    is_instance.then(|| shared.close(&mut shared.state(), None));
+                    notices.append(&mut shared.state().notices);
+                    return Ok((plan, notices, Some(Self(Arc::new(shared)))));
+                }
+                Err(Refusal::Unfit { paths, notices })
+                    if paths.iter().any(|path| !features.uncopyable.contains(path)) =>
+                {
+                    features.uncopyable.extend(paths);
+                    earlier = notices;
+                }
+                Err(refusal) => return Err(refused(refusal)),
+            }
+        }
+    }
+
+    /// Opens the window of an instance's command. It closes when the keeper behind `link` ends,
+    /// which is once all processes of that command have.
+    pub(super) fn begin(&self, id: u64, link: &Link) -> Result<(), Error> {
+        let failed = |cause| os_error("watch the command", cause);
+        let (keeper, shared) = (link.sender().map_err(failed)?, Arc::downgrade(&self.0));
+        self.0.open(Some(id), self.0.items.find_new().0, self.0.showing).map_err(refused)?;
+        let watch = move || {
+            let timeout = PollTimeout::try_from(Self::REFRESH).unwrap_or(PollTimeout::MAX);
+            loop {
+                let mut fds = [PollFd::new(keeper.as_fd(), PollFlags::empty())];
+                let has_ended = poll(&mut fds, timeout).is_ok_and(|ready| ready > 0);
+                let Some(shared) = shared.upgrade() else { return };
+                if has_ended {
+                    return shared.end(Some(id), false);
+                }
+                shared.refresh(Some(id));
+            }
+        };
+        std::thread::Builder::new().name("sbx".into()).spawn(watch).map(drop).map_err(failed)
+    }
+
+    /// The variables that the command needs.
+    pub(super) fn variables(&self, id: CommandId) -> &'static [(&'static str, &'static str)] {
+        let shows_held = self.0.state().windows.get(&id).is_some_and(Window::shows_held);
+        if shows_held { LOOSE_STAT } else { &[] }
+    }
+
+    pub(super) fn refresh(&self, id: CommandId) {
+        self.0.refresh(id);
+    }
+
+    /// Checks up on a command that has ended, and gives what is newly held.
+    pub(super) fn end(&self, id: CommandId, has_survivors: bool) -> Vec<HeldChange> {
+        self.0.end(id, has_survivors);
+        self.0.state().held.remove(&id).unwrap_or_default()
+    }
+
+    /// Checks up on everything, once the sandbox has no process left.
+    pub(super) fn end_all(&self) {
+        let mut state = self.0.state();
+        while let Some(id) = state.windows.keys().next().copied() {
+            self.0.close(&mut state, id);
+        }
+    }
+
+    pub(super) fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.state().notices)
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        self.end_all();
+        self.take_notices().iter().for_each(|notice| (self.0.notify)(notice));
+    }
+}
+
+fn refused(refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::Failed(error) => error,
+        Refusal::Unfit { paths, .. } => Error::new(
+            ErrorKind::Setup,
+            format!("the protected {:?} is too large to hold, or cannot be read", paths[0]),
+            "start the sandbox again, or name that path with --protect",
+        ),
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn open(
+        &self,
+        id: CommandId,
+        new: Vec<sbx_changes::Item>,
+        showing: Showing,
+    ) -> Result<(), Refusal> {
+        self.store.create()?;
+        let items = [&self.items.planned[..], &new].concat();
+        let mut window = self.store.open(items, self.items.hidden.as_ref(), showing)?;
+        let mut state = self.state();
+        state.notices.append(&mut window.take_notices());
+        state.windows.insert(id, window);
+        Ok(())
+    }
+
+    fn refresh(&self, id: CommandId) {
+        // What fails here is tried again, and reported, when the window closes.
+        let _ = self.state().windows.get_mut(&id).map(Window::refresh);
+    }
+
+    fn end(&self, id: CommandId, has_survivors: bool) {
+        let mut state = self.state();
+        // One window is enough for all that cannot be seen.
+        let is_first_unseen =
+            self.is_blind && id.is_some() && state.lingering.iter().all(|it| *it == id);
+        state.lingering.retain(|lingering| *lingering != id);
+        if state.windows.contains_key(&id) && (has_survivors || is_first_unseen) {
+            state.lingering.push(id);
+        } else {
+            self.close(&mut state, id);
+        }
+        for lingering in state.lingering.clone() {
+            self.check(&mut state, lingering, id);
+        }
+    }
+
+    fn close(&self, state: &mut State, id: CommandId) {
+        self.check(state, id, id);
+        if let Some(Err(error)) = state.windows.remove(&id).map(Window::close) {
+            state.notices.push(error.to_string());
+        }
+    }
+
+    /// Holds what was changed in the window `id`, for the outcome of the command `ended`.
+    fn check(&self, state: &mut State, id: CommandId, ended: CommandId) {
+        let Some(window) = state.windows.get_mut(&id) else { return };
+        let (new, unsearched) = self.items.find_new();
+        let checked = window.check(new);
+        state.notices.append(&mut window.take_notices());
+        state.notices.extend(unsearched.iter().map(|folder| {
+            format!("{folder:?} could not be checked; read it before you use git on the host")
+        }));
+        match checked {
+            Ok(held) if held.is_empty() => {}
+            Ok(held) => {
+                state.notices.push(self.notice_of(&held));
+                state.held.entry(ended).or_default().extend(held.iter().map(listed));
+            }
+            Err(error) => state.notices.push(format!("protected paths were not checked: {error}")),
+        }
+    }
+
+    fn notice_of(&self, held: &[Change]) -> String {
+        const MOST_NAMED: usize = 8;
+        let mut names: Vec<_> = held.iter().take(MOST_NAMED).map(Change::name).collect();
+        names.extend(held.get(MOST_NAMED).map(|_| format!("{} more", held.len() - MOST_NAMED)));
+        let same = if self.is_workspace { ", both with this -w" } else { "" };
+        format!(
+            "held for review, since the host would obey it: {}; `sbx diff` shows it, and `sbx apply --allow-protected` lands it{same}",
+            names.join(", ")
+        )
+    }
+}
+
+fn listed(change: &Change) -> HeldChange {
+    let guard = change.guard().map(sbx_changes::Guard::as_str);
+    HeldChange::new(change.path(), change.kind().as_str(), guard, change.conflicts())
+}

@@ -1,0 +1,58 @@
+//! Only Linux holds changes to protected paths.
+
+use std::time::Duration;
+
+use sbx_launch::unix::Link;
+use sbx_policy::{Error, ErrorKind, Features};
+
+use crate::HeldChange;
+use crate::context::Context;
+use crate::engines::CommandId;
+use crate::planner::Accepted;
+
+pub(in crate::unix) enum Holder {}
+
+impl Holder {
+    pub(in crate::unix) const REFRESH: Duration = Duration::MAX;
+
+    pub(in crate::unix) fn plan(
+        context: &Context,
+        features: &mut Features,
+        _is_instance: bool,
+        plan: impl Fn(&Features) -> Result<Accepted, Error>,
+    ) -> Result<(sbx_policy::Plan, Vec<String>, Option<Self>), Error> {
+        let Accepted { plan, notices, git: _git } = plan(features)?;
+        if context.policy.protected_store().is_none() || plan.held().is_empty() {
+            return Ok((plan, notices, None));
+        }
+        let message = "changes to protected paths can only be held on Linux";
+        Err(Error::new(ErrorKind::Unenforceable, message, "leave out hold_protected"))
+    }
+
+    pub(in crate::unix) fn begin(&self, _: u64, _: &Link) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn variables(
+        &self,
+        _: CommandId,
+    ) -> &'static [(&'static str, &'static str)] {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn refresh(&self, _: CommandId) {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn end(&self, _: CommandId, _: bool) -> Vec<HeldChange> {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn end_all(&self) {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn take_notices(&self) -> Vec<String> {
+        match *self {}
+    }
+}
