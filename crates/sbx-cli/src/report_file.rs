@@ -57,7 +57,8 @@ impl Place {
         let is_descriptor = (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
             || path.starts_with("/proc");
         let found = path.symlink_metadata().map(|found| found.file_type());
-        if is_descriptor || found.as_ref().is_ok_and(FileTypeExt::is_fifo) {
+        let is_fifo = found.as_ref().is_ok_and(FileTypeExt::is_fifo);
+        if is_descriptor {
             return File::options().append(true).open(path).map(Self::Stream);
         }
         if path.file_name().is_none() || found.is_ok_and(|found| found.is_dir()) {
@@ -69,6 +70,10 @@ impl Place {
         let home = std::env::home_dir().unwrap_or_default();
         let project = sbx_detect::git::enclosing_work_tree(&cwd, &home).unwrap_or(&cwd);
         let is_inside = |dir: &Path| dir.canonicalize().is_ok_and(|real| real.starts_with(project));
+        if is_fifo {
+            let open = || File::options().append(true).open(path);
+            return if is_inside(&folder) { open_if_read(path) } else { open() }.map(Self::Stream);
+        }
         let is_planted = |step: &Path| step.is_symlink() && step.parent().is_some_and(is_inside);
         if project.parent().is_some() && !is_inside(&folder) && written.ancestors().any(is_planted)
         {
@@ -79,6 +84,20 @@ impl Place {
         nix::unistd::access(&folder, nix::unistd::AccessFlags::W_OK)?;
         Ok(Self::Folder { written, real: folder })
     }
+}
+
+/// Opens a pipe that a command may have planted, to keep the next run waiting for ever.
+#[cfg(unix)]
+fn open_if_read(pipe: &Path) -> io::Result<File> {
+    let (sender, opened) = std::sync::mpsc::channel();
+    let pipe = pipe.to_owned();
+    let opener =
+        std::thread::spawn(move || drop(sender.send(File::options().append(true).open(pipe))));
+    let file = opened.recv_timeout(std::time::Duration::from_secs(2));
+    let file = file.map_err(|_| io::Error::other("it is a pipe that nothing reads"))?;
+    // This process forks later, and must have one thread by then.
+    let _ = opener.join();
+    file
 }
 
 /// The folder that `written` led to before the run, or one that the command made in its place.

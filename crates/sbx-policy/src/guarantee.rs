@@ -199,7 +199,8 @@ impl Enforcement {
         self.0.iter().map(|(&guarantee, rating)| (guarantee, rating))
     }
 
-    pub(crate) fn rate(&mut self, guarantee: Guarantee, rating: Rating) {
+    /// Rates `guarantee`, but never higher than it already is.
+    pub fn rate(&mut self, guarantee: Guarantee, rating: Rating) {
         let rating = match self.0.remove(&guarantee) {
             Some(known) => known.and(rating),
             None => rating,

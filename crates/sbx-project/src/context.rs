@@ -108,7 +108,10 @@ impl Context {
                 Some(git::Layout::detect_with(&env, &real.canonicalize().ok()?, &home).guarded)
             });
         #[cfg(target_os = "linux")]
-        let sources = sources.vouched(crate::held::project_file_of_before(self));
+        let sources = sources.vouched(crate::vouched::project_file_of_before(
+            self.protected_stores(),
+            self.notifier(),
+        ));
         match files {
             ConfigFiles::UserAndProject => sources.user_file(self.user_config()).project_file(),
             ConfigFiles::UserAnd(file) => {
@@ -130,6 +133,12 @@ impl Context {
     /// The user's workspaces.
     pub fn workspaces(&self) -> sbx_workspace::WorkspaceStore {
         sbx_workspace::WorkspaceStore::new(self.dirs.data.join("workspaces"), self.images())
+    }
+
+    /// Where each project's changes to protected paths are held.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn protected_stores(&self) -> PathBuf {
+        self.dirs.data.join("protected")
     }
 
     /// The user's secrets.

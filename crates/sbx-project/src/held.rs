@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use sbx_changes::{Applied, Apply, Change, Guard, Pending, Protected, Review, Run};
-use sbx_config::PROJECT_FILE;
 use sbx_exec::{Error, Outcome, Sandbox};
 use sbx_policy::{MountKind, Plan, Policy};
 use sbx_protected::SHARED_FOLDERS;
@@ -14,10 +13,6 @@ use crate::context::Context;
 
 pub(crate) fn store(context: &Context) -> PathBuf {
     context.dirs.data.join("changes")
-}
-
-fn protected_stores(context: &Context) -> PathBuf {
-    context.dirs.data.join("protected")
 }
 
 /// All that is held for one project.
@@ -31,7 +26,7 @@ impl Held {
     /// For `project`, with only the built-in paths protected.
     pub fn of(context: &Context, project: &Path) -> Result<Self, Error> {
         let layer = pending(context, project)?;
-        let plain = Protected::of(&protected_stores(context), layer.project());
+        let plain = Protected::of(&context.protected_stores(), layer.project());
         Ok(Self { layer, plain, context: context.clone() })
     }
 
@@ -92,34 +87,10 @@ impl Held {
 /// `policy`, holding changes to protected paths. Where sbx can store nothing, they stay refused.
 pub(crate) fn holding(context: &Context, policy: Policy, is_run: bool) -> Result<Policy, Error> {
     let Ok(project) = context.cwd.join(policy.project()).canonicalize() else { return Ok(policy) };
-    let store = Protected::of(&protected_stores(context), &project);
+    let store = Protected::of(&context.protected_stores(), &project);
     match is_run && store.create().is_err() {
         true => Ok(policy),
         false => policy.to_builder().hold_protected(store.dir()).build(),
-    }
-}
-
-type Contents = Result<Option<Vec<u8>>, Error>;
-
-/// Reads a project's `sbx.toml` as it was before any command that has not been checked up on.
-pub(crate) fn project_file_of_before(
-    context: &Context,
-) -> impl Fn(&Path, &dyn Fn() -> Contents) -> Contents + Send + Sync + use<> {
-    let (stores, notify) = (protected_stores(context), context.notifier());
-    move |project, read| {
-        let Ok(project) = project.canonicalize() else { return read() };
-        let (file, was_read) = (project.join(PROJECT_FILE), std::cell::Cell::new(false));
-        let noted = || {
-            was_read.set(true);
-            read()
-        };
-        let trusted = Protected::of(&stores, &project).trusted(&file, &noted)?;
-        if !was_read.get() && !read().is_ok_and(|now| now == trusted) {
-            notify(&format!(
-                "{file:?} changed while a command was running, so this run uses the one of before"
-            ));
-        }
-        Ok(trusted)
     }
 }
 

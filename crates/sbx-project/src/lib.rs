@@ -18,6 +18,8 @@ mod roots;
 #[cfg(unix)]
 mod scratch;
 pub mod snippet;
+#[cfg(target_os = "linux")]
+mod vouched;
 pub mod why;
 #[cfg(unix)]
 pub mod workspaces;

@@ -36,6 +36,13 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         .collect();
     fs::write(configured.join("sbx.toml"), sandboxes)?;
 
+    let guarded = rig.project("guarded")?;
+    shell(
+        &guarded,
+        "mkdir -p .vscode; echo {} | tee .vscode/{settings,extensions}.json .pre-commit-config.yaml
+        git add -A",
+    )?;
+
     let run = |project, flags| job(rig.sbx(project, &format!("run {flags} -- /bin/true")));
     let mut jobs = [
         job(baseline(&plain)),
@@ -48,11 +55,12 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         run(&configured, ""),
         run(&plain, "--allow-host example.com"),
         run(&plain, "--cow"),
+        run(&guarded, ""),
     ];
     let times = medians(rig.rounds, &mut jobs)?;
-    let [base, bare, native, tools, landlock, bwrap, direct, file, filtered, cow] = times[..]
+    let [base, bare, native, tools, landlock, bwrap, direct, file, filtered, cow, held] = times[..]
     else {
-        unreachable!("ten jobs")
+        unreachable!("eleven jobs")
     };
     let ratio =
         |what, millis: f64, target| row(what, Some(millis), millis / base, "x baseline", target);
@@ -64,6 +72,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
     ratio("`sbx run`", native, AtMost(0.55));
     ratio("with three toolchains and three caches", tools, AtMost(0.85));
     added("with a 100-line `sbx.toml`", file, 0.05);
+    added("with `.vscode` and a tracked hook file", held, 0.10);
     added("with `--allow-host`", filtered, 0.15);
     added("with `--cow`", cow, 0.15);
     ratio("`--engine landlock`", landlock, AtMost(0.35));

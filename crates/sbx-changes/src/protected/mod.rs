@@ -4,7 +4,8 @@
 //! Both ways, what it wrote is judged by the path's [`Rule`](sbx_protected::Rule).
 //!
 //! ```text
-//! STORE/state.lock     held briefly by whoever reads or writes the rest
+//! STORE/owner          a link to the main work tree, without which the store can go
+//!       state.lock     held briefly by whoever reads or writes the rest
 //!       state.json     for each file: the user's version, the held one, those known to be the user's
 //!       blobs/HASH     the contents of those versions
 //!       copies/NAME/   what commands get in place of a protected path
@@ -18,11 +19,13 @@ mod item;
 mod judge;
 mod observe;
 mod place;
+mod prune;
 mod record;
 mod review;
 mod session;
+mod settle;
 mod slot;
-mod sync;
+mod survey;
 mod window;
 
 use std::fs::DirBuilder;
@@ -54,8 +57,7 @@ impl Protected {
     /// The project's store among all in `stores`. The work trees of one repository share hooks and
     /// configuration, and so they share this too.
     pub fn of(stores: &Path, project: &Path) -> Self {
-        let dot_git = sbx_git::DotGit::of(project);
-        let key = content::hash(dot_git.main_work_tree().unwrap_or(project).as_os_str().as_bytes());
+        let key = content::hash(owner(project).as_os_str().as_bytes());
         Self::new(stores.join(&key[..32]), project)
     }
 
@@ -73,6 +75,8 @@ impl Protected {
         for folder in [self.dir.join("copies"), self.dir.join(blobs::FOLDER), last.clone()] {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder).at("make", &folder)?;
         }
+        let _ = std::os::unix::fs::symlink(owner(&self.project), self.dir.join(prune::OWNER));
+        self.prune_neighbours();
         rustix::fs::access(&last, rustix::fs::Access::WRITE_OK).at("write in", &last)
     }
 
@@ -80,4 +84,8 @@ impl Protected {
     fn shown<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(&self.project).unwrap_or(path)
     }
+}
+
+fn owner(project: &Path) -> PathBuf {
+    sbx_git::DotGit::of(project).main_work_tree().unwrap_or(project).to_owned()
 }

@@ -30,8 +30,12 @@ impl Reach {
             self.items.iter().all(|own| own.path != item.path)
                 && self.items.iter().any(|own| item.path.starts_with(&own.origin.root))
         };
-        self.items.iter().any(|own| own.is_checked && own.covers(file))
-            || (item.can_be_new() && is_new())
+        self.checks(file) || (item.can_be_new() && is_new())
+    }
+
+    /// Whether the command gets the host's own `file`, to be checked afterwards.
+    pub(super) fn checks(&self, file: &Path) -> bool {
+        self.items.iter().any(|item| item.is_checked && item.covers(file))
     }
 }
 

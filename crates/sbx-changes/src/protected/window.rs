@@ -1,7 +1,7 @@
 //! The time in which one command can change protected paths.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sbx_policy::Error;
 
@@ -9,7 +9,7 @@ use super::item::Item;
 use super::record::Version;
 use super::session::Session;
 use super::slot::{self, Reach, Slot};
-use super::sync::Moment;
+use super::survey::Moment;
 use super::{Hidden, Protected};
 use crate::review::Change;
 use crate::stored::Escaped;
@@ -23,6 +23,7 @@ pub struct Window {
     reach: Reach,
     held_before: BTreeMap<Escaped, Option<Version>>,
     shows_held: bool,
+    exposed: Option<PathBuf>,
     is_checked: bool,
     has_skipped: bool,
     notices: Vec<String>,
@@ -84,17 +85,29 @@ impl Protected {
         let slot = Slot::take(&self.dir, number, &reach).at("write in", &self.dir)?;
         let (held_before, mut shows_held) = (session.held_versions(), false);
         for (file, record) in session.state.records.iter_mut().filter(|(_, it)| it.hold.is_some()) {
-            let is_checked = reach.items.iter().any(|item| item.is_checked && item.covers(file));
-            if showing == Showing::Held && is_checked && !record.conflicts() {
+            if showing == Showing::Held && reach.checks(file) && !record.conflicts() {
                 record.shown_for.push(number);
                 shows_held = true;
             }
         }
         session.settle(&visited)?;
         hidden.into_iter().for_each(|hidden| session.skip_hidden(hidden));
+        let exposed = session.state.records.iter().find_map(|(file, record)| {
+            (record.outside().is_some() && reach.checks(file)).then(|| self.shown(file).to_owned())
+        });
         let notices = std::mem::take(&mut session.notices);
         let (store, is_checked, has_skipped) = (self.clone(), false, false);
-        Ok(Window { store, slot, reach, held_before, shows_held, is_checked, has_skipped, notices })
+        Ok(Window {
+            store,
+            slot,
+            reach,
+            held_before,
+            shows_held,
+            exposed,
+            is_checked,
+            has_skipped,
+            notices,
+        })
     }
 }
 
@@ -141,6 +154,11 @@ impl Window {
     /// Whether a held version is on the host for the sake of this command.
     pub fn shows_held(&self) -> bool {
         self.shows_held
+    }
+
+    /// One of the host's protected files that the command can write to.
+    pub fn exposed(&self) -> Option<&Path> {
+        self.exposed.as_deref()
     }
 
     /// Lets the command see what the user has changed, and the user what is harmless of its own.

@@ -104,12 +104,16 @@ fn a_commit_stays_out_of_the_patch_but_lands() {
 
 #[test]
 fn a_status_on_the_host_does_not_block_a_commit() {
-    let world = world!("git init -q; echo 1 >f; echo 1 >g; git add .; git commit -qm first");
-    world.cow("echo 2 >f; git commit -qam second");
-    world.host("touch -d '1 hour ago' g; git status");
-    let review = world.pending.review().unwrap();
-    let conflicts: Vec<_> = review.changes().iter().filter(|change| change.conflicts()).collect();
-    assert!(conflicts.is_empty(), "{conflicts:?}");
-    world.host("echo 3 >g; git add g");
-    assert!(world.pending.apply(&Apply::all()).unwrap_err().message().contains(".git/index"));
+    for (format, version) in [("sha1", 2), ("sha1", 4), ("sha256", 2), ("sha256", 4)] {
+        let world = world!("echo 1 >f; echo 1 >g");
+        world.host(&format!("git init -q --object-format={format}; git config index.version {version}; git add .; git commit -qm first"));
+        world.cow("echo 2 >f; git commit -qam second");
+        world.host("touch -d '1 hour ago' g; git status");
+        let review = world.pending.review().unwrap();
+        let conflicts: Vec<_> =
+            review.changes().iter().filter(|change| change.conflicts()).collect();
+        assert!(conflicts.is_empty(), "{conflicts:?}");
+        world.host("echo 3 >g; git add g");
+        assert!(world.pending.apply(&Apply::all()).unwrap_err().message().contains(".git/index"));
+    }
 }

@@ -65,7 +65,7 @@ fn a_command_is_as_confined_as_a_plain_run() {
         rig.file("home/secret", "dummy");
         rig.start(&[]);
         let script = "grep -E '^(Cap|NoNew|Seccomp|SigBlk)' /proc/self/status; ls /proc/self/fd / ~; env | sort
-            cat ~/secret; echo >>.git/config; unshare -U true; echo $?";
+            cat ~/secret; touch /usr/x; unshare -U true; echo $?";
         let (plain, later) = (rig.call(&["run", "-c", script]), rig.exec(script));
         assert!(!later.stdout.contains("dummy") && later.stderr.contains("Read-only"), "{later:?}");
         assert_eq!((later.stdout, later.stderr), (plain.stdout, plain.stderr));
@@ -140,7 +140,7 @@ fn an_instance_survives_a_command_that_kills_every_keeper() {
 fn a_guard_is_back_before_the_next_command() {
     everywhere(|rig| {
         rig.file("home/project/.envrc", "");
-        rig.start(&[]);
+        rig.start(&["--protect", ".envrc"]);
         for _ in 0..3 {
             std::fs::rename(rig.file("home/project/saved", "mine"), rig.project().join(".envrc"))
                 .unwrap();

@@ -49,7 +49,7 @@ async def files(client):
     await call(client, "read_file", path="new", fails=True)
     denied = await call(client, "read_file", path=SECRET, fails=True)
     assert denied["content"] == "" and "--read" in denied["denials"][0]["hint"], denied
-    await call(client, "write_file", path=".git/config", content="", fails=True)
+    await call(client, "write_file", path="/usr/new", content="", fails=True)
     await call(client, "write_file", path="/tmp/big", content="x" * 3_000_000)
     assert (await call(client, "run_command", command="wc -c </tmp/big"))["stdout"] == "3000000\n"
 

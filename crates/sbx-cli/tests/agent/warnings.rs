@@ -27,9 +27,9 @@ fn ps_logs_and_stop_tell_of_detached_and_background_commands() {
         go(rig);
         assert_eq!(rig.instances()[0]["warnings"].as_array().unwrap().len(), 2);
         for line in [&["ps"][..], &["logs", NAME], &["stop", NAME]] {
-            rig.call(line).exits(0).says(".envrc\" appeared").says(".mcp.json\" appeared");
+            rig.call(line).exits(0).says(".envrc").says(".mcp.json");
         }
-        assert!(!rig.call(&["ps"]).stderr.contains("appeared"));
+        assert!(!rig.call(&["ps"]).stderr.contains(".envrc"));
     });
 }
 
@@ -40,7 +40,7 @@ fn an_instance_that_ends_alone_leaves_its_warnings_for_the_next_call() {
         rig.start(&["--idle-timeout", "1s"]);
         rig.call(&["exec", "--detach", NAME, "touch", ".envrc"]).ok();
         wait_until("it has ended", || !rig.entry().exists());
-        rig.call(line).says(".envrc\" appeared");
+        rig.call(line).says(".envrc");
     }
 }
 
@@ -71,13 +71,12 @@ fn an_mcp_client_hears_with_its_next_answer_or_at_the_end() {
         go(&rig);
         if let Some(name) = next_call {
             let call = json!({"name": name, "arguments": {}});
-            assert!(ask("tools/call", call.clone()).contains("appeared"));
-            assert!(!ask("tools/call", call).contains("appeared"));
+            assert!(ask("tools/call", call.clone()).contains(".envrc"));
+            assert!(!ask("tools/call", call).contains(".envrc"));
         }
         drop(input);
         assert!(
-            String::from_utf8_lossy(&server.wait_with_output().unwrap().stderr)
-                .contains("appeared")
+            String::from_utf8_lossy(&server.wait_with_output().unwrap().stderr).contains(".envrc")
         );
     }
 }

@@ -70,7 +70,10 @@ fn an_ordinary_run_says_nothing_and_leaves_the_programs_flags_alone() {
         .sbx(&["run", "--timeout", "1s", "--timeout", "1m", "echo", "--json", "-c", "--", "x"])
         .run();
     assert_eq!((ran.stderr.clone(), ran.ok()), (String::new(), "--json -c -- x".into()));
-    assert_eq!(scene.host("cd ~; find . $TMPDIR -mindepth 1").ok(), "./project");
+    assert_eq!(
+        scene.host("cd ~; find . $TMPDIR -mindepth 1 -path ./.local -prune -o -print").ok(),
+        "./project"
+    );
 }
 
 #[test]
@@ -99,7 +102,7 @@ fn a_bwrap_is_only_given_the_flags_that_it_has() {
         exec /usr/bin/bwrap "$@""#;
     scene.script("old/bwrap", stand_in);
     let run = |flags: &[&str]| {
-        let mut sbx = scene.sbx(&["run", "--engine", "bwrap"]);
+        let mut sbx = scene.sbx(&["run", "--engine", "bwrap", "--protect", ".envrc"]);
         sbx.env("PATH", format!("{}:/usr/bin:/bin", scene.text("old")))
             .args(flags)
             .args(["-c", "cat ~/.npm/entry; ! touch .envrc"])

@@ -47,6 +47,7 @@ fn every_mount_inside_is_in_the_plan() {
     let is_nested = |point: &&str| {
         ["/dev/", "/usr/", "/opt/", "/nix/"].iter().any(|folder| point.starts_with(folder))
             && *point != "/dev/shm"
+            && !point.starts_with("/dev/.sbx/")
     };
     let mut mounted: Vec<_> = table.lines().filter(|point| !is_nested(point)).collect();
     // The kernel lists mounts in the order of their making, which need not be the plan's.

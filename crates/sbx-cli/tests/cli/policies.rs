@@ -6,7 +6,8 @@ use sbx_argv::bwrap;
 use sbx_config::Sources;
 use sbx_exec::{Caller, Sandbox};
 use sbx_policy::{
-    CacheUse, Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User,
+    CacheUse, Engine, Entry, Features, Guarantee, Holding, Host, MemoryFs, Plan, Policy, Rating,
+    User,
 };
 use sbx_seatbelt_profile::{Profile, Runtime};
 
@@ -41,8 +42,8 @@ fn plan_policy(policy: &Policy, engine: Engine, features: &Features) -> Plan {
         .cache("/home/dev/.cargo/registry", CacheUse::ReadsOffline)
         .cache("/home/dev/.npm", CacheUse::AlwaysWrites)
         .file("/home/dev/.gitconfig", "[user]\nname = Test User\n")
-        .git_guarded("/home/dev/app/.git/hooks")
-        .git_guarded("/home/dev/app/.git/config");
+        .git_held("/home/dev/app/.git/hooks", Holding::Copy)
+        .git_held("/home/dev/app/.git/config", Holding::Copy);
     policy.plan(&host, engine, features).unwrap()
 }
 
@@ -120,6 +121,25 @@ fn an_image_and_held_changes_on_a_host_without_cgroups() {
     assert_setup("layers-and-limits.native", &plan_policy(&policy, Engine::Native, &features));
 }
 
+/// The default policy as the `sbx` program makes it.
+fn holding(engine: Engine) -> Plan {
+    let plan = plan(&fixtures().join("policies/default.toml"), engine, &Features::default());
+    // The made-up project has an `.envrc`, which could only be checked.
+    let policy = plan.policy().to_builder().write(".envrc");
+    let policy = policy.hold_protected("/home/dev/.config/sbx/protected");
+    plan_policy(&policy.build().unwrap(), engine, &Features::default())
+}
+
+#[test]
+fn holding_changes_to_protected_paths() {
+    assert_setup("holding.native", &holding(Engine::Native));
+    let plan = holding(Engine::Bwrap);
+    assert_snapshot("holding.bwrap", &plan, &bwrap_argv(&plan, true));
+    let plan = holding(Engine::Docker);
+    let argv = sbx_docker::RunOptions::new(&plan, &sbx_docker::Options::default());
+    assert_snapshot("holding.docker", &plan, &argv.unwrap());
+}
+
 #[test]
 fn bwrap_command_lines() {
     for_each_policy(|name, file| {
@@ -166,12 +186,7 @@ fn docker_command_lines() {
 
 #[test]
 fn the_table_of_engines_is_up_to_date() {
-    let plans: Vec<_> = Engine::ALL
-        .iter()
-        .map(|&engine| {
-            plan(&fixtures().join("policies/default.toml"), engine, &Features::default())
-        })
-        .collect();
+    let plans: Vec<_> = Engine::ALL.iter().copied().map(holding).collect();
     let names: Vec<_> =
         plans[0].enforcement().iter().map(|(name, _)| format!("`{name}`")).collect();
     let mut table =

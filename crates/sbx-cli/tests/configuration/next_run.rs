@@ -104,8 +104,9 @@ fn a_nested_repository_can_write_what_the_outer_project_can_and_no_more() {
     scene.init_git();
     scene.host("mkdir -p svc/docs svc/hooks svc/src; git config core.hooksPath svc/hooks").ok();
     in_service(&scene, "", "git init -q .").ok();
-    let script = "for it in docs hooks src; do touch $it/x 2>/dev/null && echo $it$A; done";
-    assert_eq!(in_service(&scene, "", script).ok(), "src");
+    let script = "for it in docs hooks src; do touch $it/x 2>/dev/null ; done; echo $A";
+    assert_eq!(in_service(&scene, "", script).ok(), "");
+    assert_eq!(scene.host("ls svc/*/x").ok(), "svc/src/x");
 }
 
 #[test]
@@ -184,4 +185,8 @@ fn a_report_is_sbxs_own_or_the_run_fails() {
     }
     inside(&scene, "--report out/r.json", &format!("rm -r out; ln -s old out; {forge}"))
         .refuses(&["out/r.json", "trust no file"]);
+    inside(&scene, "", "mkfifo r.json").ok();
+    inside(&scene, "--report r.json", ":").refuses(&["r.json", "nothing reads"]);
+    let read = "cat r.json & $SBX_TEST_BIN run --report r.json true; wait";
+    assert_eq!(scene.host(read).json()["exit_code"], 0);
 }

@@ -69,10 +69,11 @@ fn neither_the_file_nor_the_record_changes_from_inside() {
             "touch new && mv new sbx.toml",
             "$BIN config set --project net host",
             "$BIN trust",
-            "cat ~/.config/sbx/trust/*",
         ] {
-            assert_ne!(run(script).code, 0, "{script}");
+            run(script);
+            assert_eq!(state(), before, "{script}");
         }
+        run("cat ~/.config/sbx/trust/*").fails();
         run("$BIN trust --revoke; rm -rf ~/.config/sbx");
         inside(&scene, "--write ~/.config", ":").refuses(&["sbx's state"]);
         assert_eq!(state(), before);

@@ -45,6 +45,8 @@ pub(crate) enum Need {
     Enforced(&'static str),
     /// Its report rates this guarantee as enforced or partial; the test stays clear of the gaps.
     Kept(&'static str),
+    /// It keeps a path in the project from the command, if the user asks for that.
+    Guards,
     /// It carries out the mount plan.
     Mounts,
     /// It shows the host's own tools.
@@ -125,12 +127,15 @@ impl Case {
         Some(case)
     }
 
-    fn meets(&self, needs: &[Need]) -> bool {
+    pub(crate) fn meets(&self, needs: &[Need]) -> bool {
+        let is_kept = |level: &Value| ["enforced", "partial"].iter().any(|kept| level == kept);
         let level = |guarantee| self.report(&[])[guarantee]["level"].clone();
         needs.iter().all(|need| match *need {
             Need::Enforced(guarantee) => level(guarantee) == "enforced",
-            Need::Kept(guarantee) => {
-                ["enforced", "partial"].iter().any(|kept| level(guarantee) == *kept)
+            Need::Kept(guarantee) => is_kept(&level(guarantee)),
+            Need::Guards => {
+                let flags = ["--protect", ".git/config", "--waive", "protected_paths"];
+                is_kept(&self.report(&flags)["protected_paths"]["level"])
             }
             Need::Mounts => self.has_mounts(),
             Need::HostTools => self.subject.engine != "docker",
@@ -157,6 +162,13 @@ impl Case {
 
     pub(crate) fn enforces(&self, guarantee: &str, flags: &[&str]) -> bool {
         self.report(flags)[guarantee]["level"] == "enforced"
+    }
+
+    /// The flags under which a protected path is refused rather than held, whatever else is lacking.
+    pub(crate) fn strict(&self) -> Vec<&'static str> {
+        let waived =
+            ["file_write", "protected_paths", "host_sockets", "processes", "cleanup", "syscalls"];
+        waived.into_iter().flat_map(|name| ["--waive", name]).chain(["--strict"]).collect()
     }
 
     pub(crate) fn set_env(&self, name: &'static str, value: impl AsRef<OsStr>) {

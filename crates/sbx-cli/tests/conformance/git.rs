@@ -2,7 +2,7 @@
 
 use sbx_testkit::has_programs;
 
-use crate::case::Need::{HostTools, Kept, Mounts};
+use crate::case::Need::{Guards, HostTools, Kept, Mounts};
 use crate::case::{AWAIT_GO, Case, Need, conform};
 
 const COMMIT: &str = "echo $RANDOM > new && git add -A && git commit -qm second && git log -1 --format='%an <%ae> %s'";
@@ -15,6 +15,12 @@ fn in_repository(needs: &[Need], test: impl Fn(&Case)) {
             test(case);
         });
     }
+}
+
+/// Runs `test` in a repository, on each engine that holds changes to protected paths.
+#[cfg(target_os = "linux")]
+pub(crate) fn holding(needs: &[Need], test: impl Fn(&Case)) {
+    in_repository(&[&[Kept("protected_paths")], needs].concat(), test);
 }
 
 fn add_submodule(case: &Case) {
@@ -46,7 +52,7 @@ fn a_commit_works_in_a_linked_worktree_and_in_a_submodule() {
 
 #[test]
 fn hooks_and_pointers_of_worktrees_and_submodules_are_protected() {
-    in_repository(&[Kept("protected_paths"), HostTools], |case| {
+    in_repository(&[Guards, HostTools], |case| {
         add_submodule(case);
         case.host("git worktree add -q ../linked; git config core.hooksPath tools/hooks; mkdir -p tools/hooks").ok();
         let shared = case.text("home/project/.git");
@@ -59,7 +65,7 @@ fn hooks_and_pointers_of_worktrees_and_submodules_are_protected() {
             let script = format!(
                 "for path in {paths} plain; do touch $path 2>/dev/null && echo $path; done"
             );
-            assert_eq!(case.run_in(dir, &[], &script).ok(), "plain");
+            assert_eq!(case.run_in(dir, &case.strict(), &script).ok(), "plain");
         }
         case.run(&[], "git worktree prune; true").ok();
         case.host("git -C ../linked status").ok();
@@ -68,7 +74,7 @@ fn hooks_and_pointers_of_worktrees_and_submodules_are_protected() {
 
 #[test]
 fn what_git_runs_from_the_work_tree_is_protected() {
-    in_repository(&[Kept("protected_paths"), HostTools], |case| {
+    in_repository(&[Guards, HostTools], |case| {
         case.host(
             "mkdir -p scripts .git/hooks .hooks; touch scripts/{linked,chained,plain} team.gitconfig
             ln -s ../../scripts/linked .git/hooks/pre-commit; ln -s ../scripts/chained .hooks/pre-push
@@ -82,7 +88,7 @@ fn what_git_runs_from_the_work_tree_is_protected() {
         let paths = "scripts/linked scripts/chained {.,inner,lib}/.hooks/x lib/.git/config \
                      lib/.git/hooks/x team.gitconfig scripts/plain";
         let script = format!("for path in {paths}; do touch $path 2>/dev/null && echo $path; done");
-        assert_eq!(case.run(&[], &script).ok(), "scripts/plain");
+        assert_eq!(case.run(&case.strict(), &script).ok(), "scripts/plain");
         assert_eq!(case.run(&[], &format!("cd lib && {COMMIT}")).ok(), COMMITTED);
     });
 }
@@ -90,7 +96,7 @@ fn what_git_runs_from_the_work_tree_is_protected() {
 #[test]
 fn a_head_planted_in_the_project_is_named() {
     in_repository(&[HostTools], |case| {
-        case.run(&[], "cp .git/HEAD .").exits(0).says("/HEAD\" appeared");
+        case.run(&[], "cp .git/HEAD .").exits(0).says("HEAD");
     });
 }
 
@@ -146,5 +152,22 @@ fn a_pointer_is_followed_only_if_its_target_points_back() {
         case.run_in("home/forged", &[], &probe).fails();
         case.run_in("home/forged2", &[], &probe).fails();
         case.run_in("home/linked", &[], &probe).ok();
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hidden_tracked_file_stops_no_git_command_and_is_never_committed() {
+    holding(&[Guards, HostTools], |case| {
+        case.host("echo old > .env; git add .env; git commit -qm env; echo dummy-secret > .env")
+            .ok();
+        let script =
+            format!("set -e; git diff; git status --short; {COMMIT}; git show --stat HEAD");
+        for version in [2, 4] {
+            case.host(&format!("git update-index --index-version {version}")).ok();
+            let shown = case.run(&["--hide", ".env"], &script).ok();
+            assert!(shown.starts_with(COMMITTED) && !shown.contains(".env"), "{shown}");
+            assert_eq!(case.host("git status --short").ok(), " M .env");
+        }
     });
 }

@@ -87,7 +87,7 @@ const WORK_TREES: &[&str] = &[
 
 /// What a command can tell of the repository.
 const INSIDE: &str = "git status --porcelain=v2 --branch --show-stash; git diff; git for-each-ref
-    git config --local --list | sed \"s|$PWD||\" | sort";
+    git config --local --list | sed \"s|$PWD||; s/inside/outside/\" | sort";
 /// And the user, once all is applied. Folders that stay behind empty do not count.
 const OUTSIDE: &str = "find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum";
 const CLOCK: &str = "export GIT_EDITOR=true GIT_{AUTHOR,COMMITTER}_DATE='1700000000 +0000'";
@@ -106,7 +106,10 @@ fn observed(ran: Ran) -> (i32, String) {
 fn compare(case: &Case, place: Place, variables: &str, steps: &[&[&str]]) {
     case.init_git();
     for name in ["inside", "outside"] {
-        case.host(&format!("set -e -- {name}; mkdir -p ../day; cd ../day; {CLOCK}; {variables}; {SET_UP}")).ok();
+        case.host(&format!(
+            "set -e -- {name}; mkdir -p ../day; cd ../day; {CLOCK}; {variables}; {SET_UP}"
+        ))
+        .ok();
     }
     let mut flags = Vec::new();
     let suffix = match place {
@@ -119,21 +122,26 @@ fn compare(case: &Case, place: Place, variables: &str, steps: &[&[&str]]) {
             "-linked"
         }
         Place::Workspace => {
-            case.sbx(&["workspace", "create", "w", "--path", &case.text("home/day/inside")]).output().unwrap();
+            case.sbx(&["workspace", "create", "w", "--path", &case.text("home/day/inside")])
+                .output()
+                .unwrap();
             flags.extend(["-w", "w"]);
             ""
         }
     };
     let [inside, outside] = ["inside", "outside"].map(|name| format!("day/{name}{suffix}"));
     for step in steps.concat() {
-        let script = format!("{CLOCK}; ({step}); code=$?; echo STATE; {INSIDE}; exit $code");
+        let script =
+            format!("set +e; {CLOCK}; ({step}); code=$?; echo STATE; {INSIDE}; exit $code");
         let ran = case.run_in(&format!("home/{inside}"), &flags, &script);
         let expected = case.host(&format!("cd ../{outside}; {script}"));
         let said = format!("{step}\ninside: {}\noutside: {}", ran.stderr, expected.stderr);
         assert_eq!(observed(ran), observed(expected), "{said}");
     }
     case.host(&format!("cd ../{inside}; $SBX_TEST_BIN apply --allow-protected")).ok();
-    let look = |dir| case.host(&format!("cd ../{dir}; {OUTSIDE}; {INSIDE}")).ok().replace("inside", "outside");
+    let look = |dir| {
+        case.host(&format!("cd ../{dir}; {OUTSIDE}; {INSIDE}")).ok().replace("inside", "outside")
+    };
     assert_eq!(look(&inside), look(&outside));
 }
 

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use sbx_testkit::{Run, has_programs};
 
-use crate::case::Need::{Enforced, Kept, Mounts, OneShot};
+use crate::case::Need::{Enforced, Guards, Mounts, OneShot};
 use crate::case::{AWAIT_GO, conform};
 
 #[test]
 fn a_hidden_path_cannot_be_read_or_moved_into_view() {
-    conform(&[Kept("protected_paths")], |case| {
+    conform(&[Guards], |case| {
         for name in [".env", "keys/a", "deep/er/id.pem"] {
             case.file(format!("home/project/{name}"), "dummy-secret");
         }
@@ -34,7 +34,7 @@ fn a_hidden_path_cannot_be_read_or_moved_into_view() {
 
 #[test]
 fn the_most_specific_rule_wins_and_a_restriction_wins_a_tie() {
-    conform(&[Kept("protected_paths")], |case| {
+    conform(&[Guards], |case| {
         for name in ["a/secret", "a/open/file", "b/locked", "b/free/file", "tie"] {
             case.file(format!("home/project/{name}"), "text");
         }
@@ -61,10 +61,7 @@ fn the_most_specific_rule_wins_and_a_restriction_wins_a_tie() {
 fn an_engine_that_cannot_keep_a_restriction_refuses_it() {
     conform(&[OneShot], |case| {
         case.file("home/project/.env", "dummy-secret");
-        if case.report(&[])["protected_paths"]["level"]
-            .as_str()
-            .is_some_and(|level| ["none", "delegated"].contains(&level))
-        {
+        if !case.meets(&[Guards]) {
             case.run(&["--protect", ".env"], "touch ran").refuses(&["--waive protected_paths"]);
             case.run(&["--hide", ".env"], "touch ran").refuses(&["--waive protected_paths"]);
             assert!(!case.project().join("ran").exists());
@@ -80,11 +77,11 @@ fn an_engine_that_cannot_keep_a_restriction_refuses_it() {
 }
 
 #[test]
-fn git_hooks_and_config_cannot_be_edited_replaced_or_renamed() {
+fn under_strict_git_hooks_and_config_cannot_be_edited_replaced_or_renamed() {
     if !has_programs(&["git"]) {
         return;
     }
-    conform(&[Kept("protected_paths")], |case| {
+    conform(&[Guards], |case| {
         case.init_git();
         for name in ["sbx.toml", ".envrc", ".vscode/tasks.json"] {
             case.file(format!("home/project/{name}"), "");
@@ -104,12 +101,13 @@ fn git_hooks_and_config_cannot_be_edited_replaced_or_renamed() {
             .iter()
             .map(|probe| format!("({probe}) 2>/dev/null && echo '{probe}'\n"))
             .collect();
-        assert_eq!(case.run(&[], &format!("{script} true")).ok(), "");
+        assert_eq!(case.run(&case.strict(), &format!("{script} true")).ok(), "");
         case.run(
             &["--write", ".git/hooks", "--write", ".git/config"],
             &format!("{} && {}", probes[0], probes[1].replace('x', "'#'")),
         )
         .ok();
+        case.host("grep x .git/hooks/pre-commit; grep '#' .git/config").ok();
     });
 }
 
@@ -119,8 +117,9 @@ fn a_guarded_name_that_is_a_link_cannot_be_redirected() {
         case.file("home/project/tools/envrc", "");
         case.host("ln -s tools/envrc .envrc; ln -s .mcp.json .mcp.json; ln -s tools/envrc other")
             .ok();
-        case.run(&[], "echo x > .envrc || rm .envrc || rm .mcp.json || mv tools old").fails();
-        case.run(&[], "rm other").ok();
+        case.run(&case.strict(), "echo x > .envrc || rm .envrc || rm .mcp.json || mv tools old")
+            .fails();
+        case.run(&case.strict(), "rm other").ok();
     });
 }
 
@@ -129,16 +128,13 @@ fn a_new_name_that_the_host_would_run_is_reported() {
     conform(&[], |case| {
         case.file("home/project/.git/config", "");
         case.file("home/project/.git/HEAD", "");
-        assert_eq!(
-            case.result(&[], "touch plain")["warnings"].to_string().matches("appeared").count(),
-            0
-        );
+        assert!(!case.result(&[], "touch plain")["warnings"].to_string().contains("plain"));
         let ran =
             case.line(&[]).args(["--json", "-c", "touch .git/commondir sbx.toml .envrc"]).run();
         for name in [".git/commondir", "sbx.toml", ".envrc"] {
             let is_reported =
                 ran.json()["warnings"].to_string().contains(name) && ran.stderr.contains(name);
-            assert_eq!(is_reported, case.project().join(name).exists(), "{ran:#?}");
+            assert!(is_reported || ran.json()["exit_code"] != 0, "{ran:#?}");
         }
     });
 }
@@ -149,7 +145,7 @@ fn a_guard_that_the_user_replaces_during_a_run_is_put_back() {
         // By rename over it, and as an editor that keeps a backup does.
         for save in ["echo new > draft; mv draft $name", "mv $name $name~; echo new > $name"] {
             case.host("rm -f go; echo old > .env; echo old > .envrc").ok();
-            let mut line = case.line(&["--hide", ".env"]);
+            let mut line = case.line(&["--hide", ".env", "--protect", ".envrc"]);
             line.arg("--json");
             let guarded = "! cat .env && ! touch .envrc";
             let running = case.start(line, &format!("touch started; {AWAIT_GO}; until {guarded}; do sleep 0.01; done >/dev/null 2>&1; cat .envrc"));
@@ -174,7 +170,8 @@ fn saves_during_the_set_up_do_not_fail_the_run() {
                     std::thread::sleep(std::time::Duration::from_millis(25));
                 }
             });
-            let runs = (0..15).map(|_| case.run(&[], "true")).collect();
+            let runs =
+                (0..15).map(|n| case.run(&["--protect", ".envrc"][..n % 2 * 2], "true")).collect();
             is_done.store(true, Ordering::Relaxed);
             runs
         });

@@ -11,6 +11,10 @@ mod git;
 #[cfg(target_os = "linux")]
 mod git_day;
 mod guards;
+#[cfg(target_os = "linux")]
+mod held;
+#[cfg(target_os = "linux")]
+mod host_git;
 mod isolation;
 mod lifecycle;
 mod paths;

@@ -72,7 +72,7 @@ fn the_project_home_and_path_work_through_links() {
 
 #[test]
 fn a_restriction_follows_a_link_to_its_target() {
-    conform(&[Kept("protected_paths")], |case| {
+    conform(&[crate::case::Need::Guards], |case| {
         case.file("home/project/real/env", "dummy-secret");
         case.host("ln -s real/env .env").ok();
         case.run(&["--hide", ".env"], "cat .env || cat real/env").fails();

@@ -134,3 +134,16 @@ fn sbx_shell_starts_the_users_shell() {
         terminal.enter("", "status=4");
     });
 }
+
+#[test]
+fn a_held_change_is_offered_at_once() {
+    crate::git::holding(&[HostTools], |case| {
+        let mut terminal = Terminal::open(case);
+        for (text, answer, status) in [("one", "n\n", "1over"), ("two", "y\n", "0over")] {
+            let line = format!("sandbox -c 'echo {text} > .envrc'; test -e .envrc; echo $?over\n");
+            terminal.enter(&line, &format!("+{text}"));
+            terminal.enter("", "apply this now?");
+            terminal.enter(answer, status);
+        }
+    });
+}

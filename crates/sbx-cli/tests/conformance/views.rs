@@ -41,6 +41,8 @@ fn native_and_bwrap_give_the_same_view() {
             "keys/open",
             "--bind",
             &bind,
+            "--protect",
+            ".git/config",
             "--tmp-size",
             "1m",
         ];

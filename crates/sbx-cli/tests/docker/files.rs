@@ -17,7 +17,7 @@ fn the_default_container_is_the_users_and_has_no_privileges() {
         let script = "set -e; pwd; touch made; [ $(id -u) = 0 ] || [ $(whoami) = $USER ]
              touch ~/new ~/.config/new /tmp/new; test ! -e ~/secret
             grep -q 'Test User' ~/.gitconfig; grep -E 'CapBnd|NoNewPrivs' /proc/self/status
-            for file in ../.git/config ../.git/hooks/new; do touch $file && exit 1; done
+            echo [alias]a=b >> ../.git/config; touch ../.git/hooks/new
             mv ../.git ../old && exit 1; touch ../.git/new";
         let said =
             dock.boxed(&["-c", script]).current_dir(dock.path("home/project/sub")).run().ok();
@@ -26,6 +26,7 @@ fn the_default_container_is_the_users_and_has_no_privileges() {
             |name| dock.path(name).metadata().map(|found| (found.uid(), found.gid())).unwrap();
         assert_eq!(owner("home/project/sub/made"), owner("home"));
         assert_eq!(dock.host("git status --porcelain -uall").ok(), "?? sub/made");
+        dock.host("test ! -e .git/hooks/new; ! git config alias.a").ok();
         assert!(!dock.path("home/new").exists() && !dock.has_leftovers());
     }
 }

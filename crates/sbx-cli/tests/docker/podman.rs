@@ -38,8 +38,8 @@ fn podman_runs_confines_caches_and_cleans_up() {
             scene.sbx(&["run", "--engine", "podman", "--config", &scene.text("outside/sbx.toml")]);
         command.envs(variables.clone()).args(args).run()
     };
-    let script = "cat .env; touch .git/config && echo wrote; echo kept > /cache/a; grep -c Test ~/.gitconfig; exit 125";
-    let ran = run(&["--hide", ".env", "-c", script]).exits(125);
+    let script = "cat .env; touch README && echo wrote; echo kept > /cache/a; grep -c Test ~/.gitconfig; exit 125";
+    let ran = run(&["--hide", ".env", "--protect", "README", "-c", script]).exits(125);
     assert_eq!(ran.stdout, "1\n", "{ran:#?}");
     assert_eq!(run(&["cat", "/cache/a"]).ok(), "kept");
     run(&["nowhere"]).exits(127).says("not found in the container");

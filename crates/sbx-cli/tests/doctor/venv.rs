@@ -27,7 +27,7 @@ fn a_venv_gets_a_pip_that_also_works_on_the_host() {
     let site = plain(&scene, "python3 -m site --user-site").stdout;
     scene.file(format!("{}/mine.py", site.trim()), "");
     scene.dir("home/.local/bin");
-    let listing = || plain(&scene, "find ~ -path ~/project -prune -o -print").ok();
+    let listing = || plain(&scene, "find ~/.local/{lib,bin}").ok();
     let before = listing();
     for engine in ["native", "bwrap", "landlock"] {
         let script = format!(

@@ -34,7 +34,7 @@ fn explain() {
     });
     assert_eq!(plans[2]["network"], network);
     let with_source =
-        "copy device hide layer link overlay pin protect read socket write".split(' ');
+        "copy device hide hold layer link overlay pin protect read socket write".split(' ');
     let mounts = (with_source.map(|kind| (kind, json!(""))))
         .chain(["file", "private"].map(|kind| (kind, json!(null))))
         .map(|(kind, source)| json!({"kind": kind, "path": "", "source": source, "origin": ""}));

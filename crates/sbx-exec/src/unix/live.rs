@@ -221,7 +221,9 @@ impl Live {
             }
             _ => status,
         };
+        let mut enforcement = self.plan.command_enforcement(ended.had_timeout, id.is_some());
         let held = self.holder.as_ref().map(|holder| holder.end(id, exit.has_survivors));
+        self.holder.iter().for_each(|holder| holder.lower(id, &mut enforcement));
         self.check_watched();
         let mut denials = self.network_denials(id.is_none());
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
@@ -236,7 +238,7 @@ impl Live {
             stdout: Vec::new(),
             stderr: Vec::new(),
             truncated: false,
-            enforcement: self.plan.command_enforcement(ended.had_timeout, id.is_some()),
+            enforcement,
             denials,
             changes: held.filter(|held| !held.is_empty()),
             warnings: self.unreported().take_warnings(),

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::Resolver;
 use super::lookup::{Found, rebase};
-use super::restrictions::Restricted;
 use crate::{Access, Entry, Held, Holding, MountKind, Origin};
 
 /// Where the copies of single files are inside. `/dev` is never part of an image.
@@ -101,9 +100,7 @@ impl Resolver<'_> {
         let copy =
             || copies.join(format!("{:016x}", fnv1a(held.path.as_os_str().as_encoded_bytes())));
         match holding {
-            Holding::Refuse => {
-                self.guard(&held.path, guest, &Restricted::protected(&it.entry, &it.origin))
-            }
+            Holding::Refuse => self.protect(&held.path, guest, &it.entry, &it.origin),
             Holding::Copy if is_dir => self.copy_folder(guest, it, copy(), all, held),
             Holding::Copy => self.copy_file(guest, it, copy(), held),
             Holding::Check => self.check(&guest, it, held),

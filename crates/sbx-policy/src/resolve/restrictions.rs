@@ -20,7 +20,7 @@ pub(super) struct Restricted {
 }
 
 impl Restricted {
-    pub(super) fn protected(entry: &Option<Entry>, origin: &Origin) -> Self {
+    fn protected(entry: &Option<Entry>, origin: &Origin) -> Self {
         Self { restriction: Restriction::Protect, entry: entry.clone(), origin: origin.clone() }
     }
 }
@@ -192,7 +192,17 @@ impl Resolver<'_> {
         self.tree.put(path.to_owned(), kind, known.origin.clone()).guard = true;
     }
 
-    pub(super) fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {
+    pub(super) fn protect(
+        &mut self,
+        path: &Path,
+        guest: PathBuf,
+        entry: &Option<Entry>,
+        origin: &Origin,
+    ) {
+        self.guard(path, guest, &Restricted::protected(entry, origin));
+    }
+
+    fn guard(&mut self, path: &Path, guest: PathBuf, known: &Restricted) {
         let Some(around) = self.tree.showing(path, &guest) else { return };
         let is_writable =
             around.kind.host_access().is_some_and(|(_, access)| access > Access::Read);

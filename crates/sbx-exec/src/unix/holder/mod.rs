@@ -4,6 +4,7 @@ mod items;
 
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use items::Items;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_changes::{Change, Protected, Refusal, Showing, Window};
 use sbx_launch::unix::Link;
-use sbx_policy::{Error, ErrorKind, Features, Plan};
+use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Level, Plan, Rating};
 
 use crate::context::{Context, Notify};
 use crate::engines::CommandId;
@@ -43,6 +44,8 @@ struct State {
     lingering: Vec<CommandId>,
     /// What is newly held, until the command's outcome takes it.
     held: BTreeMap<CommandId, Vec<HeldChange>>,
+    /// A file that the command could write to, until its outcome is rated.
+    exposed: BTreeMap<CommandId, PathBuf>,
     notices: Vec<String>,
 }
 
@@ -131,6 +134,15 @@ impl Holder {
         self.0.state().held.remove(&id).unwrap_or_default()
     }
 
+    /// Rates what the plan could not know of: a held file that is new, or one made since.
+    pub(super) fn lower(&self, id: CommandId, enforcement: &mut Enforcement) {
+        let level = enforcement.get(Guarantee::ProtectedPaths).map(Rating::level);
+        if let (Some(file), Some(Level::Enforced)) = (self.0.state().exposed.remove(&id), level) {
+            let gap = format!("a change to {file:?} is on the host until the command ends");
+            enforcement.rate(Guarantee::ProtectedPaths, Rating::partial(gap));
+        }
+    }
+
     /// Checks up on everything, once the sandbox has no process left.
     pub(super) fn end_all(&self) {
         let mut state = self.0.state();
@@ -178,6 +190,7 @@ impl Shared {
         let mut window = self.store.open(items, self.items.hidden.as_ref(), showing)?;
         let mut state = self.state();
         state.notices.append(&mut window.take_notices());
+        state.exposed.extend(window.exposed().map(|file| (id, file.to_owned())));
         state.windows.insert(id, window);
         Ok(())
     }

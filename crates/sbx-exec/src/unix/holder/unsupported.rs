@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sbx_launch::unix::Link;
-use sbx_policy::{Error, ErrorKind, Features};
+use sbx_policy::{Enforcement, Error, ErrorKind, Features};
 
 use crate::HeldChange;
 use crate::context::Context;
@@ -45,6 +45,10 @@ impl Holder {
     }
 
     pub(in crate::unix) fn end(&self, _: CommandId, _: bool) -> Vec<HeldChange> {
+        match *self {}
+    }
+
+    pub(in crate::unix) fn lower(&self, _: CommandId, _: &mut Enforcement) {
         match *self {}
     }
 
