@@ -79,7 +79,7 @@ impl Change {
         let path = printable_path(&self.path);
         match self.stored.as_ref().filter(|stored| !stored.keys.is_empty()) {
             Some(it) => {
-                format!("{} in {path}", list(it.keys.iter().map(|key| printable(key).into())))
+                format!("{} in {path}", list(it.keys.iter().map(|key| printable(key))))
             }
             None => path.to_string(),
         }

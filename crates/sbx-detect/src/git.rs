@@ -50,7 +50,7 @@ impl Layout {
         let found = Repositories::find(project);
         let guarded = found.guarded(&Global::read(|name| env.get(name), home)).into_iter();
         let lasting = guarded.filter(|it| it.usage != Usage::Transient).map(|it| it.path);
-        let guarded = lasting.chain(found.frozen().cloned()).collect();
+        let guarded = lasting.chain(found.elsewhere().chain(&found.unsearched).cloned()).collect();
         let DotGit { git_dir, outside, relative, unfollowed, .. } = found.dot_git;
         Self { git_dir, outside, relative, guarded, unfollowed }
     }

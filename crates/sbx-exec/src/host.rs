@@ -27,6 +27,8 @@ pub(crate) struct Git {
     pub(crate) global: Global,
     pub(crate) repositories: Repositories,
     pub(crate) guarded: Vec<Guarded>,
+    /// Whether changes to those are held, rather than refused.
+    pub(crate) is_held: bool,
 }
 
 impl Caller {
@@ -55,7 +57,15 @@ impl Caller {
             host = sbx_detect::toolchains(env, &user.home).into_iter().fold(host, with_tool);
         }
 
-        host = git.repositories.frozen().fold(host, Host::git_guarded);
+        host = git.repositories.unsearched.iter().fold(host, Host::git_guarded);
+        if git.is_held && !policy.is_strict() {
+            host =
+                git.repositories.untracked_folders(&git.global).iter().fold(host, Host::removable);
+            let pointers = git.repositories.pointers_elsewhere();
+            host = pointers.fold(host, |host, (path, contents)| host.file(path, contents));
+        } else {
+            host = git.repositories.elsewhere().fold(host, Host::git_guarded);
+        }
         host = git.guarded.iter().fold(host, |host, it| host.git_held(&it.path, holding(it.usage)));
         let dot_git = &git.repositories.dot_git;
         host = match (dot_git.outside.clone(), dot_git.relative.clone()) {

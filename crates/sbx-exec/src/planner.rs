@@ -42,12 +42,14 @@ fn plan_with_git(
 ) -> Result<(Plan, Git), Error> {
     let (policy, project) = (&context.policy, context.project());
     let global = Global::read(|name| context.caller.env.get(name), &context.caller.user.home);
-    let repositories = Repositories::find(&project);
+    let notes =
+        policy.protected_store().map(|store| context.caller.cwd.join(store).join("indexes"));
+    let repositories = Repositories::find_noting(&project, notes);
     let mut guarded = repositories.guarded(&global);
     // A guard that refuses would stop a rebase half way.
-    let holds = policy.protected_store().is_some() && engine != Engine::Seatbelt;
-    guarded.retain(|guarded| holds || guarded.usage != Usage::Transient);
-    let git = Git { global, repositories, guarded };
+    let is_held = policy.protected_store().is_some() && engine != Engine::Seatbelt;
+    guarded.retain(|guarded| is_held || guarded.usage != Usage::Transient);
+    let git = Git { global, repositories, guarded, is_held };
     let plan_on = |fs: &dyn HostFs| {
         let host = context.caller.host(policy, fs, &git);
         caches::with_copies(features, |features| policy.plan(&host, engine, features))

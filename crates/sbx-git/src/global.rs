@@ -33,6 +33,12 @@ impl Global {
         let files = with_includes(roots.clone(), home);
         Self { home: home.to_owned(), xdg_dir, roots, files }
     }
+
+    /// The user's own ignore rules.
+    pub(crate) fn excludes_file(&self) -> PathBuf {
+        let named = self.files.values().flatten().rfind(|it| it.is("core.excludesfile"));
+        named.map_or_else(|| self.xdg_dir.join("ignore"), |it| it.path(&self.home, &self.home))
+    }
 }
 
 /// The files `roots`, and all that they include under any condition.

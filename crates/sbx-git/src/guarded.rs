@@ -7,7 +7,8 @@ use sbx_protected::{GIT_COMMANDS, IN_GIT_DIR, Rule, Usage};
 
 use crate::config::{self, Setting};
 use crate::global::with_includes;
-use crate::{Global, Repositories, enclosing_work_tree};
+use crate::work_tree::linked_work_tree;
+use crate::{Global, Repositories, enclosing_work_tree, pointer, small_file};
 
 /// A file or folder that git obeys, whether or not it exists.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,10 +58,40 @@ impl Repositories {
         all
     }
 
-    /// The folders that must stay as they are, with all that is in them.
-    pub fn frozen(&self) -> impl Iterator<Item = &PathBuf> {
-        let elsewhere = self.git_dirs.iter().filter(|(_, found)| found.usage == Usage::Read);
-        elsewhere.map(|(path, _)| path).chain(&self.unsearched)
+    /// The git directories of the linked worktrees outside the project.
+    pub fn elsewhere(&self) -> impl Iterator<Item = &PathBuf> {
+        self.git_dirs.iter().filter(|(_, found)| found.usage == Usage::Read).map(|(path, _)| path)
+    }
+
+    /// The `.git` files of those worktrees, without which git would take them for deleted.
+    pub fn pointers_elsewhere(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+        self.elsewhere().filter_map(|git_dir| {
+            let tree = linked_work_tree(git_dir)?.canonicalize().ok()?;
+            let dot_git = Some(tree.join(".git")).filter(|it| pointer::points_at(it, git_dir))?;
+            Some((dot_git, [b"gitdir: ", git_dir.as_os_str().as_encoded_bytes(), b"\n"].concat()))
+        })
+    }
+
+    /// The protected folders that `git stash -u` and `git clean -d` remove, since nothing in them
+    /// is tracked or ignored. Any mention among the ignore rules counts as ignoring.
+    pub fn untracked_folders(&self, global: &Global) -> Vec<PathBuf> {
+        let Some(shared) = &self.dot_git.shared else { return Vec::new() };
+        let rules = std::cell::LazyCell::new(|| {
+            let own = [self.project.join(".gitignore"), shared.join("info/exclude")];
+            let files = own.into_iter().chain([global.excludes_file()]);
+            files.filter_map(|file| small_file::read(&file)).collect::<Vec<_>>().concat()
+        });
+        let is_named = |name: &[u8]| memchr::memmem::find(&rules, name).is_some();
+        let is_removable = |name: &&str| {
+            let may_ignore = |entry: fs::DirEntry| {
+                entry.file_name() == ".gitignore" || is_named(entry.file_name().as_encoded_bytes())
+            };
+            !self.tracked_folders.iter().any(|tracked| tracked == name)
+                && fs::read_dir(self.project.join(name)).is_ok_and(|entries| {
+                    !is_named(name.as_bytes()) && !entries.flatten().any(may_ignore)
+                })
+        };
+        sbx_protected::folders().filter(is_removable).map(|name| self.project.join(name)).collect()
     }
 
     /// The [control files](Self::control_files), and all that the configuration names.

@@ -1,15 +1,14 @@
-//! Git's index: what is staged, and which entries are submodules.
+//! Git's index: what is staged, and what git leaves alone.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gix_index::entry::{Flags, Mode};
+use gix_index::entry::Flags;
 use gix_index::hash::Kind;
 use gix_index::{State, decode};
 
-use crate::{path_from_bytes, small_file};
+use crate::path_from_bytes;
 
 /// A larger index, of some million files, is not read.
 pub const MAX_BYTES: u64 = 256 << 20;
@@ -17,7 +16,7 @@ pub const MAX_BYTES: u64 = 256 << 20;
 const MAX_SEARCHED: usize = 16;
 
 /// An index does not say how long its hashes are, but only one length makes sense of it.
-fn decode(bytes: &[u8]) -> Option<State> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<State> {
     let options = decode::Options {
         thread_limit: Some(1),
         alloc_limit_bytes: Some(16 * bytes.len() + (1 << 20)),
@@ -39,56 +38,6 @@ pub fn staged(index: &[u8]) -> Option<Vec<u8>> {
         staged.extend(written.get(24..28)?.iter().chain(written.get(40..)?));
     }
     Some(staged)
-}
-
-/// The submodules in each index that has been read, and how that file looked then.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Gitlinks(BTreeMap<PathBuf, (Stamp, Vec<PathBuf>)>);
-
-/// The inode and its change time.
-type Stamp = (u64, i64, i64);
-
-impl Gitlinks {
-    /// The paths of the submodules in the index of `git_dir`.
-    pub(crate) fn of(&mut self, git_dir: &Path) -> Vec<PathBuf> {
-        let index = git_dir.join("index");
-        let Ok(stamp) = fs::metadata(&index).map(|found| stamp(&found)) else { return Vec::new() };
-        if let Some((_, paths)) = self.0.get(&index).filter(|(known, _)| *known == stamp) {
-            return paths.clone();
-        }
-        let paths = gitlinks(&index, true);
-        self.0.insert(index, (stamp, paths.clone()));
-        paths
-    }
-}
-
-#[cfg(unix)]
-fn stamp(found: &fs::Metadata) -> Stamp {
-    use std::os::unix::fs::MetadataExt;
-    (found.ino(), found.ctime(), found.ctime_nsec())
-}
-
-#[cfg(not(unix))]
-fn stamp(found: &fs::Metadata) -> Stamp {
-    (found.len(), 0, 0)
-}
-
-fn gitlinks(index: &Path, may_be_split: bool) -> Vec<PathBuf> {
-    let bytes = small_file::read_up_to(index, MAX_BYTES).unwrap_or_default();
-    // Decoding takes ten times as long as seeing that neither the mode nor a split is there.
-    let mut modes = memchr::memmem::find_iter(&bytes, &[0, 0, 0xe0, 0]);
-    let is_split = || memchr::memmem::find(&bytes, b"link\0").is_some();
-    let Some(state) = (modes.next().is_some() || is_split()).then(|| decode(&bytes)).flatten()
-    else {
-        return Vec::new();
-    };
-    let entries = state.entries().iter().filter(|entry| entry.mode == Mode::COMMIT);
-    let mut paths: Vec<_> = entries.map(|entry| path_from_bytes(entry.path(&state))).collect();
-    if let Some(link) = state.link().filter(|_| may_be_split) {
-        let shared = index.with_file_name(format!("sharedindex.{}", link.shared_index_checksum));
-        paths.extend(gitlinks(&shared, false));
-    }
-    paths
 }
 
 /// `index` with git told to leave the work tree alone at and below `paths`, or to stop

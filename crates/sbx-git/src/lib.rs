@@ -11,6 +11,7 @@ pub mod index;
 mod pointer;
 mod repositories;
 pub mod small_file;
+mod tracked;
 mod work_tree;
 
 pub use edits::{changed_keys, replay};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sbx_protected::Usage;
 
-use crate::index::Gitlinks;
+use crate::tracked::Indexes;
 use crate::work_tree::{configured_work_tree, is_missing, linked_work_tree};
 use crate::{DotGit, config, path_from_bytes, pointer};
 
@@ -44,7 +44,9 @@ pub struct Repositories {
     pub(crate) pointers: BTreeSet<PathBuf>,
     work_trees: BTreeSet<PathBuf>,
     searched: usize,
-    gitlinks: Gitlinks,
+    indexes: Indexes,
+    /// The protected folders that may have a tracked file.
+    pub(crate) tracked_folders: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -59,13 +61,26 @@ pub(crate) struct GitDir {
 impl Repositories {
     /// Searches the project with the real path `project`.
     pub fn find(project: &Path) -> Self {
-        Self::search(project, Gitlinks::default())
+        Self::find_noting(project, None)
+    }
+
+    /// The same, keeping notes on large indexes in the file `notes`, which no command can write.
+    pub fn find_noting(project: &Path, notes: Option<PathBuf>) -> Self {
+        Self::search(project, Indexes::noted_in(notes))
+    }
+
+    /// Each work tree in the project, with its git directory.
+    pub fn work_trees(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        let inner = self.git_dirs.iter().filter_map(|(git_dir, found)| {
+            Some((found.work_tree.as_deref().filter(|it| *it != self.project)?, &**git_dir))
+        });
+        self.dot_git.git_dir.iter().map(|git_dir| (&*self.project, &**git_dir)).chain(inner)
     }
 
     /// Searches the same project again, reading only the indexes that have changed.
     #[must_use]
     pub fn find_again(&self) -> Self {
-        Self::search(&self.project, self.gitlinks.clone())
+        Self::search(&self.project, self.indexes.clone())
     }
 
     /// Whether `other` has the same [control files](Self::control_files).
@@ -75,10 +90,10 @@ impl Repositories {
             && self.dot_git.is_pointer == other.dot_git.is_pointer
     }
 
-    fn search(project: &Path, gitlinks: Gitlinks) -> Self {
+    fn search(project: &Path, indexes: Indexes) -> Self {
         let dot_git = DotGit::of(project);
         let (shared, own) = (dot_git.shared.clone(), dot_git.git_dir.clone());
-        let mut found = Self { project: project.to_owned(), dot_git, gitlinks, ..Self::default() };
+        let mut found = Self { project: project.to_owned(), dot_git, indexes, ..Self::default() };
         let is_bare =
             || ["HEAD", "objects", "refs"].iter().all(|it| !is_missing(&project.join(it)));
         match shared {
@@ -125,7 +140,6 @@ impl Repositories {
         let usage = match &tree {
             Some(tree) if *tree == self.project => Usage::Rewritten,
             Some(tree) if tree.starts_with(&self.project) => Usage::Removed,
-            // From inside, a worktree elsewhere looks deleted, and `git gc` would prune its record.
             Some(_) => Usage::Read,
             None => outer.max(Usage::Removed),
         };
@@ -153,8 +167,11 @@ impl Repositories {
     fn add_submodules(&mut self, tree: &Path, git_dir: Option<&Path>) {
         let settings = config::read(&tree.join(".gitmodules"));
         let named = settings.iter().filter(|setting| setting.is("submodule.*.path"));
-        let listed = git_dir.map(|git_dir| self.gitlinks.of(git_dir)).unwrap_or_default();
-        for path in named.map(|setting| path_from_bytes(&setting.value)).chain(listed) {
+        let tracked = git_dir.map(|git_dir| self.indexes.of(git_dir)).unwrap_or_default();
+        if tree == self.project {
+            self.tracked_folders = tracked.folders;
+        }
+        for path in named.map(|setting| path_from_bytes(&setting.value)).chain(tracked.submodules) {
             if let Ok(module) = tree.join(path).canonicalize() {
                 self.add_work_tree(&module);
             }

@@ -92,6 +92,7 @@ pub struct Host<'fs> {
     pub(crate) provisions: Vec<Provision>,
     pub(crate) git_dirs: Vec<GitDir>,
     pub(crate) git_guarded: Vec<(PathBuf, Holding)>,
+    pub(crate) removable: Vec<PathBuf>,
     pub(crate) state_dirs: Vec<PathBuf>,
     pub(crate) engine_sockets: Vec<PathBuf>,
     pub(crate) ssh_agent: Option<PathBuf>,
@@ -107,6 +108,7 @@ impl<'fs> Host<'fs> {
             provisions: Vec::new(),
             git_dirs: Vec::new(),
             git_guarded: Vec::new(),
+            removable: Vec::new(),
             state_dirs: Vec::new(),
             engine_sockets: Vec::new(),
             ssh_agent: None,
@@ -158,6 +160,12 @@ impl<'fs> Host<'fs> {
     /// As [`git_guarded`](Self::git_guarded), with the way to guard it when changes are held.
     pub fn git_held(mut self, path: impl Into<PathBuf>, holding: Holding) -> Self {
         self.git_guarded.push((path.into(), holding));
+        self
+    }
+
+    /// Adds a protected folder that git removes. When changes are held, nothing is mounted in it.
+    pub fn removable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.removable.push(path.into());
         self
     }
 

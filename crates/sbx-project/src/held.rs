@@ -94,6 +94,18 @@ pub(crate) fn holding(context: &Context, policy: Policy, is_run: bool) -> Result
     }
 }
 
+/// Begins a run on the layer, which is over the host's files and so lacks what other runs hold.
+pub(crate) fn begin(context: &Context, project: &Path) -> Result<Run, Error> {
+    let held = Held::of(context, project)?;
+    if let Some(change) = held.told(held.plain.changes()?).first() {
+        context.notice(&format!(
+            "a --cow run does not see what is held of {}, and `git commit -a` would undo it; run `sbx apply --allow-protected` or `sbx discard` first",
+            change.name()
+        ));
+    }
+    held.layer.begin()
+}
+
 pub(crate) fn pending(context: &Context, project: &Path) -> Result<Pending, Error> {
     Pending::new(store(context), project)
 }

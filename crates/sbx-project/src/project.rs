@@ -127,7 +127,7 @@ impl Project {
             _roots: roots,
             #[cfg(target_os = "linux")]
             held: (selection.cow() && purpose == Purpose::Run)
-                .then(|| crate::held::pending(context, policy.project())?.begin())
+                .then(|| crate::held::begin(context, policy.project()))
                 .transpose()?,
         };
         Ok((policy, in_use))

@@ -70,6 +70,14 @@ pub const IN_PROJECT: &[(&str, Rule)] = &[
 pub const SHARED_FOLDERS: &[&str] =
     &[".claude", ".cursor", ".devcontainer", ".idea", ".vscode", ".zed"];
 
+/// The folders that [`IN_PROJECT`] protects whole.
+const WHOLE_FOLDERS: &[&str] = &[".codex", ".gemini", ".husky", ".opencode"];
+
+/// Every folder at a project's top that is protected, whole or in part.
+pub fn folders() -> impl Iterator<Item = &'static str> {
+    SHARED_FOLDERS.iter().chain(WHOLE_FOLDERS).copied()
+}
+
 /// The names in [`IN_PROJECT`] that a tool also obeys in a subfolder that it is started in.
 pub const AT_ANY_DEPTH: &[&str] = &["sbx.toml", ".visor.yaml", ".visor.yml", ".envrc", ".mcp.json"];
 
@@ -194,7 +202,8 @@ pub const HARMLESS_GIT_KEYS: &[&str] = &[
 
 #[test]
 fn every_folder_with_protected_names_is_listed_as_whole_or_as_shared() {
-    let is_whole = |folder: &&str| IN_PROJECT.iter().any(|(name, _)| name == folder);
+    let is_whole = |folder: &&str| WHOLE_FOLDERS.contains(folder);
+    assert!(WHOLE_FOLDERS.iter().all(|folder| IN_PROJECT.iter().any(|(name, _)| name == folder)));
     let folders = IN_PROJECT.iter().filter_map(|(name, _)| Some(name.split_once('/')?.0));
     let shared: std::collections::BTreeSet<_> = folders.filter(|it| !is_whole(it)).collect();
     assert_eq!(Vec::from_iter(shared), SHARED_FOLDERS);

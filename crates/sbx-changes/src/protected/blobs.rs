@@ -46,6 +46,20 @@ impl Blobs {
         File::open(self.path(version))?.sync_all()
     }
 
+    /// Puts `version` of `file` where the user can find it, among the latest hundred such.
+    pub(super) fn keep_as_earlier(&self, file: &Path, version: &Version) -> io::Result<PathBuf> {
+        let folder = self.0.with_file_name("earlier");
+        let name = file.file_name().unwrap_or_default();
+        let kept =
+            folder.join(name).with_added_extension(version.hash.get(..12).unwrap_or_default());
+        fs::create_dir_all(&folder)?;
+        fs::write(&kept, self.get(Some(version))?)?;
+        let mut all: Vec<_> = fs::read_dir(&folder)?.flatten().collect();
+        all.sort_by_cached_key(|entry| entry.metadata().and_then(|it| it.modified()).ok());
+        all.iter().rev().skip(100).try_for_each(|entry| fs::remove_file(entry.path()))?;
+        Ok(kept)
+    }
+
     pub(super) fn keep_only<'v>(&self, needed: impl Iterator<Item = &'v Version>) {
         let needed: HashSet<_> = needed.map(|version| version.hash.as_str()).collect();
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {

@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, Mode};
 use sbx_git::index;
 use sbx_policy::Error;
 
+use super::observe::Place;
+use super::place::CREATE;
 use super::session::Session;
 use crate::content;
 use crate::dir::{Dir, READ};
@@ -22,11 +24,31 @@ pub struct Hidden {
     pub git_dir: PathBuf,
     /// The paths, relative to the work tree.
     pub paths: Vec<PathBuf>,
+    /// If writes are held, the layer's `upper` and the way from the project to `git_dir`. The flags
+    /// are then set in the layer, since a change on the host would conflict with the command's.
+    pub layer: Option<(PathBuf, PathBuf)>,
+}
+
+/// Gives the layer a copy of the index if a hidden path is in it, and gives the folder of that.
+fn copy_up(git_dir: &Path, paths: &[PathBuf], upper: &Path, inner: &Path) -> io::Result<PathBuf> {
+    let index = Dir::open(git_dir, READ)?.file("index".as_ref())?;
+    let bytes = content::read(&index, index::MAX_BYTES)?.unwrap_or_default();
+    if index::skip_worktree(&bytes, true, paths).is_some() {
+        let dir = Place::host(upper).make_folder(&upper.join(inner))?;
+        if let Ok(fd) = fs::openat(&dir, "index", CREATE, Mode::from_raw_mode(0o666)) {
+            let mut copy = File::from(fd);
+            copy.write_all(&bytes)?;
+            copy.set_modified(index.metadata()?.modified()?)?;
+        }
+    }
+    Ok(upper.join(inner))
 }
 
 impl Session<'_> {
     /// Flags what is tracked of `hidden`.
-    pub(super) fn skip_hidden(&mut self, Hidden { git_dir, paths }: &Hidden) {
+    pub(super) fn skip_hidden(&mut self, Hidden { git_dir, paths, layer }: &Hidden) {
+        let copied = layer.as_ref().map(|(upper, inner)| copy_up(git_dir, paths, upper, inner));
+        let Ok(git_dir) = &copied.unwrap_or_else(|| Ok(git_dir.clone())) else { return };
         // On record first, so that no flag is ever forgotten.
         let flagged = rewrite(git_dir, true, paths, |changed| {
             let skipped = self.state.skipped.entry(Escaped(git_dir.clone())).or_default();
@@ -71,8 +93,7 @@ fn rewrite(
     if edit(&dir)?.is_none() {
         return Ok(());
     }
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut lock = File::from(fs::openat(&dir, "index.lock", flags, Mode::from_raw_mode(0o666))?);
+    let mut lock = File::from(fs::openat(&dir, "index.lock", CREATE, Mode::from_raw_mode(0o666))?);
     let replace = || {
         let (bytes, changed) = edit(&dir)?.ok_or(io::ErrorKind::Interrupted)?;
         announce(changed)?;

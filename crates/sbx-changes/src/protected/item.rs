@@ -1,5 +1,6 @@
 //! One protected file or folder, and how a command reaches it.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sbx_protected::Rule;
@@ -15,6 +16,9 @@ pub struct Item {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) copy: Option<Escaped>,
     pub(super) is_checked: bool,
+    /// The inode of the host's folder on which the copy is mounted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) covered: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) excepted: Vec<Escaped>,
 }
@@ -35,13 +39,32 @@ impl Item {
     pub fn new(path: PathBuf, rule: Rule, root: PathBuf, git_dir: Option<PathBuf>) -> Self {
         let git_dir = git_dir.filter(|dir| path.starts_with(dir) && dir.starts_with(&root));
         let origin = Origin { rule, root: Escaped(root), git_dir: git_dir.map(Escaped) };
-        Self { path: Escaped(path), origin, copy: None, is_checked: false, excepted: Vec::new() }
+        Self {
+            path: Escaped(path),
+            origin,
+            copy: None,
+            is_checked: false,
+            covered: None,
+            excepted: Vec::new(),
+        }
     }
 
     /// Commands get the folder `copy` in its place, or for a file one with its copy.
     #[must_use]
     pub fn copied(self, copy: Option<PathBuf>) -> Self {
         Self { copy: copy.map(Escaped), ..self }
+    }
+
+    /// The copy is mounted on the folder with this inode, which the caller keeps from being reused.
+    #[must_use]
+    pub fn covering(self, inode: u64) -> Self {
+        Self { covered: Some(inode), ..self }
+    }
+
+    /// Whether commands reach the host's own by now. A mount goes with the folder that it is on.
+    pub(super) fn is_exposed(&self) -> bool {
+        let is_there = |inode| self.path.symlink_metadata().is_ok_and(|it| it.ino() == inode);
+        self.is_checked || self.covered.is_some_and(|inode| !is_there(inode))
     }
 
     /// Whether commands reach the host's own.
@@ -108,7 +131,7 @@ pub(super) fn rule_for(items: &[Item], file: &Path) -> Rule {
         // Only the file itself can be of one of git's formats.
         let is_above = file.iter().count() < item.path.iter().count();
         let is_below = file.iter().count() > item.path.iter().count();
-        is_related.then(|| match item.origin.rule {
+        is_related.then_some(match item.origin.rule {
             Rule::Unprotected => Rule::Unprotected,
             Rule::Hooks | Rule::Program if !is_above => item.origin.rule,
             _ if is_above || is_below => Rule::Permissions,

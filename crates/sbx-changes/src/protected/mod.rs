@@ -10,10 +10,12 @@
 //!       blobs/HASH     the contents of those versions
 //!       copies/NAME/   what commands get in place of a protected path
 //!       windows/N      locked while a command runs; lists what it can reach
-//!       earlier/HASH   the user's version of a file that changed while sbx was dead
+//!       earlier/NAME.HASH  versions that may be the user's, and that sbx needs no longer
+//!       indexes        what git's large indexes were last seen to track
 //! ```
 
 mod blobs;
+mod bulk;
 mod hidden;
 mod item;
 mod judge;

@@ -15,7 +15,7 @@ use super::record::{Seen, Version};
 use crate::dir::{Dir, WRITE};
 use crate::stamp::Stamp;
 
-const CREATE: OFlags =
+pub(super) const CREATE: OFlags =
     OFlags::WRONLY.union(OFlags::CREATE).union(OFlags::EXCL).union(OFlags::CLOEXEC);
 
 /// How a file is replaced.

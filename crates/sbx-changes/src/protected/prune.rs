@@ -29,6 +29,6 @@ fn prune(dir: PathBuf) -> Option<()> {
     let store = Protected::new(dir, owner);
     let session = store.lock(None).ok()?;
     let holds = session.state.records.values().any(|record| record.hold.is_some());
-    (!holds && session.others.is_empty() && !store.dir.join("earlier").exists()).then_some(())?;
+    (!holds && session.others.is_empty()).then_some(())?;
     Dir::open(store.dir.parent()?, WRITE).ok()?.remove_tree(store.dir.file_name()?).ok()
 }

@@ -62,7 +62,7 @@ pub(super) struct Hold {
     pub(super) base: Option<Version>,
     pub(super) project: Escaped,
     /// When it was written to the host, which git's index may remember.
-    modified: Option<Time>,
+    pub(super) modified: Option<Time>,
 }
 
 impl Hold {

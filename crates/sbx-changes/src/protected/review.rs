@@ -1,6 +1,6 @@
 //! Listing, landing and dropping what is held.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sbx_policy::Error;
 use sbx_protected::Rule;
@@ -104,6 +104,7 @@ impl Protected {
             origin: record.origin.clone(),
             copy: None,
             is_checked: false,
+            covered: None,
             excepted: Vec::new(),
         };
         let reach =
@@ -154,7 +155,7 @@ impl Session<'_> {
     }
 }
 
-fn empty(folder: &PathBuf) -> std::io::Result<()> {
+fn empty(folder: &Path) -> std::io::Result<()> {
     let dir = Dir::open(folder, WRITE)?;
     dir.names()?.iter().try_for_each(|name| dir.remove_tree(name))
 }

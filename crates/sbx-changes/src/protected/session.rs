@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Protected;
 use super::blobs::Blobs;
-use super::record::Record;
+use super::record::{Record, Version};
 use super::slot::{self, Open};
 use crate::entry::LockGuard;
 use crate::stored::{self, Escaped};
@@ -92,6 +92,19 @@ impl Session<'_> {
             if record.hold.is_some() && record.hold.as_ref() != before {
                 is_precious = true;
                 record.versions().try_for_each(|it| self.blobs.sync(it)).at("keep", file)?;
+            }
+        }
+        for (file, before) in &self.saved.records {
+            // What was written to the host while a command ran may be the user's only copy.
+            let displaced = before.hold.as_ref().filter(|hold| hold.modified.is_some());
+            let is_current = |version: &Version| {
+                let now = self.state.records.get(file).map(|it| [&it.trusted, it.inside()]);
+                now.into_iter().flatten().any(|kept| kept.as_ref() == Some(version))
+            };
+            if let Some(version) = displaced.and_then(|hold| hold.version.as_ref())
+                && !is_current(version)
+            {
+                let _ = self.blobs.keep_as_earlier(file, version);
             }
         }
         stored::save(&path, &self.state, is_precious)?;

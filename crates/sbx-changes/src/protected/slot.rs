@@ -35,7 +35,7 @@ impl Reach {
 
     /// Whether the command gets the host's own `file`, to be checked afterwards.
     pub(super) fn checks(&self, file: &Path) -> bool {
-        self.items.iter().any(|item| item.is_checked && item.covers(file))
+        self.items.iter().any(|item| item.covers(file) && item.is_exposed())
     }
 }
 

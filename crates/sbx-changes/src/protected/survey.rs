@@ -22,8 +22,8 @@ use crate::stored::Escaped;
 pub(super) enum Moment {
     /// It has not begun, or there is none.
     Before,
-    /// It is running, so only the copies are attended to.
-    During,
+    /// It is running in this window, so only what has a copy is attended to.
+    During(u32),
     After,
 }
 
@@ -56,15 +56,14 @@ impl Session<'_> {
         moment: Moment,
     ) -> (Vec<Visited<'r>>, Vec<PathBuf>) {
         let (mut visited, mut unfit) = (Vec::new(), Vec::new());
-        let is_due =
-            |item: &&Item| item.copy.is_some() || item.is_checked && moment != Moment::During;
+        let is_running = matches!(moment, Moment::During(_));
+        let is_due = |item: &&Item| item.copy.is_some() || item.is_checked && !is_running;
         for item in reach.items.iter().filter(is_due) {
-            let own = (moment == Moment::After && item.is_checked).then(Vec::new);
-            match self.survey_host(reach, item, own) {
+            match self.survey_host(reach, item, moment) {
                 Ok(mut found) => match self.survey_copy(reach, &mut found) {
                     Ok(()) => visited.push(found),
                     Err(cause) => self.notices.push(format!(
-                        "the changes in {} reach no further than {}: {cause}; `sbx discard` drops them",
+                        "the changes in {} reach no further than {}: {cause}; take from there what you need, since `sbx discard` drops them",
                         printable_path(self.store.shown(&item.path)),
                         printable_path(item.copy.as_deref().unwrap_or(&item.path)),
                     )),
@@ -77,17 +76,22 @@ impl Session<'_> {
 
     /// Notes what the user has done to a file that no running command lists.
     pub(super) fn survey_alone<'r>(&mut self, reach: &'r Reach) -> Vec<Visited<'r>> {
-        reach.items.iter().filter_map(|item| self.survey_host(reach, item, None).ok()).collect()
+        reach
+            .items
+            .iter()
+            .filter_map(|item| self.survey_host(reach, item, Moment::Before).ok())
+            .collect()
     }
 
-    fn writer(&self, item: &Item, file: &Path, own: &Option<Vec<u32>>) -> Writer {
+    fn writer(&self, item: &Item, file: &Path, moment: Moment) -> Writer {
         let exposing = || self.others.iter().filter(|other| other.reach.exposes(item, file));
         let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
-        match own {
-            Some(none) => Writer::Command(none.clone()),
-            None if !live.is_empty() => Writer::Command(live),
-            None if exposing().next().is_some() => Writer::Unknown,
-            None => Writer::User,
+        match moment {
+            Moment::After if item.is_exposed() => Writer::Command(Vec::new()),
+            Moment::During(own) if item.is_exposed() => Writer::Command(vec![own]),
+            _ if !live.is_empty() => Writer::Command(live),
+            _ if exposing().next().is_some() => Writer::Unknown,
+            _ => Writer::User,
         }
     }
 
@@ -101,10 +105,10 @@ impl Session<'_> {
         &mut self,
         reach: &Reach,
         item: &'r Item,
-        own: Option<Vec<u32>>,
+        moment: Moment,
     ) -> io::Result<Visited<'r>> {
         let place = Place::host(&item.origin.root);
-        let writer = self.writer(item, &item.path, &own);
+        let writer = self.writer(item, &item.path, moment);
         let is_exposed = matches!(writer, Writer::Command(_));
         let listing = place.list(item, writer != Writer::User).or_else(|cause| {
             // A command's way to get past the check must not be to make it fail.
@@ -116,7 +120,6 @@ impl Session<'_> {
         })?;
         let mut linked = Vec::new();
         for file in self.files_of(item, &listing) {
-            let writer = self.writer(item, &file, &own);
             let before = self.state.records.get(&*file).and_then(|it| it.on_host.clone());
             // A write through a mapping may leave the times as they were.
             let believed = before.as_ref().filter(|_| writer == Writer::User);
@@ -126,6 +129,11 @@ impl Session<'_> {
                 stamp = place.read(&file).ok().map(|(_, stamp)| stamp);
             }
             let seen = place.see(&file, stamp, believed, &self.blobs)?;
+            let writer = match seen {
+                // The user took it away with the folder.
+                None if item.copy.is_some() && !item.is_linked() => Writer::User,
+                _ => self.writer(item, &file, moment),
+            };
             let is_touched = seen.as_ref().map(|it| it.stamp) != before.as_ref().map(|it| it.stamp);
             if writer != Writer::User && is_touched && stamp.is_some_and(|it| it.has_other_names())
             {
@@ -191,9 +199,7 @@ impl Session<'_> {
             printable_path(self.store.shown(file))
         );
         if let Some(version) = earlier {
-            let kept = self.store.dir.join("earlier").join(&version.hash);
-            std::fs::create_dir_all(self.store.dir.join("earlier"))?;
-            std::fs::write(&kept, self.blobs.get(earlier)?)?;
+            let kept = self.blobs.keep_as_earlier(file, version)?;
             notice += &format!("; what it held before is in {}", printable_path(&kept));
         }
         self.notices.push(notice);

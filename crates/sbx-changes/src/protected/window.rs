@@ -63,7 +63,7 @@ impl Protected {
     pub fn open(
         &self,
         items: Vec<Item>,
-        hidden: Option<&Hidden>,
+        hidden: &[Hidden],
         showing: Showing,
     ) -> Result<Window, Refusal> {
         let mut session = self.lock(None)?;
@@ -91,7 +91,7 @@ impl Protected {
             }
         }
         session.settle(&visited)?;
-        hidden.into_iter().for_each(|hidden| session.skip_hidden(hidden));
+        hidden.iter().for_each(|hidden| session.skip_hidden(hidden));
         let exposed = session.state.records.iter().find_map(|(file, record)| {
             (record.outside().is_some() && reach.checks(file)).then(|| self.shown(file).to_owned())
         });
@@ -151,6 +151,11 @@ impl Window {
         std::mem::take(&mut self.notices)
     }
 
+    /// Whether commands reach the host's own file of `change`, so that it may be the user's.
+    pub fn was_on_host(&self, change: &Change) -> bool {
+        self.reach.checks(&self.store.project.join(change.path()))
+    }
+
     /// Whether a held version is on the host for the sake of this command.
     pub fn shows_held(&self) -> bool {
         self.shows_held
@@ -162,10 +167,17 @@ impl Window {
     }
 
     /// Lets the command see what the user has changed, and the user what is harmless of its own.
-    pub fn refresh(&mut self) -> Result<(), Error> {
+    /// It `is_last` once the sandbox has no process left.
+    pub fn refresh(&mut self, is_last: bool) -> Result<(), Error> {
         let mut session = self.store.lock(Some(self.slot.number))?;
         session.forget_ended(Some(self.slot.number));
-        let (visited, _) = session.survey(&self.reach, Moment::During);
+        if is_last && session.is_alone() {
+            self.reach
+                .items
+                .iter()
+                .for_each(|item| session.hand_over_bulk(item, &self.reach.items));
+        }
+        let (visited, _) = session.survey(&self.reach, Moment::During(self.slot.number));
         session.settle(&visited)?;
         merge(&mut self.notices, session.notices);
         Ok(())

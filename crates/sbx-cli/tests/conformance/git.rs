@@ -171,3 +171,21 @@ fn a_hidden_tracked_file_stops_no_git_command_and_is_never_committed() {
         }
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nor_does_one_in_a_submodule_or_in_a_run_that_writes_nothing_to_the_project() {
+    holding(&[Mounts, crate::case::Need::OneShot], |case| {
+        add_submodule(case);
+        case.host("echo dummy-secret | tee README libs/one/README").ok();
+        let look = "git diff && git -C libs/one diff";
+        let commit = format!("{look} && {COMMIT}");
+        for (flag, script) in [("--read-only", look), ("--cow", &commit)] {
+            let flags = [flag, "--hide", "README", "--hide", "libs/one/README"];
+            assert!(!case.run(&flags, script).ok().contains("README"));
+        }
+        let status =
+            case.host("$SBX_TEST_BIN apply; git status --short; git -C libs/one status --short");
+        assert_eq!(status.ok(), " M README\n m libs/one\n M README");
+    });
+}

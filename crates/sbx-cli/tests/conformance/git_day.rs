@@ -24,11 +24,14 @@ const SET_UP: &str = r#"
     git switch -qc clash main; change 1s/$/c/ code .pre-commit-config.yaml .vscode/settings.json
     git commit -qam clash; change 5s/$/c/ .envrc; git commit -qam more
     git switch -q main
+    git worktree add -q -b far ../far-$1
     git init -q --bare $FORMAT .git/remote; git push -q .git/remote main ahead:feature
     git remote add origin .git/remote; git fetch -q origin
     git clone -q --bare ../../library-$1 .git/library"#;
 
 const BRANCHES: &[&str] = &[
+    "mkdir .cursor && echo {} > .cursor/mcp.json",
+    "git stash -u && git stash drop",
     "git switch ahead",
     "git commit -am nothing",
     "git switch aside",
@@ -65,6 +68,7 @@ const SETTINGS: &[&str] = &[
     "git remote rename up upstream",
     "git config user.name Ada && git config alias.st status",
     "git st",
+    "git branch -m far farther && git worktree prune && git worktree list | wc -l >&2",
     "git branch -D beside && git tag one && git gc",
     "git sparse-checkout set .husky",
     "git sparse-checkout disable",
@@ -87,6 +91,7 @@ const WORK_TREES: &[&str] = &[
 
 /// What a command can tell of the repository.
 const INSIDE: &str = "git status --porcelain=v2 --branch --show-stash; git diff; git for-each-ref
+    ls $(git rev-parse --git-common-dir)/worktrees | wc -l
     git config --local --list | sed \"s|$PWD||; s/inside/outside/\" | sort";
 /// And the user, once all is applied. Folders that stay behind empty do not count.
 const OUTSIDE: &str = "find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum";
@@ -187,5 +192,17 @@ fn a_day_with_reftable_sha256_and_index_version_4() {
             let newest = "FORMAT='--ref-format=reftable --object-format=sha256' INDEX_VERSION=4";
             compare(case, Place::Plain, newest, &[BRANCHES, SETTINGS, WORK_TREES]);
         }
+    });
+}
+
+#[test]
+fn an_untracked_folder_can_be_stashed() {
+    on_engines(&[], |case| {
+        case.init_git();
+        case.host("mkdir -p .vscode .claude/commands; touch .vscode/tasks.json .claude/commands/a")
+            .ok();
+        let ran = case.run(&[], "echo more >> README; git stash -uq && ls -A && git stash pop -q");
+        assert!(!ran.stderr.contains("held"), "{ran:#?}");
+        assert_eq!(ran.ok(), ".git\nREADME");
     });
 }

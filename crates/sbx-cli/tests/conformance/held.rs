@@ -30,7 +30,7 @@ fn lands(case: &Case, script: &str) {
 #[test]
 fn a_change_is_named_shown_kept_for_later_runs_and_applied() {
     holding(&[], |case| {
-        case.host("mkdir .vscode; echo old | tee .envrc .vscode/tasks.json").ok();
+        case.host("mkdir .vscode; echo old | tee .envrc .vscode/tasks.json; git add -A").ok();
         let names = [".envrc", ".git/hooks/pre-commit", ".mcp.json", ".vscode/tasks.json"];
         let show = format!("cat {} 2>/dev/null || true", names.join(" "));
         let script = format!("echo new | tee {} .vscode/extensions.json", names.join(" "));
@@ -59,7 +59,7 @@ fn a_change_is_named_shown_kept_for_later_runs_and_applied() {
 #[test]
 fn discard_gives_later_runs_the_users_version_again() {
     holding(&[], |case| {
-        case.host("mkdir .husky; echo old | tee .envrc .husky/pre-push").ok();
+        case.host("mkdir .husky; echo old | tee .envrc .husky/pre-push; git add -A").ok();
         case.run(&[], "echo new | tee .envrc .husky/{pre-push,other}; git config core.pager x")
             .ok();
         case.host("$SBX_TEST_BIN discard").ok();
@@ -158,8 +158,10 @@ fn an_installed_hook_runs_inside_at_once_and_outside_once_applied() {
 fn harmless_settings_land_beside_the_users_own_and_the_rest_is_held() {
     holding(&[], |case| {
         case.host("git remote add origin https://a.test/r").ok();
+        let is_guarded = if case.has_mounts() { "[ -L .git/config ]" } else { "true" };
         let script = format!(
-            "set -e; touch started; {AWAIT_GO}; git config user.name Ada; git config core.pager x
+            "set -e; touch started; {AWAIT_GO}; until {is_guarded}; do sleep 0.01; done
+            git config user.name Ada; git config core.pager x
             git remote add up https://b.test/r; git remote add near ../r
             git remote set-url origin https://c.test/r"
         );
@@ -186,7 +188,7 @@ fn harmless_settings_land_beside_the_users_own_and_the_rest_is_held() {
 fn a_path_that_is_only_checked_lowers_the_rating() {
     holding(&[Mounts], |case| {
         let rating = || case.result(&[], "true")["enforcement"]["protected_paths"].take();
-        case.host("mkdir .vscode; touch .vscode/tasks.json").ok();
+        case.host("mkdir .vscode; touch .vscode/tasks.json; git add -A").ok();
         assert_eq!(rating(), json!({"level": "enforced"}));
         case.run(&[], "touch .envrc").ok();
         let with_held = rating();
@@ -248,7 +250,8 @@ fn what_the_user_edits_between_an_instances_commands_stays() {
 fn what_a_plain_run_holds_does_not_block_the_changes_of_a_cow_run() {
     holding(&[Mounts, OneShot], |case| {
         case.run(&[], "touch .envrc .git/hooks/x").ok();
-        case.run(&["--cow"], "git config user.name Ada; echo new > README").ok();
+        let script = "git config user.name Ada; echo new > README";
+        case.run(&["--cow"], script).exits(0).says("does not see what is held of .envrc");
         let applied = case.host("$SBX_TEST_BIN apply; cat README; git config user.name");
         assert_eq!(applied.says("still held").ok(), "new\nAda");
         assert_eq!(held(case), [".envrc", ".git/hooks/x"]);
@@ -298,5 +301,40 @@ fn the_store_of_a_deleted_project_goes_unless_it_holds_something() {
         }
         let owners = "readlink ~/.local/share/sbx/protected/*/owner | xargs -n1 basename | sort";
         assert_eq!(case.host(owners).ok(), "holds\nnext");
+    });
+}
+
+#[test]
+fn a_folder_that_the_host_replaces_is_checked_from_then_on() {
+    holding(&[Distinct], |case| {
+        for replace in ["git rm -qrf .husky", "rm -r .husky; git checkout -q .husky"] {
+            case.host("rm -f go; mkdir -p .husky; touch .husky/old; git add .husky").ok();
+            let script = format!("touch started; {AWAIT_GO}; mkdir -p .husky; touch .husky/new");
+            let running = case.start(case.line(&[]), &script);
+            case.host(&format!("{replace}; touch go")).ok();
+            running.finish().exits(0).says(HELD).says(".husky/new");
+            case.host("test ! -e .husky/new; $SBX_TEST_BIN discard").ok();
+        }
+    });
+}
+
+#[test]
+fn an_edit_that_may_be_the_users_outlasts_the_next_change() {
+    holding(&[Mounts, OneShot], |case| {
+        let running = case.start(case.line(&[]), &format!("touch started; {AWAIT_GO}"));
+        case.host("echo mine > .envrc; touch go").ok();
+        running.finish().exits(0).says("any edit of yours");
+        case.run(&[], "echo theirs > .envrc").ok();
+        assert_eq!(case.host("cat ~/.local/share/sbx/protected/*/earlier/.envrc.*").ok(), "mine");
+    });
+}
+
+#[test]
+fn a_large_new_folder_beside_protected_files_reaches_the_host() {
+    holding(&[Mounts, OneShot, Distinct], |case| {
+        case.host("mkdir .claude; touch .claude/settings.json; git add -A").ok();
+        lands(case, "mkdir -p .claude/trees/x; cd .claude/trees/x; seq 2100 | xargs touch");
+        assert_eq!(case.host("ls .claude/trees/x | wc -l").ok(), "2100");
+        assert_eq!(case.run(&[], "ls .claude/trees/x | wc -l").ok(), "2100");
     });
 }

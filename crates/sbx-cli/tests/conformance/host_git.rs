@@ -93,6 +93,11 @@ fn no_other_git_directory_is_obeyed() {
             after_copy("echo gitdir: ../new > inner/.git"),
             "git -C inner status",
         ],
+        [
+            "mkdir .zed; touch .zed/a; git add .zed",
+            format!("cd .zed; {NESTED}; git add lib; echo \"$monitor\" >> lib/.git/config").leak(),
+            "git status",
+        ],
         ["rm -rf .git", "git init -q; git config core.fsmonitor $PWD/evil", "git status"],
         [
             format!("{NESTED}; git submodule -q add ./lib lib").leak(),

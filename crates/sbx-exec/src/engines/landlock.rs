@@ -35,7 +35,7 @@ impl Driver for Landlock {
 
     fn caveat(&self) -> Option<&'static str> {
         Some(
-            "files and network are confined, but git hooks and other paths in the project are not protected",
+            "files and network are confined, but git hooks and other protected paths are only checked after the run",
         )
     }
 

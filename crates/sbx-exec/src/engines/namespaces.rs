@@ -42,6 +42,8 @@ fn underlay(plan: &Plan) -> Option<Underlay> {
 fn guard(mount: &Mount) -> Option<Guard> {
     let kind = match &mount.kind {
         _ if !mount.guard => return None,
+        // Once the host has replaced such a folder, it is checked afterwards instead.
+        MountKind::HeldFolder { .. } => return None,
         MountKind::Hidden { .. } => GuardKind::Hidden,
         MountKind::Pin { .. } => GuardKind::Pinned,
         MountKind::HeldFile { target, .. } => GuardKind::Linked(target.into()),

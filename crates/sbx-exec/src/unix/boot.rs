@@ -114,7 +114,7 @@ fn boot_engine(
             Err(failure) => {
                 let may_retry = attempts.next().is_some();
                 is_contested = recover(&failure, &plan, may_retry, context, &mut features)?;
-                drop(holder);
+                holder.iter().for_each(Holder::end_all);
                 (plan, notices, holder) = make_plan(&mut features)?;
             }
         }

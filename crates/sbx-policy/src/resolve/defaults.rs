@@ -102,8 +102,9 @@ impl Resolver<'_> {
                 guest = rebase(&guest, &link.at, &found.real).unwrap_or(guest);
             }
         }
-        if let Some(MountKind::Scratch { .. }) = self.tree.covering(&guest).map(|mount| &mount.kind)
-        {
+        let around = self.tree.covering(&guest).map(|mount| &mount.kind);
+        let is_own_root = self.out.root.is_none() && self.engine.capabilities().overlays;
+        if around.map_or(is_own_root, |kind| matches!(kind, MountKind::Scratch { .. })) {
             self.put_default(guest, MountKind::File { contents: contents.to_owned() }, "generated");
         }
     }

@@ -83,15 +83,17 @@ impl Resolver<'_> {
         let must_refuse = self.policy.strict
             || held.path == held.root
             || self.features.uncopyable.contains(&held.path);
+        let can_mount =
+            can.own_mounts && !self.host.removable.iter().any(|it| held.path.starts_with(it));
         let holding = match (it.way, &it.entry) {
             (Way::Lifted, _) => return,
-            (Way::Shared, _) if !is_dir || must_refuse || !can.own_mounts => return,
+            (Way::Shared, _) if !is_dir || must_refuse || !can_mount => return,
             (_, None) => Holding::Check,
             _ if must_refuse => Holding::Refuse,
             // The files in it that matter are checked each for itself.
             (Way::Asked(Holding::Refuse), _) if is_dir && !can.own_mounts => return,
             (_, Some(Entry::Symlink(_))) => Holding::Check,
-            _ if !can.own_mounts => Holding::Check,
+            _ if !can_mount => Holding::Check,
             (Way::Asked(Holding::Copy), _) if can.oci && !is_dir => Holding::Check,
             (Way::Asked(holding), _) => holding,
             (Way::Shared | Way::Listed, _) if is_dir => Holding::Copy,

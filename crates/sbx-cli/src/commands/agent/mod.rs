@@ -27,7 +27,7 @@ pub(crate) enum Agent {
     Logs(listing::Logs),
     /// End an instance and everything in it
     Stop(start::Stop),
-    /// Show the changes that --cow runs hold
+    /// Show the changes that are held for review
     #[cfg(target_os = "linux")]
     Diff(review::Diff),
     /// Write held changes to the project

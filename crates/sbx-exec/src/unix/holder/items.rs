@@ -1,19 +1,26 @@
 //! What the store of held changes must know of a plan.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
 use sbx_changes::{Hidden, Item};
 use sbx_git::{Guarded, Repositories};
-use sbx_policy::{Access, Held, MountKind, Plan};
-use sbx_protected::{IN_PROJECT, Rule};
+use sbx_policy::{Held, MountKind, Plan};
+use sbx_protected::{IN_PROJECT, Rule, SHARED_FOLDERS};
 
 use crate::host::Git;
 
 /// The protected paths of one sandbox.
 pub(super) struct Items {
     pub(super) planned: Vec<Item>,
-    pub(super) hidden: Option<Hidden>,
+    pub(super) hidden: Vec<Hidden>,
+    /// Whether a copy has files that land without review.
+    pub(super) has_shared: bool,
+    _pins: Vec<File>,
     repositories: Repositories,
     /// The host folders that commands write to directly.
     roots: Vec<PathBuf>,
@@ -23,23 +30,30 @@ pub(super) struct Items {
 
 impl Items {
     /// `None` if no command can change any.
-    pub(super) fn of(plan: &Plan, git: Git) -> Option<Self> {
+    pub(super) fn of(plan: &Plan, git: Git, is_instance: bool) -> Option<Self> {
         let by_name: std::collections::HashMap<_, _> =
             git.guarded.iter().map(|guarded| (guarded.path.as_os_str(), guarded)).collect();
-        let planned: Vec<_> = (plan.held().iter())
-            .map(|held| item(held, by_name.get(held.name.as_os_str()).copied(), plan.project()))
-            .collect();
+        let (mut planned, mut pins) = (Vec::new(), Vec::new());
+        for held in plan.held() {
+            let item = item(held, by_name.get(held.name.as_os_str()).copied(), plan.project());
+            let (folder, inode) = pin(held).unzip();
+            planned.push(inode.into_iter().fold(item, Item::covering));
+            pins.extend(folder);
+        }
         let active = plan.held().iter().zip(&planned).filter(|(_, item)| item.is_active());
         let mut roots: Vec<_> = active.map(|(held, _)| &held.root).collect();
         roots.dedup();
         let roots: Vec<_> = roots.into_iter().cloned().collect();
-        roots.first()?;
+        let hidden = hidden(plan, &git.repositories, is_instance);
+        (!roots.is_empty() || !hidden.is_empty()).then_some(())?;
         let guards = plan.mounts().iter().filter(|mount| mount.guard);
         let frozen = guards.filter_map(|mount| Some(mount.kind.host_access()?.0.to_owned()));
-        let hidden = hidden(plan, &git.repositories);
+        let is_shared = |held: &Held| SHARED_FOLDERS.iter().any(|name| held.name.ends_with(name));
         let mut items = Self {
             planned,
             hidden,
+            has_shared: plan.held().iter().any(|held| held.copy.is_some() && is_shared(held)),
+            _pins: pins,
             repositories: git.repositories,
             roots,
             frozen: frozen.collect(),
@@ -90,14 +104,27 @@ fn item(held: &Held, guarded: Option<&Guarded>, project: &Path) -> Item {
         .except(&held.excepted)
 }
 
-/// The hidden paths in the work tree, if commands write to its index.
-fn hidden(plan: &Plan, repositories: &Repositories) -> Option<Hidden> {
-    let paths = plan.mounts().iter().filter_map(|mount| match &mount.kind {
-        MountKind::Hidden { source, .. } => source.strip_prefix(plan.project()).ok(),
-        _ => None,
-    });
-    let paths: Vec<_> = paths.map(Path::to_owned).collect();
-    let git_dir = repositories.dot_git.git_dir.clone().filter(|_| !paths.is_empty())?;
-    let is_writable = plan.rule_for(&git_dir)?.access == Access::Write;
-    is_writable.then_some(Hidden { git_dir, paths })
+/// The hidden paths in each work tree.
+fn hidden(plan: &Plan, repositories: &Repositories, is_instance: bool) -> Vec<Hidden> {
+    let in_tree = |(tree, git_dir): (&Path, &Path)| {
+        let paths = plan.mounts().iter().filter_map(|mount| match &mount.kind {
+            MountKind::Hidden { source, .. } => source.strip_prefix(tree).ok().map(Path::to_owned),
+            _ => None,
+        });
+        let paths = Some(Vec::from_iter(paths)).filter(|paths| !paths.is_empty())?;
+        let upper = plan.policy().cow_layer().map(|layer| layer.join("upper"));
+        let layer = upper.zip(git_dir.strip_prefix(plan.project()).ok().map(Path::to_owned));
+        // A layer must not change while it is mounted.
+        (layer.is_none() || !is_instance).then(|| Hidden { git_dir: git_dir.into(), paths, layer })
+    };
+    repositories.work_trees().filter_map(in_tree).collect()
+}
+
+/// Opens the folder on which a copy is mounted, so that no other gets its inode.
+fn pin(held: &Held) -> Option<(File, u64)> {
+    held.copy.as_ref()?;
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let folder = File::from(open(&held.path, flags, Mode::empty()).ok()?);
+    let inode = folder.metadata().ok()?.ino();
+    Some((folder, inode))
 }

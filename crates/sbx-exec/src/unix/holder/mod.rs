@@ -33,6 +33,7 @@ struct Shared {
     /// Whether processes can live on where sbx cannot see them.
     is_blind: bool,
     is_workspace: bool,
+    is_instance: bool,
     notify: Notify,
     state: Mutex<State>,
 }
@@ -65,7 +66,8 @@ impl Holder {
             let Accepted { plan, mut notices, git } = plan(features)?;
             notices.append(&mut earlier);
             let store = context.policy.protected_store();
-            let Some((store, items)) = store.and_then(|it| Some((it, Items::of(&plan, git)?)))
+            let Some((store, items)) =
+                store.and_then(|it| Some((it, Items::of(&plan, git, is_instance)?)))
             else {
                 return Ok((plan, notices, None));
             };
@@ -75,6 +77,7 @@ impl Holder {
                 showing: if plan.policy().is_strict() { Showing::Trusted } else { Showing::Held },
                 is_blind: plan.engine().capabilities().oci,
                 is_workspace: plan.policy().is_workspace(),
+                is_instance,
                 notify: context.notify.clone(),
                 state: Mutex::default(),
             };
@@ -187,7 +190,7 @@ impl Shared {
     ) -> Result<(), Refusal> {
         self.store.create()?;
         let items = [&self.items.planned[..], &new].concat();
-        let mut window = self.store.open(items, self.items.hidden.as_ref(), showing)?;
+        let mut window = self.store.open(items, &self.items.hidden, showing)?;
         let mut state = self.state();
         state.notices.append(&mut window.take_notices());
         state.exposed.extend(window.exposed().map(|file| (id, file.to_owned())));
@@ -197,7 +200,7 @@ impl Shared {
 
     fn refresh(&self, id: CommandId) {
         // What fails here is tried again, and reported, when the window closes.
-        let _ = self.state().windows.get_mut(&id).map(Window::refresh);
+        let _ = self.state().windows.get_mut(&id).map(|window| window.refresh(false));
     }
 
     fn end(&self, id: CommandId, has_survivors: bool) {
@@ -226,6 +229,10 @@ impl Shared {
     /// Holds what was changed in the window `id`, for the outcome of the command `ended`.
     fn check(&self, state: &mut State, id: CommandId, ended: CommandId) {
         let Some(window) = state.windows.get_mut(&id) else { return };
+        if self.items.has_shared {
+            // What lands from a copy may be a repository, and must be there to be found.
+            let _ = window.refresh(id.is_none() && !self.is_instance);
+        }
         let (new, unsearched) = self.items.find_new();
         let checked = window.check(new);
         state.notices.append(&mut window.take_notices());
@@ -235,20 +242,24 @@ impl Shared {
         match checked {
             Ok(held) if held.is_empty() => {}
             Ok(held) => {
-                state.notices.push(self.notice_of(&held));
+                let on_host = held.iter().find(|change| window.was_on_host(change));
+                state.notices.push(self.notice_of(&held, on_host.is_some()));
+                state.exposed.extend(on_host.map(|change| (ended, change.path().to_owned())));
                 state.held.entry(ended).or_default().extend(held.iter().map(listed));
             }
             Err(error) => state.notices.push(format!("protected paths were not checked: {error}")),
         }
     }
 
-    fn notice_of(&self, held: &[Change]) -> String {
+    fn notice_of(&self, held: &[Change], was_on_host: bool) -> String {
         const MOST_NAMED: usize = 8;
         let mut names: Vec<_> = held.iter().take(MOST_NAMED).map(Change::name).collect();
         names.extend(held.get(MOST_NAMED).map(|_| format!("{} more", held.len() - MOST_NAMED)));
         let same = if self.is_workspace { ", both with this -w" } else { "" };
+        let yours =
+            if was_on_host { "; any edit of yours during the run is part of it" } else { "" };
         format!(
-            "held for review, since the host would obey it: {}; `sbx diff` shows it, and `sbx apply --allow-protected` lands it{same}",
+            "held for review, since the host would obey it: {}; `sbx diff` shows it, and `sbx apply --allow-protected` lands it{same}{yours}",
             names.join(", ")
         )
     }
