@@ -8,6 +8,7 @@ mod document;
 mod edit;
 mod enclosing;
 mod encoding;
+mod expansion;
 mod files;
 mod inner_path;
 mod layer;

@@ -9,6 +9,7 @@ use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
 
 use crate::declaration::protect_config;
 use crate::document::Sandbox;
+use crate::expansion::expand;
 use crate::layer::Entry;
 use crate::node::{printable, unknown};
 use crate::place::Place;
@@ -126,7 +127,13 @@ impl<'a> Selection<'a> {
     pub fn builder(&self, resolver: &impl Resolver) -> Result<PolicyBuilder> {
         let (mut builder, mut egress) = (Policy::builder(self.project), Egress::default());
         for Entry { setting, place } in &self.entries {
-            builder = setting.apply(builder, &mut egress, place.origin());
+            builder = match setting {
+                Setting::Env(Variable { name, value: Some(text), expands: true }) => {
+                    let value = expand(&text.to_string_lossy(), resolver);
+                    builder.origin(place.origin()).env(name, value)
+                }
+                _ => setting.apply(builder, &mut egress, place.origin()),
+            };
         }
         builder = self.with_compose(builder)?;
         if let Some(name) = self.name {
@@ -205,7 +212,7 @@ fn shown(Entry { setting, place }: &Entry) -> Shown {
     // What is given for one run is often a credential, also inside a command.
     let value = match setting {
         _ if !place.is_callers() => setting.display(),
-        Setting::Env(Variable { name, value: Some(_) }) => {
+        Setting::Env(Variable { name, value: Some(_), .. }) => {
             printable(&format!("{}=<value>", name.display()))
         }
         Setting::Secret(Secret { variable, source }) => printable(&format!("{variable}={source}")),

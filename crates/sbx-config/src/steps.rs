@@ -6,7 +6,7 @@ use crate::layer::Entry;
 use crate::node::{Context, Field, unknown};
 use crate::place::Place;
 use crate::reference::Reference;
-use crate::{Result, Setting, Variable, invalid};
+use crate::{Error, Result, Setting, Variable, invalid};
 
 /// One step of a pipeline. [`Config::select_step`](crate::Config::select_step) gives its sandbox.
 #[derive(Debug, Clone)]
@@ -26,6 +26,8 @@ pub enum Action {
     Run(String),
     /// Report it as skipped, for this reason.
     Skip(String),
+    /// Report it as failed, with this error.
+    Refuse(Error),
 }
 
 impl Step {

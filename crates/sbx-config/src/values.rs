@@ -38,17 +38,20 @@ impl Bind {
 pub struct Variable {
     pub(crate) name: OsString,
     pub(crate) value: Option<OsString>,
+    /// Whether the value names variables of the caller's. They may be secrets, so only a run
+    /// fills them in.
+    pub(crate) expands: bool,
 }
 
 impl Variable {
     /// Sets `name` to `value`.
     pub fn set(name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        Self { name: name.into(), value: Some(value.into()) }
+        Self { name: name.into(), value: Some(value.into()), expands: false }
     }
 
     /// Passes the caller's variable `name`.
     pub fn inherit(name: impl Into<OsString>) -> Self {
-        Self { name: name.into(), value: None }
+        Self { name: name.into(), value: None, expands: false }
     }
 }
 

@@ -101,7 +101,7 @@ pub(crate) const WORKDIR: TrustRule<Workdir> = TrustRule {
 pub(crate) const VARIABLE: TrustRule<Variable> = TrustRule {
     when: "One that takes your value, replaces one that you set, or steers programs \
            (`PATH`, `LD_*`, `GIT_*`, `DOCKER_*`, `*_PROXY` and the like)",
-    widens: |Variable { name, value }, _, user| {
+    widens: |Variable { name, value, expands: _ }, _, user| {
         value.is_none() || is_steering(name) || user.sets_variable(name)
     },
 };

@@ -40,7 +40,7 @@ impl<'a> Pipeline<'a> {
     pub fn to_json(&self) -> Value {
         let entries = self.steps.iter().map(|planned| {
             let mut entry = planned.to_json();
-            entry["reason"] = planned.skip_reason().into();
+            entry["reason"] = planned.skip_reason().or(planned.refusal()).into();
             entry["run"] = match planned.step.action() {
                 Action::Run(script) => script.as_str().into(),
                 _ => Value::Null,

@@ -48,14 +48,16 @@ impl<'a> Runner<'a> {
 
     pub(crate) fn run(&self, planned: &PlannedStep<'_>) -> StepResult {
         let name = planned.step.name();
-        let Action::Run(script) = planned.step.action() else {
-            return StepResult::Skipped("it is not a command".into());
+        let script = match planned.step.action() {
+            Action::Run(script) => Ok(script),
+            Action::Refuse(error) => Err(error.clone()),
+            _ => return StepResult::Skipped("it is not a command".into()),
         };
         if (self.is_interrupted)() {
             return StepResult::interrupted();
         }
         let span = tracing::info_span!("sbx.step", step = name, exit_code = tracing::field::Empty);
-        let result = match span.in_scope(|| self.run_script(planned, script)) {
+        let result = match span.in_scope(|| self.run_script(planned, script?)) {
             Ok(outcome) => StepResult::Ran(Box::new(outcome)),
             Err(error) => {
                 self.project.context().notice(&format!("{name}: {error}"));

@@ -31,6 +31,14 @@ impl PlannedStep<'_> {
         }
     }
 
+    /// Why it fails without running, if its configuration says so.
+    pub fn refusal(&self) -> Option<&str> {
+        match self.step.action() {
+            Action::Refuse(error) => Some(error.message()),
+            _ => None,
+        }
+    }
+
     pub(crate) fn to_json(&self) -> Value {
         let needs: Value = self.step.needs().collect();
         json!({"name": self.step.name(), "sandbox": self.sandbox(), "needs": needs})

@@ -88,3 +88,58 @@ fn visors_checks_apply() {
         sbx(&scene, "config show --config .visor.yaml").refuses(&[".visor.yaml:2", word]);
     }
 }
+
+#[test]
+fn a_steps_variables_are_filled_in_for_the_run_and_never_shown() {
+    let scene = project("");
+    scene.file(
+        FILE,
+        r#"steps:
+  show:
+    type: command
+    exec: echo "$A|$B|$C|${D-unset}|${REGION-unset}|$E"
+    env:
+      A: ${REGION}/$REGION/${{ env.REGION }}é
+      B: $ABSENT ${EMPTY} ${region} ${REGION:-x} ${REGION $1 $
+      C: $NESTED
+      D:
+"#,
+    );
+    let run = |args: &str| {
+        let mut sbx = scene.sbx(&[]);
+        sbx.args(args.split(' ')).args(["--config", ".visor.yaml", "--json"]);
+        let variables =
+            [("REGION", "north"), ("region", "x"), ("EMPTY", ""), ("NESTED", "$REGION")];
+        sbx.envs(variables).run().exits(0)
+    };
+    assert_eq!(
+        run("steps -e E=$REGION").json()["steps"][0]["result"]["stdout"],
+        "north/north/northé|$ABSENT ${EMPTY} ${region} ${REGION:-x} ${REGION $1 $|$REGION|unset|unset|$REGION\n"
+    );
+    assert!(!run("steps --list").stdout.contains("north"));
+}
+
+#[test]
+fn a_step_that_sbx_cannot_judge_does_not_pass() {
+    let scene = project("");
+    scene.file(
+        FILE,
+        "steps:
+  guarded: { type: command, exec: touch ran, if: pr.draft }
+  judged: { type: command, exec: touch ran, fail_if: output.errors > 0 }
+  after: { type: command, exec: touch ran, depends_on: judged }
+  slow: { type: command, exec: sleep 50, timeout: 100 }
+  plain: { type: command, exec: 'true', if: always() }
+",
+    );
+    let ran = sbx(&scene, "steps --config .visor.yaml --json").exits(125);
+    assert_eq!(
+        statuses(&ran),
+        "guarded:skipped judged:failed after:skipped slow:failed plain:passed"
+    );
+    assert_eq!(ran.json()["steps"][3]["reason"], "it was ended at its timeout");
+    ran.says(".visor.yaml:3: only Visor can judge").says("remove `fail_if`").says("milliseconds");
+    assert!(!scene.project().join("ran").exists());
+    assert!(sbx(&scene, "steps --config .visor.yaml --list").ok().contains("fails: "));
+    sbx(&scene, "steps --config .visor.yaml plain guarded").exits(0);
+}

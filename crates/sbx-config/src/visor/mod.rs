@@ -1,5 +1,6 @@
 //! Visor's `.visor.yaml`: its sandboxes and its command steps.
 
+mod conditions;
 mod sandbox;
 
 use std::collections::BTreeSet;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use self::sandbox::{VISOR_DEFAULT, passthrough, read_as};
 use crate::document::{Document, sandbox_name};
 use crate::layer::Entry;
-use crate::node::{Context, Field, is_slip, printable};
+use crate::node::{Context, Data, Field, excerpt, is_slip, printable};
 use crate::reference::Reference;
 use crate::{Action, Result, Setting, Step, invalid, steps, yaml};
 
@@ -24,6 +25,10 @@ const STEP_KEYS: &[&str] = &[
     "timeout",
     "read_only",
 ];
+/// Keys that only describe, or shape Visor's own report.
+const INERT_KEYS: &[&str] = &["version", "name", "description", "output", "group", "template"];
+const OTHER_FILES: [&str; 3] = ["extends", "include", "imports"];
+const SANDBOX_KEYS: [&str; 3] = ["network", "bind_paths", "read_only"];
 
 pub(crate) fn document(text: &str, context: &Context<'_>) -> Result<Document> {
     let root = yaml::tree(text, context)?;
@@ -62,11 +67,15 @@ pub(crate) fn document(text: &str, context: &Context<'_>) -> Result<Document> {
         }
     }
     document.steps = steps::in_order(all)?;
-    for field in ["extends", "include", "imports"].into_iter().filter_map(|key| root.get(key)) {
+    for field in OTHER_FILES.into_iter().filter_map(|key| root.get(key)) {
         let place = context.place(field.line);
         document.notices.push(format!("{place}: the files under `{}` are not read", field.key));
     }
-    note_strays(top, &["network", "read_only", "bind_paths"], context, &mut document.notices);
+    note_strays(top, &SANDBOX_KEYS, context, &mut document.notices);
+    if document.steps.iter().any(|step| matches!(step.action, Action::Run(_))) {
+        let known = [TOP_KEYS, &OTHER_FILES, &SANDBOX_KEYS].concat();
+        document.notices.extend(unread(top, &known, "the top level", context));
+    }
     Ok(document)
 }
 
@@ -83,7 +92,29 @@ fn note_strays(
     }
 }
 
-/// Keys of Visor's other features are ignored, but not one that is nearly a key of ours.
+/// One line about the keys of `owner` that may matter in Visor, and that sbx does not read.
+fn unread(
+    fields: &[Field<'_>],
+    known: &[&str],
+    owner: &str,
+    context: &Context<'_>,
+) -> Option<String> {
+    let is_quiet = |key: &str| {
+        known.contains(&key)
+            || INERT_KEYS.contains(&key)
+            || ["x-", "ai_"].iter().any(|prefix| key.starts_with(prefix))
+    };
+    let fields: Vec<_> = fields.iter().filter(|field| !is_quiet(&field.key)).collect();
+    let place = context.place(fields.first()?.line);
+    let keys: Vec<_> = fields.iter().map(|field| format!("`{}`", excerpt(&field.key))).collect();
+    let remedy = match fields.iter().any(|field| field.key == "env") {
+        true => "set variables in each step's `env`",
+        false => "run the file with Visor where that matters",
+    };
+    Some(printable(&format!("{place}: sbx does not read {} of {owner}; {remedy}", keys.join(", "))))
+}
+
+/// Keys of Visor's other features are not read, but one that is nearly a key of ours is a mistake.
 fn refuse_slips(fields: &[Field<'_>], valid: &[&str], context: &Context<'_>) -> Result<()> {
     let is_wrong = |field: &&Field<'_>| !valid.contains(&&*field.key) && is_slip(&field.key, valid);
     fields.iter().find(is_wrong).map_or(Ok(()), |field| Err(context.unknown(field, valid)))
@@ -129,14 +160,62 @@ fn step(named: &Field<'_>, context: &Context<'_>, notices: &mut Vec<String>) -> 
                 reference => step.sandbox = Some(reference),
             },
             "env_passthrough" => step.entries.extend(passthrough(field, context, notices)?),
-            key @ ("env" | "timeout" | "read_only") => {
-                step.entries.extend(read_as(key, field, context)?);
-            }
+            "env" => step.entries.extend(variables(field, context)?),
+            "timeout" => step.entries.extend(timeout(field, context, notices)?),
+            "read_only" => step.entries.extend(read_as("read_only", field, context)?),
             _ => {}
         }
     }
     step.entries.iter().try_for_each(check_variable)?;
+    if matches!(step.action, Action::Run(_)) {
+        if let Some(action) = conditions::verdict(fields, context) {
+            step.action = action;
+        } else {
+            let known = [STEP_KEYS, &SANDBOX_KEYS, &conditions::BEFORE, &conditions::AFTER];
+            let owner = format!("the step {}", excerpt(&named.key));
+            notices.extend(unread(fields, &known.concat(), &owner, context));
+        }
+    }
     Ok(step)
+}
+
+fn variables(field: &Field<'_>, context: &Context<'_>) -> Result<Vec<Entry>> {
+    let mut field = field.clone();
+    // Visor sets no variable that has no value.
+    if let Data::Table(pairs) = &mut field.value.data {
+        let given = pairs.iter().filter(|pair| !matches!(pair.value.data, Data::Null));
+        *pairs = given.cloned().collect();
+    }
+    let mut entries = read_as("env", &field, context)?;
+    for entry in &mut entries {
+        if let Setting::Env(variable) = &mut entry.setting {
+            variable.expands = true;
+        }
+    }
+    Ok(entries)
+}
+
+/// A bare number counts milliseconds, and 0 stands for the default.
+fn timeout(
+    field: &Field<'_>,
+    context: &Context<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Entry>> {
+    let mut field = field.clone();
+    let number = field.value.text().ok().and_then(|text| text.trim().parse::<f64>().ok());
+    if let Some(millis) = number.filter(|number| (0.0..1e15).contains(number)) {
+        if millis == 0.0 {
+            return Ok(Vec::new());
+        }
+        if millis < 1000.0 {
+            let (place, longer) = (context.place(field.line), millis * 1000.0);
+            notices.push(format!(
+                "{place}: `timeout` is in milliseconds; for {millis} seconds, write {longer}"
+            ));
+        }
+        field.value.data = Data::Text(format!("{millis}ms").into());
+    }
+    read_as("timeout", &field, context)
 }
 
 fn check_variable(entry: &Entry) -> Result<()> {

@@ -76,6 +76,12 @@ pub(super) fn read(
             },
         }
     }
+    if let Some(ttl) = named.value.get("cache").and_then(|cache| cache.value.get("ttl"))
+        && !ttl.value.text().is_ok_and(is_visors_ttl)
+    {
+        let place = context.place(ttl.line);
+        notices.push(format!("{place}: Visor reads this `ttl` otherwise; write whole d, h and m"));
+    }
     let has = |key| named.value.get(key).is_some();
     if is_docker {
         context.at(named, check_source(has))?;
@@ -88,6 +94,13 @@ pub(super) fn read(
     });
     let visor_path = Some(visor_path).filter(|_| !is_seatbelt);
     Ok(Sandbox { entries, visor_path, ..Sandbox::default() })
+}
+
+/// Visor knows only whole days, hours and minutes, and takes anything else for seven days.
+fn is_visors_ttl(text: &str) -> bool {
+    text.split_inclusive(['d', 'h', 'm']).all(|part| {
+        part.strip_suffix(['d', 'h', 'm']).is_some_and(|count| count.trim().parse::<u64>().is_ok())
+    })
 }
 
 /// The setting for a key that has one value, or `None` if the key is unknown.

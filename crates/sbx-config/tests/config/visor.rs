@@ -178,3 +178,67 @@ fn deep_nesting_and_runaway_aliases_are_refused() {
         assert!(refusal.contains("more than 64 deep"), "{refusal}");
     }
 }
+
+fn one_step(scratch: &Scratch, keys: &str) -> sbx_config::Config {
+    scratch.load("v.yaml", format!("steps: {{a: {{type: command, exec: x, {keys}}}}}")).unwrap()
+}
+
+#[test]
+fn a_timeout_counts_milliseconds() {
+    let scratch = Scratch::new();
+    for (written, read, notices) in [
+        ("1000", "1s", 0),
+        ("999", "999ms", 1),
+        ("'1500'", "1s 500ms", 0),
+        ("0", "10m", 0),
+        ("30s", "30s", 0),
+    ] {
+        let config = one_step(&scratch, &format!("timeout: {written}"));
+        let selection = config.select_step(config.steps(&[]).unwrap()[0], None).unwrap();
+        assert_eq!(scratch.values(&selection, "timeout"), [read]);
+        assert_eq!(config.notices().len(), notices, "{written}");
+    }
+    assert!(one_step(&scratch, "timeout: 30").notices()[0].ends_with("30 seconds, write 30000"));
+    for written in ["-5", "nan", "1e30", "[1]", "soon"] {
+        let text = format!("steps: {{a: {{type: command, exec: x, timeout: {written}}}}}");
+        assert!(scratch.refusal("v.yaml", text).contains(":1: timeout: "), "{written}");
+    }
+}
+
+#[test]
+fn a_step_runs_only_if_its_conditions_are_known_to_allow_it() {
+    for (keys, expected) in [
+        ("if: true, assume: ['always()'], fail_if: 'false', guarantee: true", "run"),
+        ("if: '', fail_if: , failure_conditions: {}", "run"),
+        ("if: false, fail_if: output.bad", "skip: its `if` is false"),
+        ("if: \"branch == 'main'\"", "skip: only Visor can evaluate its `if`"),
+        ("assume: [true, outputs.b]", "skip: only Visor can evaluate its `assume`"),
+        ("fail_if: output.bad", "by `fail_if`"),
+        ("fail_if: true", "by `fail_if`"),
+        ("guarantee: output.good", "by `guarantee`"),
+        ("failure_conditions: {bad: output.bad}", "by `failure_conditions`"),
+    ] {
+        let config = one_step(&Scratch::new(), keys);
+        let found = match config.steps(&[]).unwrap()[0].action() {
+            Action::Skip(reason) => format!("skip: {reason}"),
+            Action::Refuse(error) => error.message().replace("run", ""),
+            _ => "run".into(),
+        };
+        assert!(found.contains(expected) && config.notices().is_empty(), "{keys}: {found}");
+    }
+}
+
+#[test]
+fn keys_that_are_not_read_are_named() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.load("v.yaml", PIPELINE).unwrap().notices(), [""; 0]);
+    let text = "env: {A: b}\nfail_if: output.bad\nai_model: m\nsteps:
+  a: {type: command, exec: x, group: g, tags: [slow], on_fail: {goto: a}}
+  b: {type: ai, prompt: p}
+sandboxes: {c: {image: x, cache: {paths: [/x], ttl: 30}}}";
+    let config = scratch.load("v.yaml", text).unwrap();
+    let [ttl, step, top] = config.notices() else { panic!("{:?}", config.notices()) };
+    assert!(ttl.contains(":7: Visor reads this `ttl` otherwise"), "{ttl}");
+    assert!(step.contains(":5: sbx does not read `tags`, `on_fail` of the step a;"), "{step}");
+    assert!(top.contains(":1: sbx does not read `env`, `fail_if` of the top level;"), "{top}");
+}

@@ -7,11 +7,13 @@ use crate::output::columns;
 pub(super) fn listing(pipeline: &Pipeline<'_>) -> String {
     let rows = pipeline.steps().iter().map(|planned| {
         let needs = planned.step().needs().collect::<Vec<_>>().join(", ");
+        let skipped = planned.skip_reason().map(|reason| format!("skipped: {reason}"));
+        let refused = planned.refusal().map(|reason| format!("fails: {reason}"));
         [
             planned.step().name().into(),
             planned.sandbox().into(),
             if needs.is_empty() { needs } else { format!("needs {needs}") },
-            planned.skip_reason().map(|reason| format!("skipped: {reason}")).unwrap_or_default(),
+            skipped.or(refused).unwrap_or_default(),
         ]
     });
     columns(&Vec::from_iter(rows)).concat()
