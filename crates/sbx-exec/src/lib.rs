@@ -18,6 +18,7 @@ mod instance;
 mod invocation;
 mod outcome;
 mod planner;
+mod python;
 mod real_fs;
 mod report;
 mod sandbox;

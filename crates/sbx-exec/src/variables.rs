@@ -127,8 +127,10 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
 pub(crate) fn move_home_to_project(variables: &mut Variables, plan: &Plan, caller: &Caller) {
     let packages = plan.workdir().join(".packages");
     set(variables, "HOME", plan.workdir());
-    set(variables, "PIP_TARGET", &packages);
-    set(variables, "PYTHONPATH", &packages);
+    set(variables, "PYTHONUSERBASE", &packages);
+    // A system that manages its own Python refuses even an install for one user.
+    set(variables, "PIP_BREAK_SYSTEM_PACKAGES", "1");
+    set(variables, "PYTHONPATH", crate::python::folder(plan).unwrap_or(&packages));
     set(variables, "PYTHONDONTWRITEBYTECODE", "1");
     if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
         path.extend([OsStr::new(":"), packages.join("bin").as_os_str()]);

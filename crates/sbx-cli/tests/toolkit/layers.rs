@@ -17,8 +17,8 @@ fn a_root_persists_apart_from_others_until_reset() {
     for world in World::all().filter(World::has_workspace) {
         world.sbx("workspace create other --image base").ok();
         assert_eq!(
-            world.within("w", "echo $PWD $HOME $PIP_TARGET $PYTHONPATH $PATH").ok(),
-            "/workspace /workspace /workspace/.packages /workspace/.packages \
+            world.within("w", "echo $PWD $HOME $PYTHONUSERBASE $PATH").ok(),
+            "/workspace /workspace /workspace/.packages \
              /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/workspace/.packages/bin"
         );
         let quiet = world.within("w", "touch /bin/new /var/tmp/new file && rm /sbin/apk").exits(0);

@@ -7,6 +7,7 @@ mod code;
 mod debian;
 mod images;
 mod layers;
+mod pip;
 mod secrets;
 mod setup;
 mod terminal;

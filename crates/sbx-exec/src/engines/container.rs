@@ -35,6 +35,7 @@ impl Driver for Container {
         let private = PrivateDir::fresh(plan, caller);
         let mut variables = variables::for_plan(plan, caller, |variables| {
             self.set_variables(variables, plan, caller);
+            private.redirect_python(variables, plan);
             set(variables, "TMPDIR", private.temp());
             set(variables, "GIT_CONFIG_SYSTEM", private.home().join(".gitconfig"));
             set(variables, "XDG_CONFIG_HOME", private.home().join(".config"));

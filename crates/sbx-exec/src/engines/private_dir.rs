@@ -95,11 +95,19 @@ impl PrivateDir {
             if !plan.policy().is_lenient() {
                 self.redirect(variables, plan, caller);
             }
+            self.redirect_python(variables, plan);
             variables::set(variables, "TMPDIR", self.temp());
             variables.extend(proxy.into_iter().flat_map(|proxy| proxy.variables.clone()));
         });
         variables::extend_python_path(&mut variables, plan, &self.home());
         variables
+    }
+
+    /// Points Python at this folder's copy of the module that directs pip.
+    pub(super) fn redirect_python(&self, variables: &mut Variables, plan: &Plan) {
+        if let Some(name) = crate::python::folder(plan).and_then(|folder| self.name_for(folder)) {
+            variables::set(variables, "PYTHONPATH", self.path.join(name));
+        }
     }
 
     /// Points the variables at the stand-ins. Toolchains keep their real paths.
