@@ -2,6 +2,7 @@
 
 mod agents;
 mod containers;
+mod jobs;
 mod load;
 mod network;
 mod one_core;
@@ -44,6 +45,8 @@ enum Part {
     Workspaces,
     Network,
     Agents,
+    /// Projects in five languages, from install to test, inside against outside
+    Jobs,
     /// Starts a daemon of its own, which needs root, or uses SBX_TEST_DOCKER_HOST
     Docker,
     /// One half of `startup`, in a namespace that allows no other
@@ -68,6 +71,7 @@ impl Bench {
             Part::Workspaces => workspaces::measure(&rig),
             Part::Network => network::measure(&rig),
             Part::Agents => agents::measure(&rig),
+            Part::Jobs => jobs::measure(&rig),
             Part::Docker => containers::measure(&rig),
             Part::Fallback => startup::measure_fallback(&rig),
             Part::Client => network::be_client(),
@@ -85,6 +89,9 @@ fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
         programs.push(("instance", example));
     }
     let scratch = scratch::Scratch::new(&programs)?;
+    if parts.contains(&Part::Jobs) {
+        jobs::provide_rust(scratch.path())?;
+    }
     println!("| What | Median | Result | Target |\n|---|---|---|---|");
     let mut again = Command::new(scratch.path().join("bin/xtask"));
     again

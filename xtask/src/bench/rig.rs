@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) struct Rig {
     dir: PathBuf,
@@ -21,6 +21,8 @@ pub(super) enum Target {
     None,
     AtMost(f64),
     AtLeast(f64),
+    /// At most this ratio to the time outside, or at most this many milliseconds more.
+    NearOutside(f64, f64),
 }
 
 /// Something to time. It fails if the work does.
@@ -68,6 +70,11 @@ pub(super) fn row(what: &str, millis: Option<f64>, value: f64, unit: &str, targe
         }
         Target::AtLeast(limit) => {
             format!("at least {limit}{}", if value >= limit { "" } else { ": **missed**" })
+        }
+        Target::NearOutside(limit, slack) => {
+            let is_met = value <= limit || millis.is_some_and(|own| own - own / value <= slack);
+            let verdict = if is_met { "" } else { ": **missed**" };
+            format!("within {limit}x, or {slack} ms, of outside{verdict}")
         }
     };
     let millis = millis.map(|millis| format!("{millis:.2} ms")).unwrap_or_default();
