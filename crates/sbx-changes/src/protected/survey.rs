@@ -83,12 +83,12 @@ impl Session<'_> {
             .collect()
     }
 
-    fn writer(&self, item: &Item, file: &Path, moment: Moment) -> Writer {
+    fn writer(&self, reach: &Reach, item: &Item, file: &Path, moment: Moment) -> Writer {
         let exposing = || self.others.iter().filter(|other| other.reach.exposes(item, file));
         let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
         match moment {
-            Moment::After if item.is_exposed() => Writer::Command(Vec::new()),
-            Moment::During(own) if item.is_exposed() => Writer::Command(vec![own]),
+            Moment::After if reach.checks(file) => Writer::Command(Vec::new()),
+            Moment::During(own) if reach.checks(file) => Writer::Command(vec![own]),
             _ if !live.is_empty() => Writer::Command(live),
             _ if exposing().next().is_some() => Writer::Unknown,
             _ => Writer::User,
@@ -108,7 +108,7 @@ impl Session<'_> {
         moment: Moment,
     ) -> io::Result<Visited<'r>> {
         let place = Place::host(&item.origin.root);
-        let writer = self.writer(item, &item.path, moment);
+        let writer = self.writer(reach, item, &item.path, moment);
         let is_exposed = matches!(writer, Writer::Command(_));
         let listing = place.list(item, writer != Writer::User).or_else(|cause| {
             // A command's way to get past the check must not be to make it fail.
@@ -132,7 +132,7 @@ impl Session<'_> {
             let writer = match seen {
                 // The user took it away with the folder.
                 None if item.copy.is_some() && !item.is_linked() => Writer::User,
-                _ => self.writer(item, &file, moment),
+                _ => self.writer(reach, item, &file, moment),
             };
             let is_touched = seen.as_ref().map(|it| it.stamp) != before.as_ref().map(|it| it.stamp);
             if writer != Writer::User && is_touched && stamp.is_some_and(|it| it.has_other_names())

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use sbx_policy::Error;
+use sbx_protected::Rule;
 
 use super::item::Item;
 use super::record::Version;
@@ -190,7 +191,14 @@ impl Window {
         let mut session = self.store.lock(Some(self.slot.number))?;
         session.forget_ended(None);
         let known: HashSet<_> = self.reach.items.iter().map(|item| item.path.0.clone()).collect();
-        self.reach.items.extend(new.into_iter().filter(|item| !known.contains(item.path())));
+        for item in new.into_iter().filter(|item| !known.contains(item.path())) {
+            // It has landed from a copy before it was known to be part of a repository.
+            let landed = session.state.records.iter_mut().filter(|(file, record)| {
+                record.origin.rule == Rule::Unprotected && item.covers(file)
+            });
+            landed.for_each(|(_, record)| (record.trusted, record.on_host) = (None, None));
+            self.reach.items.push(item);
+        }
         let (visited, unfit) = session.survey(&self.reach, Moment::After);
         let is_checked = |path: &&PathBuf| {
             self.reach.items.iter().any(|item| item.is_checked && item.path() == *path)

@@ -9,11 +9,11 @@ use serde_json::json;
 use crate::rig::{NAME, Rig, everywhere};
 
 /// Leaves a process behind that makes `.envrc` once `go` exists.
-const LATER: &str = "(until test -e go; do sleep .02; done; touch .envrc) >/dev/null 2>&1 &";
+const LATER: &str = "(until test -e go; do sleep .02; done; touch .envrc made) >/dev/null 2>&1 &";
 
 fn go(rig: &Rig) {
     rig.file("home/project/go", "");
-    wait_until("it is made", || rig.has(".envrc"));
+    wait_until("it is made and put back", || rig.has("made") && !rig.has(".envrc"));
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn ps_logs_and_stop_tell_of_detached_and_background_commands() {
         rig.call(&["exec", "--detach", NAME, "touch", ".mcp.json"]).ok();
         wait_until("it has ended", || rig.instances()[0]["detached"][0]["exit_code"] == 0);
         go(rig);
-        assert_eq!(rig.instances()[0]["warnings"].as_array().unwrap().len(), 2);
+        wait_until("it is told", || rig.instances()[0]["warnings"].to_string().contains(".envrc"));
         for line in [&["ps"][..], &["logs", NAME], &["stop", NAME]] {
             rig.call(line).exits(0).says(".envrc").says(".mcp.json");
         }

@@ -234,7 +234,11 @@ impl Shared {
             let _ = window.refresh(id.is_none() && !self.is_instance);
         }
         let (new, unsearched) = self.items.find_new();
-        let checked = window.check(new);
+        // Another command's window may have found the same.
+        let told = state.held.get(&ended).map_or(&[][..], Vec::as_slice);
+        let is_news = |change: &Change| !told.contains(&listed(change));
+        let checked =
+            window.check(new).map(|held| Vec::from_iter(held.into_iter().filter(is_news)));
         state.notices.append(&mut window.take_notices());
         state.notices.extend(unsearched.iter().map(|folder| {
             format!("{folder:?} could not be checked; read it before you use git on the host")

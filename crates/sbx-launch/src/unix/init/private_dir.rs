@@ -57,23 +57,20 @@ pub(super) fn create(dir: &PrivateDir) -> Result<Created> {
 
 impl Drop for Created {
     fn drop(&mut self) {
-        // Go's module cache, for one, is made read-only.
-        if fs::remove_dir_all(&self.0).is_err() {
-            let mut pending = vec![self.0.clone()];
-            while let Some(dir) = pending.pop() {
-                if dir.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                    let _ = fs::set_permissions(&dir, Permissions::from_mode(0o700));
+        // Go's module cache is made read-only, and a deep tree may take more descriptors than are left.
+        let (mut pending, mut folders) = (vec![self.0.clone()], Vec::new());
+        while let Some(path) = pending.pop() {
+            if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                let _ = fs::set_permissions(&path, Permissions::from_mode(0o700));
+                if fs::remove_dir_all(&path).is_err() {
                     pending.extend(
-                        fs::read_dir(&dir)
-                            .into_iter()
-                            .flatten()
-                            .flatten()
-                            .map(|entry| entry.path()),
+                        fs::read_dir(&path).into_iter().flatten().flatten().map(|it| it.path()),
                     );
+                    folders.push(path);
                 }
             }
-            let _ = fs::remove_dir_all(&self.0);
         }
+        folders.iter().rev().for_each(|folder| drop(fs::remove_dir_all(folder)));
     }
 }
 
