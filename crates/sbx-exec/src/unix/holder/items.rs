@@ -46,7 +46,10 @@ impl Items {
         let roots: Vec<_> = roots.into_iter().cloned().collect();
         let hidden = hidden(plan, &git.repositories, is_instance);
         (!roots.is_empty() || !hidden.is_empty()).then_some(())?;
-        let guards = plan.mounts().iter().filter(|mount| mount.guard);
+        let guards = plan
+            .mounts()
+            .iter()
+            .filter(|it| it.guard && !matches!(it.kind, MountKind::HeldFolder { .. }));
         let frozen = guards.filter_map(|mount| Some(mount.kind.host_access()?.0.to_owned()));
         let is_shared = |held: &Held| SHARED_FOLDERS.iter().any(|name| held.name.ends_with(name));
         let mut items = Self {
