@@ -9,10 +9,13 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
 const LAYERS: &[(&str, &[&str])] = &[
     ("sbx-escape", &[]),
     ("sbx-protected", &[]),
-    ("sbx-git", &["sbx-protected"]),
+    ("sbx-credentials", &[]),
+    ("sbx-git", &["sbx-protected", "sbx-credentials"]),
+    ("sbx-settings", &["sbx-credentials", "sbx-git"]),
+    ("sbx-caches", &[]),
     ("sbx-policy", &["sbx-protected"]),
     ("sbx-env-filter", &[]),
-    ("sbx-detect", &["sbx-protected", "sbx-git"]),
+    ("sbx-detect", &["sbx-protected", "sbx-git", "sbx-settings"]),
     ("sbx-rootfs", &[]),
     ("sbx-launch", &[]),
     ("sbx-argv", &["sbx-escape", "sbx-policy"]),
@@ -29,6 +32,8 @@ const LAYERS: &[(&str, &[&str])] = &[
         &[
             "sbx-protected",
             "sbx-git",
+            "sbx-settings",
+            "sbx-caches",
             "sbx-changes",
             "sbx-policy",
             "sbx-env-filter",
@@ -46,6 +51,8 @@ const LAYERS: &[(&str, &[&str])] = &[
         "sbx-project",
         &[
             "sbx-protected",
+            "sbx-credentials",
+            "sbx-caches",
             "sbx-argv",
             "sbx-policy",
             "sbx-detect",
@@ -65,6 +72,7 @@ const LAYERS: &[(&str, &[&str])] = &[
 
 const PURE: &[&str] = &[
     "sbx-protected",
+    "sbx-credentials",
     "sbx-policy",
     "sbx-env-filter",
     "sbx-argv",

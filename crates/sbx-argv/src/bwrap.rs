@@ -1,6 +1,6 @@
 //! bubblewrap's command line, for version 0.5 and later.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_policy::{Access, Error, ErrorKind, Mount, MountKind, Network, Plan};
 
@@ -21,6 +21,9 @@ pub struct Options {
     pub for_init: bool,
     /// Whether to leave init every guard that it can place, however few there are.
     pub defer_guards: bool,
+    /// A folder with an `upper` and a `work` under the name of each [`MountKind::Stack`], for its
+    /// writes. Without one they are gone after the run.
+    pub writes: Option<PathBuf>,
 }
 
 /// The options for bubblewrap. `--`, the command and its arguments come after them.
@@ -114,6 +117,17 @@ fn place(
         MountKind::Overlay { source } => {
             operation!(argv, "--overlay-src", source, "--tmp-overlay", guest)
         }
+        MountKind::Stack { layers, name, .. } => {
+            for layer in layers.iter().rev() {
+                operation!(argv, "--overlay-src", layer);
+            }
+            match options.writes.as_ref().map(|dir| dir.join(name)) {
+                Some(dir) => {
+                    operation!(argv, "--overlay", &dir.join("upper"), &dir.join("work"), guest)
+                }
+                None => operation!(argv, "--tmp-overlay", guest),
+            }
+        }
         MountKind::Hidden { is_dir: true, .. } => {
             operation!(argv, "--perms", if has_inner { "0111" } else { "0000" }, "--tmpfs", guest);
         }
@@ -137,8 +151,10 @@ fn place(
         MountKind::Proc { .. } => operation!(argv, "--proc", guest),
         MountKind::Dev => operation!(argv, "--dev", guest),
         MountKind::File { contents } => {
-            // An image keeps what is written to it, so there the file is mounted instead.
-            let flag = if plan.root().is_some() { "--ro-bind-data" } else { "--file" };
+            // An image or a kept home keeps what is written to it, so there the file is mounted.
+            let around = guest.parent().and_then(|parent| plan.mount_at(parent));
+            let is_kept = around.is_some_and(|it| matches!(it.kind, MountKind::Bind { .. }));
+            let flag = if plan.root().is_some() || is_kept { "--ro-bind-data" } else { "--file" };
             operation!(argv, "--perms", "0644", flag, Arg::Data(contents.clone()), guest);
         }
         MountKind::Symlink { target } => operation!(argv, "--symlink", target, guest),

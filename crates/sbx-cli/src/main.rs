@@ -1,12 +1,12 @@
 //! The `sbx` program: parse, call, print.
 
 mod commands;
+mod hints;
 mod observer;
 #[cfg(target_os = "linux")]
 mod offer;
 mod options;
 mod output;
-#[cfg(unix)]
 mod prompt;
 #[cfg(all(test, target_os = "linux", feature = "mcp"))]
 mod reference;

@@ -1,19 +1,31 @@
 //! sbx's own words, and what it prints for programs.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
 
 use sbx_exec::{Error, ErrorKind};
 use sbx_policy::Enforcement;
 use serde_json::{Value, json};
 
+static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
 /// Says one thing on standard error. A path in it may come from a sandbox, so control characters
 /// are spelled out.
 pub(crate) fn say(message: &str) {
+    const MOST_REMEMBERED: usize = 1000;
+    if let Some(mut said) = SAID.lock().ok().filter(|said| said.len() < MOST_REMEMBERED) {
+        said.push(message.to_owned());
+    }
     let mut stderr = io::stderr().lock();
     // A command may have the terminal in raw mode.
     let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
     let lines: Vec<_> = message.split('\n').map(sbx_escape::printable).collect();
     let _ = stderr.write_all(format!("sbx: {}{end}", lines.join(end)).as_bytes());
+}
+
+/// Whether something that was said ended in `words`.
+pub(crate) fn has_said(words: &str) -> bool {
+    SAID.lock().is_ok_and(|said| said.iter().any(|message| message.ends_with(words)))
 }
 
 /// Says what went wrong, and gives the exit status for it.

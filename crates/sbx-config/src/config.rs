@@ -47,6 +47,11 @@ impl Config {
         steps::with_needs(&self.file.steps, names)
     }
 
+    /// The project.
+    pub fn project(&self) -> &std::path::Path {
+        &self.sources.project
+    }
+
     /// The names of the sandboxes, sorted.
     pub fn sandboxes(&self) -> Vec<&str> {
         self.file.sandbox_names(&self.user)

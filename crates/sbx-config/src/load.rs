@@ -9,7 +9,7 @@ use crate::layer::Entry;
 use crate::node::Context;
 use crate::place::Place;
 use crate::reference::Reference;
-use crate::{Approval, Config, Error, ErrorKind, PROJECT_FILE, Result, Sources};
+use crate::{Approval, Config, Error, ErrorKind, Grants, PROJECT_FILE, Result, Sources};
 use crate::{encoding, invalid, toml_file, trust, variables};
 
 impl Sources {
@@ -51,7 +51,15 @@ impl Sources {
     }
 
     fn read(mut self) -> Result<Config> {
-        let user = self.read_user_file(&self.project)?;
+        let mut user = self.read_user_file(&self.project)?;
+        // They are the user's own, and give way to all else.
+        for dir in self.grants_dir.iter().filter(|dir| dir.exists()) {
+            for project in [Some(&*self.project), None] {
+                let granted =
+                    Grants::new(dir, project).standing(&self.project, self.home.as_deref())?;
+                user.top.splice(..0, granted);
+            }
+        }
         let file;
         let (mut untrusted, mut named_file) = (None, None);
         if let Some(path) = &self.config_file {

@@ -62,6 +62,16 @@ impl<'a> Selection<'a> {
         find!(self, Cow).any(|(on, _)| *on)
     }
 
+    /// Whether what commands add to caches is thrown away.
+    pub fn has_fresh_caches(&self) -> bool {
+        find!(self, FreshCaches).any(|(on, _)| *on)
+    }
+
+    /// The name of the home, if that is kept.
+    pub fn home(&self) -> Option<&'a str> {
+        find!(self, Home).next().map(|(name, _)| name.as_str())
+    }
+
     /// For a Visor sandbox, the place inside for sbx's own binary, read-only. The default place
     /// gives way to anything that the user puts at, above or below it.
     pub fn visor_path(&self) -> Option<(&'a Path, Origin)> {
@@ -208,7 +218,7 @@ fn value_inside<'a>(
     }
 }
 
-fn shown(Entry { setting, place }: &Entry) -> Shown {
+pub(crate) fn shown(Entry { setting, place }: &Entry) -> Shown {
     // What is given for one run is often a credential, also inside a command.
     let value = match setting {
         _ if !place.is_callers() => setting.display(),

@@ -75,6 +75,10 @@ options! {
         /// Let a folder be read and written inside, and never change it on the host
         Cache(PathBuf) "cache" Paths HostPath, Value("PATH"), widening::WRITE,
             Policy(|policy, path| policy.cache(path));
+        /// Throw away what the run adds to caches, and show it only the host's
+        FreshCaches(bool) "fresh_caches" One Boolean, Switch, widening::TURNED_OFF, InSelection;
+        /// Keep the private home under this name, for any project's runs that name it
+        Home(String) "home" One Text, Value("NAME"), always(), InSelection;
         /// Make a path unreadable
         Hide(PathBuf) "hide" Paths codec::RestrictedPath, Value("PATH"), never(),
             Policy(|policy, path| policy.hide(path));
@@ -201,6 +205,32 @@ impl Setting {
             Self::Secret(secret) => Some(secret.variable.as_ref()),
             _ => None,
         }
+    }
+
+    /// Whether this lets something in, and so can be stored among the [`Grants`](crate::Grants).
+    pub fn is_grant(&self) -> bool {
+        use Setting::*;
+        matches!(
+            self,
+            Read(_)
+                | Write(_)
+                | Bind(_)
+                | Cache(_)
+                | Device(_)
+                | Socket(_)
+                | SshAgent(_)
+                | AllowNested(_)
+                | Net(_)
+                | AllowHost(_)
+                | AddHost(_)
+                | HostPort(_)
+                | Publish(_)
+                | Env(_)
+                | PassEnv(_)
+                | Secret(_)
+                | GithubToken(_)
+                | Home(_)
+        )
     }
 
     /// Whether this says where the root comes from. Such options replace each other.

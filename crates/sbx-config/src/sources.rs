@@ -20,6 +20,7 @@ pub struct Sources {
     pub(crate) home: Option<PathBuf>,
     pub(crate) user_file: Option<PathBuf>,
     pub(crate) trust_dir: Option<PathBuf>,
+    pub(crate) grants_dir: Option<PathBuf>,
     pub(crate) finds_project_file: bool,
     pub(crate) config_file: Option<PathBuf>,
     pub(crate) stored: Option<(String, String)>,
@@ -65,6 +66,11 @@ impl Sources {
     /// The folder of trust records. No sandbox may be able to write it.
     pub fn trust_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { trust_dir: Some(dir.into()), ..self }
+    }
+
+    /// Reads the [`Grants`](crate::Grants) in this folder, which no sandbox may be able to write.
+    pub fn grants_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { grants_dir: Some(dir.into()), ..self }
     }
 
     /// Reads this TOML or Visor file in place of the project's. It is trusted.

@@ -27,6 +27,8 @@ pub(crate) fn entries(
         if matches!(&*word, "home" | "secret_key" | "sandbox") || word.starts_with("test_") {
             continue;
         }
+        // `SBX_HOME` is the folder of sbx's own state.
+        let word = if word == "home_name" { "home".into() } else { word };
         let context =
             Context { is_variable: true, ..Context::new(&name, Path::new(""), project, home) };
         match Key::find(&word) {

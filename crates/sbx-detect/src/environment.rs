@@ -49,7 +49,7 @@ impl Environment {
     }
 }
 
-fn is_executable(path: &Path) -> bool {
+pub(crate) fn is_executable(path: &Path) -> bool {
     #[cfg(unix)]
     if nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_err() {
         return false;

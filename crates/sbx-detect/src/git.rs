@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sbx_git::{DotGit, Global, Repositories};
+use sbx_git::{DotGit, Global, Inside, Repositories};
 use sbx_protected::Usage;
 
 use crate::Environment;
@@ -20,7 +20,7 @@ pub fn home_files(
     home: &Path,
     git_dir: Option<&Path>,
 ) -> Vec<(PathBuf, Vec<u8>)> {
-    Global::read(|name| env.get(name), home).home_files(git_dir)
+    Global::read(|name| env.get(name), home).carried(Inside { git_dir, ..Inside::default() }).files
 }
 
 /// How git is laid out in and around a project.

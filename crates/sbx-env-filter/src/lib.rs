@@ -12,7 +12,7 @@ use wildmatch::WildMatch;
 const DEFAULT_NAMES: &[&str] = &[
     // The session
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "TZ", "CI",
-    "NODE_ENV",
+    "NODE_ENV", "EDITOR", "VISUAL", "GIT_EDITOR", "TERMINFO",
     // Who commits
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
     // Where toolchains and their caches are
@@ -20,7 +20,21 @@ const DEFAULT_NAMES: &[&str] = &[
     "GOPATH", "GOROOT", "GRADLE_HOME", "GRADLE_USER_HOME", "JAVA_HOME", "MAVEN_HOME", "MISE_DATA_DIR",
     "NODE_PATH", "NPM_CONFIG_CACHE", "NVM_DIR", "PIP_CACHE_DIR", "PYENV_ROOT", "PYENV_VERSION",
     "RBENV_ROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "UV_CACHE_DIR", "VIRTUAL_ENV", "VOLTA_HOME",
+    "XDG_CACHE_HOME", "XDG_DATA_HOME", "MISE_CONFIG_DIR", "MISE_STATE_DIR", "NODENV_ROOT",
+    "GOENV_ROOT", "npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "YARN_GLOBAL_FOLDER",
+    "COREPACK_HOME", "DENO_DIR", "PLAYWRIGHT_BROWSERS_PATH", "UV_PYTHON_INSTALL_DIR",
+    "POETRY_CACHE_DIR", "PRE_COMMIT_HOME", "CCACHE_DIR", "SCCACHE_DIR", "GEM_HOME", "GEM_PATH",
+    "CONDA_PREFIX", "CONDA_DEFAULT_ENV",
+    // Which compiler or version to use, and what for
+    "CC", "CXX", "AR", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CMAKE_GENERATOR", "RUSTC_WRAPPER",
+    "RUST_BACKTRACE", "CARGO_BUILD_JOBS", "CARGO_INCREMENTAL", "GOOS", "GOARCH", "GOTOOLCHAIN",
+    "CGO_ENABLED", "RBENV_VERSION", "NODENV_VERSION", "MISE_ENV", "SOURCE_DATE_EPOCH",
 ];
+
+/// Whether it is how a version manager is told which version of a tool to run.
+fn is_version(name: &str) -> bool {
+    (name.starts_with("ASDF_") || name.starts_with("MISE_")) && name.ends_with("_VERSION")
+}
 
 /// Rules for the environment of a child process. [`EnvFilter::default`] passes nothing.
 #[derive(Clone, Default)]
@@ -86,7 +100,8 @@ impl EnvFilter {
         {
             return Decision::Matched(pattern);
         }
-        let is_listed = DEFAULT_NAMES.contains(&&*name) || name.starts_with("LC_");
+        let is_listed =
+            DEFAULT_NAMES.contains(&&*name) || name.starts_with("LC_") || is_version(&name);
         if self.defaults && is_listed { Decision::Default } else { Decision::Dropped }
     }
 

@@ -1,13 +1,10 @@
 //! Deciding what stands in for a cache that cannot be overlaid.
 
-use std::fs;
 use std::path::Path;
 
+#[cfg(unix)]
+use sbx_caches::is_small;
 use sbx_policy::{Access, Error, Features, MountKind, Plan};
-
-/// A cache up to this size is copied at each run, which takes a few tens of milliseconds.
-const MAX_COPIED_ENTRIES: usize = 2000;
-const MAX_COPIED_BYTES: u64 = 64 << 20;
 
 /// Plans with `plan`, having found the caches to copy where this host cannot overlay them.
 pub(crate) fn with_copies(
@@ -40,7 +37,7 @@ pub(crate) fn with_copies(
 /// The caches that the plan overlays.
 fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
     plan.mounts().iter().filter_map(|mount| match &mount.kind {
-        MountKind::Overlay { source } => Some(source.as_path()),
+        MountKind::Overlay { source } | MountKind::Stack { source, .. } => Some(source.as_path()),
         MountKind::Bind { source, access: Access::Layered, .. } if plan.policy().is_workspace() => {
             Some(source)
         }
@@ -53,7 +50,7 @@ fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
 pub(crate) fn suspects(plan: &Plan) -> Vec<std::path::PathBuf> {
     use std::os::unix::ffi::OsStrExt;
 
-    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
     let points = table
         .split(|&byte| byte == b'\n')
         .filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
@@ -65,18 +62,7 @@ pub(crate) fn suspects(plan: &Plan) -> Vec<std::path::PathBuf> {
     if with_mounts.is_empty() { layered(plan).map(Path::to_owned).collect() } else { with_mounts }
 }
 
-fn is_small(cache: &Path) -> bool {
-    let (mut entries, mut bytes) = (0, 0);
-    let mut pending = vec![cache.to_owned()];
-    while let Some(dir) = pending.pop() {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-            let Ok(found) = entry.metadata() else { continue };
-            (entries, bytes) = (entries + 1, bytes + found.len());
-            if entries > MAX_COPIED_ENTRIES || bytes > MAX_COPIED_BYTES {
-                return false;
-            }
-            pending.extend(found.is_dir().then(|| entry.path()));
-        }
-    }
-    true
+#[cfg(not(unix))]
+fn is_small(_: &Path) -> bool {
+    false
 }

@@ -127,8 +127,8 @@ impl Command {
         self
     }
 
-    /// Also infers file denials from standard error that is passed on, not captured. It then
-    /// reaches a file or pipe through this process.
+    /// Also infers denials from standard error that is passed on, not captured. It then reaches a
+    /// pipe through this process.
     pub fn infer_denials(&mut self, infer: bool) -> &mut Self {
         self.invocation.infers_denials = infer;
         self

@@ -15,9 +15,33 @@ const MAX_LOOKUPS: usize = 2000;
 /// Only the end of the stream is searched, since that is where a failure is explained.
 pub(crate) const SEARCHED_BYTES: usize = 64 << 10;
 
-pub(crate) fn infer(plan: &Plan, stderr: &[u8]) -> Vec<Denial> {
+/// How tools say that a file is missing or refused, in lower case.
+#[rustfmt::skip]
+const COMPLAINTS: &[&str] = &[
+    "no such", "not found", "notfound", "enoent", "exist", "denied", "eacces", "not permitted",
+    "read-only", "erofs", "resource busy", "cannot", "can't", "could not", "couldn't", "unable",
+    "failed to", "missing", "not a ", "not accessible", "not readable",
+];
+
+/// The end of a command's standard error, without a terminal's colours.
+pub(crate) fn text(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(SEARCHED_BYTES)..]);
-    let mentions = text.lines().flat_map(|line| mentions(line).map(move |mention| (line, mention)));
+    let mut parts = text.split("\x1b[");
+    let plain = |part: &'_ str| {
+        part.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |it| it.1).to_owned()
+    };
+    parts.next().unwrap_or_default().to_owned() + &parts.map(plain).collect::<String>()
+}
+
+pub(crate) fn infer(plan: &Plan, text: &str) -> Vec<Denial> {
+    let complains = |line: &&str| {
+        let lower = line.to_ascii_lowercase();
+        COMPLAINTS.iter().any(|phrase| lower.contains(phrase))
+    };
+    let mentions = text
+        .lines()
+        .filter(complains)
+        .flat_map(|line| mentions(line).map(move |mention| (line, mention)));
     let mut seen = HashSet::new();
     let denials =
         mentions.take(MAX_LOOKUPS).filter_map(|(line, mention)| judge(plan, line, mention));

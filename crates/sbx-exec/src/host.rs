@@ -74,8 +74,15 @@ impl Caller {
             (None, _) => host,
         };
         let home = if policy.has_root() { Path::new(Plan::IMAGE_FILES) } else { &user.home };
-        for (name, contents) in git.global.home_files(dot_git.git_dir.as_deref()) {
-            host = host.file(home.join(name), contents);
+        let project = git.repositories.project();
+        let carried =
+            crate::settings::of_git(&git.global, project, dot_git.git_dir.as_deref(), policy);
+        let settings =
+            crate::settings::of_tools((env, &user.home), policy, |it, to| it.files(project, to));
+        host = carried.shared.into_iter().chain(settings.shared).fold(host, Host::toolchain);
+        let of_git = carried.files.into_iter().map(|(name, contents)| (home.join(name), contents));
+        for (path, contents) in of_git.chain(settings.files) {
+            host = host.file(path, contents);
         }
         if policy.has_root() {
             host = host.file(home.join("apt.conf"), APT_CONF);

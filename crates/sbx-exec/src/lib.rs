@@ -16,6 +16,7 @@ mod host;
 #[cfg(unix)]
 mod instance;
 mod invocation;
+mod left_out;
 mod outcome;
 mod planner;
 mod python;
@@ -23,7 +24,10 @@ mod real_fs;
 mod report;
 mod sandbox;
 mod selection;
+mod settings;
 mod stdio;
+#[cfg(unix)]
+mod symptoms;
 #[cfg(unix)]
 mod unix;
 mod variables;

@@ -40,17 +40,17 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// `read`, `write`, `connect` or `resolve`. More kinds may be added.
+    /// `read`, `write`, `connect`, `resolve` or `use`. More kinds may be added.
     pub fn kind(&self) -> &str {
         &self.kind
     }
 
-    /// The path, or the host and port.
+    /// The path, the host and port, or in words what could not be used.
     pub fn target(&self) -> &str {
         &self.target
     }
 
-    /// The flag to add or remove.
+    /// The flag to add, or else the remedy in words.
     pub fn hint(&self) -> &str {
         &self.hint
     }
@@ -67,7 +67,7 @@ impl fmt::Display for Denial {
             f,
             "denied: {} {}; to allow it: {}",
             self.kind,
-            self.target.escape_debug(),
+            self.target.escape_debug().to_string().replace("\\'", "'"),
             self.hint
         )
     }

@@ -114,6 +114,11 @@ impl Sandbox {
         variables::origin(&self.0.policy, name)
     }
 
+    /// The caller's settings that a command lacks under `plan`, each with what would let it in.
+    pub fn left_out(&self, plan: &Plan) -> Vec<(String, String)> {
+        crate::left_out::all(plan, &self.0.caller)
+    }
+
     /// An engine that this host lacks is taken to have every feature.
     fn driver(&self, engine: Engine, features: &mut Features) -> Box<dyn Driver> {
         engines::find(engine, &self.0, features).unwrap_or_else(|_| engines::driver(engine))

@@ -62,6 +62,17 @@ pub(crate) fn for_plan(
         }
     };
     let mut variables = defaults.apply(caller.env.iter());
+    if policy.passes_default_env() && !is_foreign {
+        let settings =
+            crate::settings::of_tools((&caller.env, &caller.user.home), policy, |it, to| {
+                it.variables(to)
+            })
+            .variables;
+        let written = filter(policy);
+        let unasked =
+            settings.into_iter().filter(|(name, _)| written.decide(name) == Decision::Dropped);
+        variables.extend(unasked.map(|(name, value)| (name.into(), value)));
+    }
     set_by_sbx(&mut variables, plan, caller, is_foreign);
     by_engine(&mut variables);
 

@@ -78,9 +78,17 @@ pub(crate) fn apply(text: &[u8], edits: &Table) -> Option<Vec<u8>> {
     made.iter().all(is_asked).then_some(edited)
 }
 
-pub(crate) fn render(table: &Table) -> Option<Vec<u8>> {
+/// A file with `settings` in their order, on which an include depends.
+pub(crate) fn render(settings: &[Setting]) -> Option<Vec<u8>> {
     let mut file = File::new(Metadata::api());
-    table.iter().try_for_each(|(section, keys)| edit_section(&mut file, section, keys))?;
+    for run in settings.chunk_by(|a, b| a.section == b.section) {
+        let Section { name, subsection } = &*run[0].section;
+        let subsection = subsection.as_deref().map(|it| gix_config::AsBStr::as_bstr(it).to_owned());
+        let mut section = file.new_section(name, subsection).ok()?;
+        for Setting { name, value, .. } in run {
+            section.push(name, gix_config::AsBStr::as_bstr(&value[..])).ok()?;
+        }
+    }
     Some(file.to_bstring().into())
 }
 

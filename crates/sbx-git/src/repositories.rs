@@ -69,6 +69,11 @@ impl Repositories {
         Self::search(project, Indexes::noted_in(notes))
     }
 
+    /// The project that was searched.
+    pub fn project(&self) -> &Path {
+        &self.project
+    }
+
     /// Each work tree in the project, with its git directory.
     pub fn work_trees(&self) -> impl Iterator<Item = (&Path, &Path)> {
         let inner = self.git_dirs.iter().filter_map(|(git_dir, found)| {

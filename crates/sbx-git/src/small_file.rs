@@ -11,7 +11,8 @@ pub fn read(path: &Path) -> Option<Vec<u8>> {
     read_up_to(path, MAX_BYTES)
 }
 
-pub(crate) fn read_up_to(path: &Path, most: u64) -> Option<Vec<u8>> {
+/// As [`read`], for a file of up to `most` bytes.
+pub fn read_up_to(path: &Path, most: u64) -> Option<Vec<u8>> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     {

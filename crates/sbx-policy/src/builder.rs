@@ -63,6 +63,9 @@ impl PolicyBuilder {
             workspace: None,
             cow: None,
             protected_store: None,
+            cache_stores: Vec::new(),
+            home: None,
+            state_folders: Vec::new(),
         };
         Self { policy, origin: Origin::Caller }
     }
@@ -301,6 +304,22 @@ impl PolicyBuilder {
     /// review in the folder `store`, which no sandbox may be able to write. Only on Linux.
     pub fn hold_protected(self, store: impl Into<PathBuf>) -> Self {
         self.with(|policy, _| policy.protected_store = Some(store.into()))
+    }
+
+    /// Keeps what commands add to package caches in the first of the folders `stores`, and shows
+    /// them what is in all. No sandbox may be able to write those. A read-only policy adds nothing.
+    pub fn keep_caches(self, stores: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.with(|policy, _| policy.cache_stores = stores.into_iter().map(Into::into).collect())
+    }
+
+    /// Makes the existing folder `dir` the command's home, in place of one that is thrown away.
+    pub fn keep_home(self, dir: impl Into<PathBuf>) -> Self {
+        self.with(|policy, _| policy.home = Some(dir.into()))
+    }
+
+    /// Lets the command write the existing folder `dir`, although it is part of sbx's state.
+    pub fn state_folder(self, dir: impl Into<PathBuf>) -> Self {
+        self.with(|policy, _| policy.state_folders.push(dir.into()))
     }
 
     /// Checks the policy on its own, without looking at the host.

@@ -31,7 +31,7 @@ pub use guarantee::{Enforcement, Guarantee, Level, Rating};
 pub use held::{Held, Holding};
 pub use host::{CacheUse, Entry, Host, HostFs, User};
 pub use memory_fs::MemoryFs;
-pub use mount::{Layer, Mount, MountKind};
+pub use mount::{KeptCache, Layer, Mount, MountKind};
 pub use plan::{PathRule, Plan};
 pub use policy::{Limits, Network, Policy, Workdir};
 pub use rule::{Access, Origin};

@@ -31,6 +31,9 @@ pub enum MountKind {
     Bind { source: PathBuf, is_dir: bool, access: Access },
     /// A host folder under a disposable overlay.
     Overlay { source: PathBuf },
+    /// A disposable overlay on `layers`, the first on top: what earlier runs added to the cache
+    /// `source`, and then that itself if it exists. No other in a plan has its `name`.
+    Stack { source: PathBuf, layers: Vec<PathBuf>, name: String },
     /// A disposable copy of a host folder.
     Copy { source: PathBuf },
     /// The private folder `copy` in place of a protected one.
@@ -63,6 +66,7 @@ impl MountKind {
         match self {
             Self::Bind { source, access, .. } => Some((source, *access)),
             Self::Overlay { source }
+            | Self::Stack { source, .. }
             | Self::Copy { source }
             | Self::HeldFolder { source, .. }
             | Self::HeldFile { source, .. } => Some((source, Access::Layered)),
@@ -89,4 +93,18 @@ pub struct Layer {
     pub lower: PathBuf,
     /// The folder whose `upper` keeps the writes; without one they are gone after the run.
     pub store: Option<PathBuf>,
+}
+
+/// A cache to which a run's writes are added once it has ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeptCache {
+    /// The host's cache, which may not exist and never changes.
+    pub path: PathBuf,
+    /// Its place inside.
+    pub guest: PathBuf,
+    /// The folder that gets the writes.
+    pub kept: PathBuf,
+    /// Whether that is to hold the whole cache, and not a layer over the host's.
+    pub is_whole: bool,
 }

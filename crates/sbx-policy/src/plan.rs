@@ -148,6 +148,11 @@ impl Plan {
         &self.layout.held
     }
 
+    /// The caches whose writes last.
+    pub fn kept_caches(&self) -> &[crate::KeptCache] {
+        &self.layout.kept_caches
+    }
+
     /// The plan as rules on host paths, for engines without mounts. A later rule is more specific
     /// and overrides an earlier one; a path under no rule cannot be accessed.
     pub fn path_rules(&self) -> Vec<PathRule> {

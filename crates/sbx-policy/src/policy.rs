@@ -38,6 +38,9 @@ pub struct Policy {
     pub(crate) workspace: Option<WorkspaceDirs>,
     pub(crate) cow: Option<PathBuf>,
     pub(crate) protected_store: Option<PathBuf>,
+    pub(crate) cache_stores: Vec<PathBuf>,
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) state_folders: Vec<PathBuf>,
 }
 
 /// A folder that takes the place of the host's system directories.
@@ -147,6 +150,16 @@ impl Policy {
     /// The folder in which changes to protected paths are held, unless they are refused.
     pub fn protected_store(&self) -> Option<&Path> {
         self.protected_store.as_deref()
+    }
+
+    /// The folders of kept caches. The first gets the run's writes.
+    pub fn cache_stores(&self) -> &[PathBuf] {
+        &self.cache_stores
+    }
+
+    /// The folder that is the command's home, if that is kept.
+    pub fn kept_home(&self) -> Option<&Path> {
+        self.home.as_deref()
     }
 
     /// Whether every gap is refused.

@@ -35,7 +35,10 @@ impl Plan {
         let adds_up = !self.engine().capabilities().profile;
         let rules = self.mounts().iter().filter_map(|mount| {
             let (source, access) = mount.kind.host_access()?;
-            let is_copy = matches!(mount.kind, MountKind::Copy { .. } | MountKind::Overlay { .. });
+            let is_copy = matches!(
+                mount.kind,
+                MountKind::Copy { .. } | MountKind::Overlay { .. } | MountKind::Stack { .. }
+            );
             let rank = (adds_up.then_some(access), source.as_os_str().len());
             (path.starts_with(source) && !is_copy).then_some((rank, mount))
         });

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sbx_config::Sources;
+use sbx_config::{Grants, Sources};
 use sbx_detect::{CurrentUser, Environment, StateDirs, git};
 use sbx_exec::{Caller, Error, ErrorKind};
 
@@ -97,6 +97,11 @@ impl Context {
         self.dirs.config.join("config.toml")
     }
 
+    /// What the user has granted for `project`, or without one for all.
+    pub fn grants(&self, project: Option<&Path>) -> Grants {
+        Grants::new(&self.dirs.config.join("grants"), project)
+    }
+
     /// The configuration files and `SBX_*` variables for `project`.
     pub fn sources(&self, project: &Path, files: &ConfigFiles) -> Sources {
         let (env, real, home) = (self.env.clone(), project.to_owned(), self.user.home.clone());
@@ -112,13 +117,16 @@ impl Context {
             self.protected_stores(),
             self.notifier(),
         ));
+        if let ConfigFiles::None = files {
+            return sources;
+        }
+        let sources = sources.grants_dir(self.dirs.config.join("grants"));
         match files {
             ConfigFiles::UserAndProject => sources.user_file(self.user_config()).project_file(),
             ConfigFiles::UserAnd(file) => {
                 sources.user_file(self.user_config()).config_file(self.cwd.join(file))
             }
-            ConfigFiles::User => sources.user_file(self.user_config()),
-            ConfigFiles::None => sources,
+            ConfigFiles::User | ConfigFiles::None => sources.user_file(self.user_config()),
         }
     }
 }

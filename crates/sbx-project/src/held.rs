@@ -56,6 +56,11 @@ impl Held {
         let plain = self.told(self.plain.apply(&request)?);
         applied.landed.extend(plain.landed);
         applied.skipped.extend(plain.skipped);
+        if crate::caches::has_held(&self.context, self.project())
+            && self.layer.review()?.changes().is_empty()
+        {
+            crate::caches::settle_held(&self.context, self.project(), true);
+        }
         Ok(applied)
     }
 
@@ -74,6 +79,7 @@ impl Held {
     /// Drops every held change.
     pub fn discard(&self) -> Result<(), Error> {
         self.layer.discard()?;
+        crate::caches::settle_held(&self.context, self.project(), false);
         self.told(((), self.plain.discard()?));
         Ok(())
     }

@@ -1,7 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(unix)]
+pub mod caches;
 pub mod capabilities;
 mod context;
+pub mod denied;
 #[cfg(target_os = "linux")]
 pub mod held;
 #[cfg(unix)]

@@ -1,5 +1,7 @@
 //! From options and configuration to a sandbox, with the stored things that it needs.
 
+use std::path::PathBuf;
+
 use sbx_config::{Config, Selection, Step};
 use sbx_exec::{Caller, Engine, Error, Outcome, Policy, Sandbox};
 use sbx_policy::{EngineChoice, Origin, PolicyBuilder};
@@ -15,11 +17,13 @@ pub struct Project {
     config: Config,
     sandbox: Option<String>,
     roots: Roots,
+    history: Option<PathBuf>,
 }
 
 /// A sandbox, whose image, workspace and held changes cannot be removed while this exists.
 pub struct Prepared {
     sandbox: Sandbox,
+    context: Context,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     in_use: InUse,
 }
@@ -45,7 +49,7 @@ impl Project {
         let config =
             sources.defaults(options.defaults.clone()).flags(options.flags.clone()).load()?;
         config.notices().iter().for_each(|notice| context.notice(notice));
-        Ok(Self { context, config, sandbox: options.sandbox.clone(), roots })
+        Ok(Self { context, config, sandbox: options.sandbox.clone(), roots, history: None })
     }
 
     /// The caller.
@@ -73,6 +77,13 @@ impl Project {
         self.roots.is_workspace()
     }
 
+    /// Lets its sandboxes write a folder for a shell's history, and gives that if it can be made.
+    #[cfg(unix)]
+    pub fn keep_history(&mut self) -> Option<PathBuf> {
+        self.history = crate::caches::history(&self.context, self.config.project()).ok();
+        self.history.clone()
+    }
+
     /// The sandbox of [`selection`](Self::selection).
     pub fn prepare(&self, purpose: Purpose) -> Result<Prepared, Error> {
         self.prepare_selection(&self.selection()?, purpose)
@@ -85,7 +96,8 @@ impl Project {
         purpose: Purpose,
     ) -> Result<Prepared, Error> {
         let (policy, in_use) = self.policy(selection, purpose)?;
-        Ok(Prepared { sandbox: Sandbox::new(policy)?.on_notice(self.context.notifier()), in_use })
+        let sandbox = Sandbox::new(policy)?.on_notice(self.context.notifier());
+        Ok(Prepared { sandbox, context: self.context.clone(), in_use })
     }
 
     /// As [`prepare`](Self::prepare), for one command that starts at once. That command gives the
@@ -93,9 +105,9 @@ impl Project {
     pub fn prepare_one_command(self) -> Result<Prepared, Error> {
         let (policy, in_use) = self.policy(&self.selection()?, Purpose::Run)?;
         let notifier = self.context.notifier();
-        let Context { env, user, cwd, .. } = self.context;
+        let Context { env, user, cwd, .. } = self.context.clone();
         let sandbox = Sandbox::unchecked(policy, Caller::new(env, user, cwd));
-        Ok(Prepared { sandbox: sandbox.on_notice(notifier), in_use })
+        Ok(Prepared { sandbox: sandbox.on_notice(notifier), context: self.context, in_use })
     }
 
     /// The changes that are held for the project, with all that its sandbox guards protected.
@@ -118,6 +130,8 @@ impl Project {
         if let Purpose::Describe(Some(engine)) = purpose {
             builder = on_engine(builder, engine)?;
         }
+        builder = self.history.iter().fold(builder, PolicyBuilder::state_folder);
+        builder = self.with_what_lasts(selection, builder, purpose)?;
         let mut policy = with_own_binary(selection, builder)?.build()?;
         policy = with_trace(context, policy)?;
         policy = roots.apply(context, policy, purpose)?;
@@ -131,6 +145,34 @@ impl Project {
                 .transpose()?,
         };
         Ok((policy, in_use))
+    }
+
+    #[cfg(unix)]
+    fn with_what_lasts(
+        &self,
+        selection: &Selection<'_>,
+        mut builder: PolicyBuilder,
+        purpose: Purpose,
+    ) -> Result<PolicyBuilder, Error> {
+        use crate::caches;
+        if let Some(name) = selection.home() {
+            builder = builder.keep_home(caches::home(&self.context, name)?);
+        }
+        (purpose == Purpose::Run).then(|| caches::expire(&self.context));
+        let stores = || caches::for_run(&self.context, self.config.project(), selection.cow());
+        Ok(if selection.has_fresh_caches() { builder } else { builder.keep_caches(stores()) })
+    }
+
+    /// The sbx inside WSL has folders of its own, and only asks whether there are any.
+    #[cfg(not(unix))]
+    fn with_what_lasts(
+        &self,
+        selection: &Selection<'_>,
+        builder: PolicyBuilder,
+        _: Purpose,
+    ) -> Result<PolicyBuilder, Error> {
+        let stores = (!selection.has_fresh_caches()).then_some(&self.context.dirs.cache);
+        Ok(selection.home().into_iter().fold(builder.keep_caches(stores), PolicyBuilder::keep_home))
     }
 }
 
@@ -182,9 +224,20 @@ impl Prepared {
         &self.sandbox
     }
 
+    fn record_denials(&self, outcome: &Result<Outcome, Error>) {
+        if let Ok(outcome) = outcome {
+            crate::denied::record(
+                &self.context,
+                self.sandbox.policy().project(),
+                outcome.denials(),
+            );
+        }
+    }
+
     /// Settles the stored state once the last command has ended, and lists the held changes in
     /// its outcome.
     pub fn finish(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+        self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
         if let Some(run) = self.in_use.held {
             return crate::held::finish(run, &self.sandbox, outcome);
@@ -194,6 +247,7 @@ impl Prepared {
 
     /// As [`finish`](Self::finish) with no list, which saves planning again.
     pub fn finish_unreported(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
+        self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
         if let Some(run) = self.in_use.held {
             run.finish()?;

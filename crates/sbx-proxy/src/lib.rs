@@ -8,6 +8,7 @@ mod explicit;
 #[cfg_attr(not(fuzzing), allow(unreachable_pub))]
 pub mod fuzzing;
 mod latch;
+mod offline;
 mod parse;
 mod pipes;
 mod proxy;
@@ -25,6 +26,7 @@ mod upstream;
 mod wire;
 
 pub use explicit::Endpoint;
+pub use offline::OfflineResolver;
 pub use proxy::{Builder, Proxy, Standby};
 pub use report::{Denial, DenialKind, Summary};
 #[cfg(target_os = "linux")]

@@ -30,6 +30,7 @@ pub(crate) fn render(
     let switches = [
         (policy.is_read_only(), "--read-only"),
         (!policy.exposes_toolchains(), "--no-toolchains"),
+        (policy.cache_stores().is_empty(), "--fresh-caches"),
         (policy.allows_nested(), "--allow-nested"),
     ];
     all.extend(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.into()));
@@ -60,6 +61,7 @@ fn refuse_unpassable(policy: &Policy) -> Result<(), Error> {
     let unpassable = [
         (policy.has_root() || policy.image().is_some(), "an image"),
         (policy.is_workspace(), "a workspace"),
+        (policy.kept_home().is_some(), "--home"),
         (policy.grants_ssh_agent(), "--ssh-agent"),
         (!policy.passes_default_env(), "an environment without the default variables"),
         (policy.container_source().is_some(), "a Dockerfile or compose file"),

@@ -25,6 +25,12 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         &tooled,
         "cd ~; for dir in .rustup .nvm .pyenv .cargo/registry .npm .cache/pip; do mkdir -p $dir; touch $dir/file; done",
     )?;
+    let cached = rig.project("cached")?;
+    let caches = "~/.cargo/registry ~/.npm ~/.cache/pip";
+    shell(&cached, &format!("for dir in {caches}; do mkdir -p $dir/a; touch $dir/a/file; done"))?;
+    output(
+        rig.sbx(&cached, "run -c").arg(format!("for dir in {caches}; do touch $dir/a/new; done")),
+    )?;
     let configured = rig.project("configured")?;
     let sandboxes: String = (0..20)
         .map(|n| {
@@ -56,11 +62,13 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         run(&plain, "--allow-host example.com"),
         run(&plain, "--cow"),
         run(&guarded, ""),
+        run(&cached, ""),
     ];
     let times = medians(rig.rounds, &mut jobs)?;
-    let [base, bare, native, tools, landlock, bwrap, direct, file, filtered, cow, held] = times[..]
+    let [base, bare, native, tools, landlock, bwrap, direct, file, filtered, cow, held, kept] =
+        times[..]
     else {
-        unreachable!("eleven jobs")
+        unreachable!("twelve jobs")
     };
     let ratio =
         |what, millis: f64, target| row(what, Some(millis), millis / base, "x baseline", target);
@@ -73,6 +81,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
     ratio("with three toolchains and three caches", tools, AtMost(0.85));
     added("with a 100-line `sbx.toml`", file, 0.05);
     added("with `.vscode` and a tracked hook file", held, 0.10);
+    added("with three kept caches", kept, 0.15);
     added("with `--allow-host`", filtered, 0.15);
     added("with `--cow`", cow, 0.15);
     ratio("`--engine landlock`", landlock, AtMost(0.35));

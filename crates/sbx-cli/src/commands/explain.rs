@@ -94,7 +94,9 @@ fn describe(mount: &Mount) -> (&'static str, Option<&Path>) {
         MountKind::Bind { source, access: Access::Layered, .. } => ("layer", Some(source)),
         MountKind::Bind { source, .. } if mount.guard => ("protect", Some(source)),
         MountKind::Bind { source, .. } => ("read", Some(source)),
-        MountKind::Overlay { source } => ("overlay", Some(source)),
+        MountKind::Overlay { source } | MountKind::Stack { source, .. } => {
+            ("overlay", Some(source))
+        }
         MountKind::Copy { source } => ("copy", Some(source)),
         MountKind::Device { source, .. } => ("device", Some(source)),
         MountKind::Socket { source } => ("socket", Some(source)),
@@ -194,6 +196,10 @@ fn text(sandbox: &Sandbox, plan: &Plan) -> String {
     line("\nVariables (values are not shown)".into());
     for (name, origin) in variables(sandbox, plan) {
         line(format!("  {:<58} {origin}", quote(name)));
+    }
+    for (at, (what, remedy)) in sandbox.left_out(plan).into_iter().enumerate() {
+        (at == 0).then(|| line("\nLeft out of your settings".into()));
+        line(sbx_escape::printable(&format!("  {what:<58} {remedy}")));
     }
     line("\nEnforcement".into());
     plan.enforcement().to_string().lines().for_each(|rating| line(format!("  {rating}")));

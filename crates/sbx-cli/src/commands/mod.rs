@@ -10,6 +10,7 @@ mod explain;
 mod man_pages;
 pub(crate) mod run;
 mod settings;
+mod shell;
 mod steps;
 mod toolkit;
 

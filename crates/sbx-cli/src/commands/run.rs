@@ -1,14 +1,18 @@
 //! `sbx run` and `sbx shell`.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use sbx_exec::{Command, Error, Outcome, Sandbox, Status, Stdio};
+use sbx_project::Project;
 
 use super::command_line::CommandLine;
+use super::shell;
 use crate::options::SandboxOptions;
-use crate::output;
 use crate::report_file::ReportFile;
+use crate::{hints, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -43,38 +47,64 @@ pub(crate) struct Reporting {
 
 impl Run {
     pub(crate) fn execute(self) -> Result<i32, Error> {
-        run(&self.options, &self.reporting, |sandbox| {
-            self.line.make(|program| sandbox.command(program), |script| sandbox.script(script))
-        })
+        run(
+            &self.reporting,
+            || self.options.open(),
+            |sandbox| {
+                self.line.make(|program| sandbox.command(program), |script| sandbox.script(script))
+            },
+        )
     }
 }
 
 impl Shell {
     pub(crate) fn execute(self) -> Result<i32, Error> {
-        run(&self.options, &self.reporting, |sandbox| {
-            self.script.as_ref().map_or_else(|| sandbox.shell(), |script| sandbox.script(script))
+        let history = OnceCell::<PathBuf>::new();
+        let open = || {
+            #[cfg_attr(not(unix), expect(unused_mut))]
+            let mut project = self.options.open()?;
+            #[cfg(unix)]
+            if let Some(folder) = self.script.is_none().then(|| project.keep_history()).flatten() {
+                history.get_or_init(|| folder);
+            }
+            Ok(project)
+        };
+        run(&self.reporting, open, |sandbox| match &self.script {
+            Some(script) => sandbox.script(script),
+            None => shell::interactive(sandbox, history.get().map(PathBuf::as_path)),
         })
     }
 }
 
 fn run(
-    options: &SandboxOptions,
     reporting: &Reporting,
+    open: impl FnOnce() -> Result<Project, Error>,
     command: impl FnOnce(&Sandbox) -> Command,
 ) -> Result<i32, Error> {
     reporting.deliver(|| {
-        let prepared = options.open()?.prepare_one_command()?;
+        let prepared = open()?.prepare_one_command()?;
         let outcome = reporting.run(&mut command(prepared.sandbox()));
         #[cfg(target_os = "linux")]
         if let (Ok(outcome), false) = (&outcome, reporting.json) {
             crate::offer::to_apply(prepared.sandbox().policy().project(), outcome);
         }
-        if reporting.is_wanted() {
+        let is_held = prepared.sandbox().policy().cow_layer().is_some();
+        if is_held && !reporting.json && std::io::stderr().is_terminal() {
+            prepared.finish(outcome).inspect(say_held)
+        } else if reporting.is_wanted() {
             prepared.finish(outcome)
         } else {
             prepared.finish_unreported(outcome)
         }
     })
+}
+
+fn say_held(outcome: &Outcome) {
+    if !outcome.changes().is_empty() {
+        output::say(
+            "the changes are held: `sbx diff` shows them, `sbx apply` lands them, and `sbx discard` drops them",
+        );
+    }
 }
 
 impl Reporting {
@@ -87,7 +117,7 @@ impl Reporting {
         if self.json {
             command.stdout(Stdio::capture()).stderr(Stdio::capture());
         }
-        command.foreground(true).infer_denials(self.report.is_some() && !self.json).status()
+        command.foreground(true).infer_denials(!self.json).status()
     }
 
     /// Gives the result of `work`, even if that is an error, and returns the exit status.
@@ -117,6 +147,9 @@ impl Reporting {
                 output::say("the command ran out of memory; allow more with --memory")
             }
             _ => {}
+        }
+        if !self.json {
+            hints::after(&outcome);
         }
         Ok(outcome.exit_code())
     }

@@ -126,7 +126,9 @@ fn holding(engine: Engine) -> Plan {
     let plan = plan(&fixtures().join("policies/default.toml"), engine, &Features::default());
     // The made-up project has an `.envrc`, which could only be checked.
     let policy = plan.policy().to_builder().write(".envrc");
-    let policy = policy.hold_protected("/home/dev/.config/sbx/protected");
+    let policy = policy
+        .hold_protected("/home/dev/.config/sbx/protected")
+        .keep_caches(["/home/dev/.config/sbx/caches"]);
     plan_policy(&policy.build().unwrap(), engine, &Features::default())
 }
 

@@ -3,6 +3,8 @@
 //! control that shows the same probe succeeding where it is allowed.
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod caches;
 mod case;
 #[cfg(target_os = "linux")]
 mod early_start;
@@ -14,10 +16,14 @@ mod guards;
 #[cfg(target_os = "linux")]
 mod held;
 #[cfg(target_os = "linux")]
+mod hints;
+#[cfg(target_os = "linux")]
 mod host_git;
 mod isolation;
 mod lifecycle;
 mod paths;
+#[cfg(target_os = "linux")]
+mod settings;
 #[cfg(target_os = "linux")]
 mod streams;
 #[cfg(target_os = "linux")]

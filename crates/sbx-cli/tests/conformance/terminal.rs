@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use sbx_testkit::{Background, has_programs, wait_until};
 
-use crate::case::Need::{HostTools, OneShot};
+use crate::case::Need::{Distinct, HostTools, Kept, Mounts, OneShot};
 use crate::case::{Case, conform};
 
 struct Terminal {
@@ -145,5 +145,42 @@ fn a_held_change_is_offered_at_once() {
             terminal.enter("", "apply this now?");
             terminal.enter(answer, status);
         }
+    });
+}
+
+#[test]
+fn sbx_shell_shows_where_it_is_and_remembers() {
+    conform(&[Kept("file_read"), HostTools, OneShot, Distinct], |case| {
+        let mut terminal = Terminal::open(case);
+        let shell =
+            "EDITOR=ed SHELL=/bin/bash \"${words[0]}\" shell \"${words[@]:2}\"; echo status=$?\n";
+        terminal.enter(shell, "[sbx] ");
+        terminal.enter("", "project");
+        terminal.enter("echo $((1))$EDITOR; exit 4\n", "1ed");
+        terminal.enter("", "status=4");
+        terminal.enter(shell, "[sbx] ");
+        terminal.enter("history\n", "exit 4");
+    });
+}
+
+#[test]
+fn a_person_hears_of_held_changes_and_of_a_server_out_of_reach_and_picks_grants() {
+    if !has_programs(&["python3"]) {
+        return;
+    }
+    conform(&[Mounts, OneShot, Distinct], |case| {
+        let mut terminal = Terminal::open(case);
+        terminal.enter("sandbox --cow touch new\n", "`sbx diff`");
+        terminal.enter("sandbox python3 -m http.server 8123; echo $((1))over\n", "add -p 8123");
+        terminal.enter("\x03", "\n");
+        case.host("touch ~/{a,b}").ok();
+        wait_until("the shell is back", || {
+            terminal.keyboard.write_all(b"touch back\n").unwrap();
+            case.project().join("back").exists()
+        });
+        terminal.enter("sandbox cat ~/a ~/b; \"${words[0]}\" allow\n", "home/a. Allow it?");
+        terminal.enter("n\n", "home/b. Allow it?");
+        terminal.enter("y\n", "granted --read");
+        case.run(&[], "cat ~/b && ! cat ~/a").ok();
     });
 }

@@ -23,6 +23,6 @@ fn auto_falls_to_landlock_and_still_confines_a_build() {
     let secret = "cat ../../outside/secret";
     let ran = run.arg(format!("{secret}; /sbx run -c 'cc a.c && ./a.out && {secret}'")).run();
     assert_eq!(ran.stdout, "dummybuilt\n", "{ran:#?}");
-    assert_eq!(ran.stderr.matches("sbx: ").count(), 1, "{ran:#?}");
+    assert_eq!(ran.stderr.matches("sbx: using").count(), 1, "{ran:#?}");
     ran.fails().says("sbx: using the landlock engine").says("Permission denied");
 }

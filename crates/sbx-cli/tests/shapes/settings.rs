@@ -73,3 +73,15 @@ fn trust() {
     world.file("home/project/sbx.toml", "net = 'host'");
     Shape::new().pin("trust", &["trust --json", "trust --json --revoke"].map(|it| world.json(it)));
 }
+
+#[test]
+fn allow_and_cache() {
+    let world = World::new();
+    let script =
+        "mkdir ~/.npm; echo > ~/.npm/x; getent ahosts a.invalid || getent ahosts b.invalid";
+    world.sbx(&["run", "-c", script]).run().fails();
+    let lines = ["allow --json", "allow --json --yes", "allow --json --revoke"];
+    Shape::new().words(&[".scope"]).pin("allow", &lines.map(|line| world.json(line)));
+    Shape::new()
+        .pin("cache", &["cache list --json", "cache clear --json"].map(|it| world.json(it)));
+}

@@ -1,6 +1,7 @@
 //! The bwrap engine: bubblewrap makes the namespaces and mounts, and init is its command.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use sbx_argv::{Arg, Argv, bwrap};
 use sbx_launch::setup::{self, BwrapArg, Guard, GuardKind, Isolation, Start};
@@ -37,10 +38,10 @@ impl Driver for Bwrap {
 
     fn prepare(
         &self,
-        &Run { plan, caller, is_contested, .. }: &Run<'_>,
+        &Run { plan, caller, is_contested, writes, .. }: &Run<'_>,
     ) -> Result<Prepared, Error> {
         let installed = self.installed.as_ref().ok_or_else(|| cannot_run(plan))?;
-        let argv = self.argv(plan, is_contested)?;
+        let argv = self.argv(plan, is_contested, writes)?;
         let args = argv.args().map(|arg| match arg {
             Arg::Text(text) => Ok(BwrapArg::Text(text.clone())),
             Arg::Data(bytes) => Ok(BwrapArg::Data(bytes.clone())),
@@ -62,17 +63,18 @@ impl Driver for Bwrap {
     }
 
     fn render(&self, plan: &Plan, _: &Context) -> Result<Option<String>, Error> {
-        Ok(Some(self.argv(plan, false)?.to_string()))
+        Ok(Some(self.argv(plan, false, None)?.to_string()))
     }
 }
 
 impl Bwrap {
     /// Init places a guard far sooner after looking at it, so a contested file is left to init.
-    fn argv(&self, plan: &Plan, is_contested: bool) -> Result<Argv, Error> {
+    fn argv(&self, plan: &Plan, is_contested: bool, writes: Option<&Path>) -> Result<Argv, Error> {
         let mut options = bwrap::Options::default();
         options.bind_fd = self.installed.as_ref().is_none_or(|installed| installed.bind_fd);
         options.for_init = true;
         options.defer_guards = is_contested;
+        options.writes = writes.map(Path::to_owned);
         bwrap::render(plan, &options)
     }
 }

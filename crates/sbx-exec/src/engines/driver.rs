@@ -1,6 +1,6 @@
 //! The interface of an engine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_launch::job::{Exit, Job};
 use sbx_launch::setup::{Setup, Start};
@@ -91,6 +91,16 @@ pub(crate) struct Run<'a> {
     pub(crate) proxy: Option<&'a ProxyEndpoint>,
     /// Whether an earlier attempt met the user replacing a guarded file.
     pub(crate) is_contested: bool,
+    pub(crate) lasting: &'a [Lasting],
+    /// The folder for the overlays' writes, for an engine that cannot lend its own.
+    pub(crate) writes: Option<&'a Path>,
+}
+
+/// For an engine without mounts, a folder of sbx's that stands for a private one at every run.
+#[derive(Clone)]
+pub(crate) struct Lasting {
+    pub(crate) guest: PathBuf,
+    pub(crate) dir: PathBuf,
 }
 
 /// A proxy on the host's loopback.

@@ -28,7 +28,7 @@ impl Driver for Landlock {
     }
 
     fn prepare(&self, run: &Run<'_>) -> Result<Prepared, Error> {
-        let private = PrivateDir::fresh(run.plan, run.caller);
+        let private = PrivateDir::fresh(run.plan, run.caller).with(run.lasting);
         let setup = setup(run.plan, &private, run.proxy.map(|proxy| proxy.port));
         Ok(Prepared::direct(setup, private.variables(run)))
     }
@@ -66,6 +66,7 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
         private_dir: Some(private.contents(plan)),
         landlock: Ruleset::for_abi(plan.features().landlock_abi, Some(paths(plan, private)), tcp),
         rlimits: rlimits::of(plan),
+        thrown_away: private.thrown_away(),
         ..Setup::default()
     }
 }
@@ -81,11 +82,11 @@ fn paths(plan: &Plan, private: &PrivateDir) -> Vec<(OsString, Rights)> {
     // The host's terminals are not among them.
     let devices = Plan::DEVICES.iter().chain(&["/dev/ptmx"]).map(|device| (device.into(), USE));
     let own = [
-        (private.path().into(), WRITE),
         // Landlock itself keeps other processes' variables, memory and descriptors out of reach.
         ("/proc".into(), READ),
         // POSIX semaphores live here, under names that cannot be moved.
         ("/dev/shm".into(), WRITE - Rights::READ_DIR),
     ];
-    granted.chain(devices).chain(own).collect()
+    let writable = private.writable().map(|folder| (folder.into(), WRITE));
+    granted.chain(devices).chain(writable).chain(own).collect()
 }

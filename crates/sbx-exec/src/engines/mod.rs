@@ -5,6 +5,7 @@ mod bwrap;
 mod clean_env;
 mod container;
 mod driver;
+pub(crate) mod ending;
 mod job_object;
 mod landlock;
 mod namespaces;
@@ -24,7 +25,7 @@ pub(crate) use driver::Driver;
 #[cfg(windows)]
 pub(crate) use driver::Launch;
 #[cfg(unix)]
-pub(crate) use driver::{CommandId, Prepared, ProxyEndpoint, Run, Wrapper};
+pub(crate) use driver::{CommandId, Lasting, Prepared, ProxyEndpoint, Run, Wrapper};
 use sbx_policy::{Engine, Error, ErrorKind, Features};
 
 use crate::context::Context;
@@ -102,7 +103,14 @@ mod tests {
     fn an_engine_without_a_driver_refuses_to_run() {
         let sandbox = Sandbox::new(Policy::builder(".").build().unwrap()).unwrap();
         let (plan, caller) = (sandbox.plan(Engine::CleanEnv).unwrap(), Caller::current().unwrap());
-        let run = Run { plan: &plan, caller: &caller, proxy: None, is_contested: false };
+        let run = Run {
+            plan: &plan,
+            caller: &caller,
+            proxy: None,
+            is_contested: false,
+            lasting: &[],
+            writes: None,
+        };
         assert!(driver(Engine::CleanEnv).prepare(&run).is_ok());
         assert_eq!(Unknown.prepare(&run).err().unwrap().kind(), ErrorKind::EngineUnavailable);
     }

@@ -8,8 +8,8 @@ use sbx_launch::setup::{Guard, GuardKind, Isolation, Layer, MountPoint, Setup, S
 use sbx_policy::{Access, Mount, MountKind, Plan};
 
 use super::rights::{CONNECT, READ, USE, WRITE};
-use super::rlimits;
 use super::seccomp::{self, Sockets};
+use super::{ending, rlimits};
 
 pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
     // A process under file rules cannot mount.
@@ -21,6 +21,8 @@ pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
         landlock: Ruleset::for_abi(plan.features().landlock_abi, paths, None),
         rlimits: rlimits::of(plan),
         guards: plan.mounts().iter().filter_map(guard).collect(),
+        lent: ending::lent(plan),
+        thrown_away: ending::thrown_away(plan),
         ..Setup::default()
     }
 }
@@ -52,9 +54,12 @@ fn guard(mount: &Mount) -> Option<Guard> {
     Some(Guard { guest: mount.guest.clone().into(), kind })
 }
 
-/// If the mount point is in an image or in a workspace's `/tmp`: that host folder, and its place.
+/// If the mount point is in an image, a kept home or a workspace's `/tmp`: that host folder, and its place.
 pub(super) fn host_base<'p>(plan: &'p Plan, mount: &Mount) -> Option<(&'p Path, &'p Path)> {
-    if mount.on_host || plan.root().is_none() && !plan.policy().is_workspace() {
+    let policy = plan.policy();
+    if mount.on_host
+        || plan.root().is_none() && !policy.is_workspace() && policy.kept_home().is_none()
+    {
         return None;
     }
     match plan.mount_at(mount.guest.parent()?) {
@@ -88,6 +93,7 @@ fn landlock_paths(plan: &Plan) -> Vec<(OsString, Rights)> {
         let rights = match mount.kind {
             MountKind::Bind { access: Access::Write | Access::Layered, .. }
             | MountKind::Overlay { .. }
+            | MountKind::Stack { .. }
             | MountKind::Copy { .. }
             | MountKind::Scratch { .. } => WRITE,
             MountKind::Dev | MountKind::Device { .. } | MountKind::Proc { writable: true } => USE,

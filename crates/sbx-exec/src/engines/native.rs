@@ -27,8 +27,10 @@ impl Driver for Native {
     }
 
     fn early_start(&self, Context { policy, caller, .. }: &Context) -> Option<Start> {
-        let has_underlay =
-            policy.has_root() || policy.is_workspace() || policy.layer_store().is_some();
+        let has_underlay = policy.has_root()
+            || policy.is_workspace()
+            || policy.layer_store().is_some()
+            || policy.kept_home().is_some();
         (!has_underlay).then(|| isolation(policy, caller.user.uid, caller.user.gid).into())
     }
 
@@ -54,7 +56,7 @@ fn setup(plan: &Plan) -> Result<Setup, Error> {
             plan.mounts().get(index + 1).is_some_and(|next| next.guest.starts_with(&mount.guest));
         mounts.push(setup::Mount {
             guest: mount.guest.clone().into(),
-            what: mounted(mount, has_inner)?,
+            what: mounted(mount, index, has_inner)?,
             is_fresh: !mount.on_host && namespaces::host_base(plan, mount).is_none(),
             is_guard: mount.guard,
         });
@@ -67,7 +69,7 @@ fn setup(plan: &Plan) -> Result<Setup, Error> {
     Ok(Setup { file_system, ..namespaces::setup(plan, isolation) })
 }
 
-fn mounted(mount: &Mount, has_inner: bool) -> Result<Mounted, Error> {
+fn mounted(mount: &Mount, index: usize, has_inner: bool) -> Result<Mounted, Error> {
     let bind = |source: &Path, is_dir, writable| Mounted::Bind {
         source: source.into(),
         is_dir,
@@ -83,7 +85,12 @@ fn mounted(mount: &Mount, has_inner: bool) -> Result<Mounted, Error> {
         MountKind::Device { source, is_dir } => {
             Mounted::Device { source: source.into(), is_dir: *is_dir }
         }
-        MountKind::Overlay { source } => Mounted::Overlay { source: source.into() },
+        MountKind::Overlay { source } => {
+            Mounted::Overlay { layers: vec![source.into()], name: format!("overlay-{index}") }
+        }
+        MountKind::Stack { layers, name, .. } => {
+            Mounted::Overlay { layers: layers.iter().map(Into::into).collect(), name: name.clone() }
+        }
         MountKind::Copy { .. } => Mounted::Scratch { size: None, mode: 0o755 },
         MountKind::Hidden { is_dir: false, .. } => Mounted::BlankFile,
         MountKind::Hidden { .. } => Mounted::SealedDir { mode: if has_inner { 0o111 } else { 0 } },

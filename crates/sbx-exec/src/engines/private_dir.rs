@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sbx_launch::setup::{self, Content};
 use sbx_policy::{Access, MountKind, Plan};
 
-use super::driver::Run;
+use super::driver::{Lasting, Run};
 use crate::host::Caller;
 use crate::variables::{self, Variables};
 
@@ -16,6 +16,7 @@ pub(super) struct PrivateDir {
     path: PathBuf,
     /// The plan's private folders, each with its name in this one.
     stand_ins: Vec<(PathBuf, PathBuf)>,
+    lasting: Vec<Lasting>,
 }
 
 impl PrivateDir {
@@ -39,15 +40,37 @@ impl PrivateDir {
                 stand_ins.push((mount.guest.clone(), format!("tool-{}", stand_ins.len()).into()));
             }
         }
-        Self { path, stand_ins }
+        Self { path, stand_ins, lasting: Vec::new() }
     }
 
-    pub(super) fn path(&self) -> &Path {
-        &self.path
+    /// With these in place of new folders.
+    pub(super) fn with(self, lasting: &[Lasting]) -> Self {
+        Self { lasting: lasting.to_vec(), ..self }
+    }
+
+    /// The folders that the command may write.
+    pub(super) fn writable(&self) -> impl Iterator<Item = &Path> {
+        [&*self.path].into_iter().chain(self.lasting.iter().map(|lasting| &*lasting.dir))
+    }
+
+    /// The folder whose contents the command's user might miss, unless it is kept.
+    pub(super) fn thrown_away(&self) -> Vec<std::ffi::OsString> {
+        vec![self.path.join("home").into()]
+    }
+
+    fn lasting_place(&self, guest: &Path) -> Option<PathBuf> {
+        self.lasting.iter().find_map(|it| {
+            Some(
+                it.dir
+                    .components()
+                    .chain(guest.strip_prefix(&it.guest).ok()?.components())
+                    .collect(),
+            )
+        })
     }
 
     pub(super) fn home(&self) -> PathBuf {
-        self.path.join("home")
+        self.lasting_place(&self.stand_ins[0].0).unwrap_or_else(|| self.path.join("home"))
     }
 
     pub(super) fn temp(&self) -> PathBuf {
@@ -63,6 +86,11 @@ impl PrivateDir {
     pub(super) fn contents(&self, plan: &Plan) -> setup::PrivateDir {
         let mut contents =
             BTreeMap::from(["home", "tmp"].map(|name| (PathBuf::from(name), Content::Dir)));
+        for Lasting { guest, dir } in
+            self.lasting.iter().filter(|it| it.guest.parent() == Some(plan.home()))
+        {
+            contents.extend(self.name_for(guest).map(|name| (name, Content::Symlink(dir.into()))));
+        }
         for mount in plan.mounts() {
             let content = match (&mount.kind, mount.kind.host_access()) {
                 (MountKind::Scratch { .. }, _) => Content::Dir,
@@ -113,6 +141,14 @@ impl PrivateDir {
     /// Points the variables at the stand-ins. Toolchains keep their real paths.
     fn redirect(&self, variables: &mut Variables, plan: &Plan, caller: &Caller) {
         variables::point_at_toolchains(variables, plan, caller);
+        for (name, path) in sbx_detect::cache_homes(&caller.env, &caller.user.home) {
+            variables.extend(
+                name.zip(self.lasting_place(&path)).map(|(name, it)| (name.into(), it.into())),
+            );
+        }
+        // Java takes the home from the user's account.
+        let options = variables.entry("MAVEN_OPTS".into()).or_default();
+        options.extend([" -Duser.home=".as_ref(), self.home().as_os_str()]);
         for value in
             variables.values_mut().filter(|value| !value.as_encoded_bytes().contains(&b':'))
         {
@@ -120,8 +156,13 @@ impl PrivateDir {
             let is_private = plan
                 .mount_at(path)
                 .is_some_and(|mount| matches!(mount.kind, MountKind::Scratch { .. }));
-            if let Some(name) = self.name_for(path).filter(|_| is_private) {
-                *value = self.path.join(name).into();
+            let fresh = || Some(self.path.join(self.name_for(path)?));
+            let is_placed = self.writable().any(|folder| path.starts_with(folder));
+            if is_private
+                && !is_placed
+                && let Some(place) = self.lasting_place(path).or_else(fresh)
+            {
+                *value = place.into();
             }
         }
         variables::set(variables, "HOME", self.home());

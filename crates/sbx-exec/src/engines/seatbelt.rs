@@ -17,11 +17,16 @@ pub(super) struct Seatbelt;
 
 impl Driver for Seatbelt {
     fn prepare(&self, run @ &Run { plan, .. }: &Run<'_>) -> Result<Prepared, Error> {
-        let private = PrivateDir::fresh(plan, run.caller);
+        let private = PrivateDir::fresh(plan, run.caller).with(run.lasting);
         let runtime = runtime(&private, run.proxy.map(|proxy| proxy.port));
         let private_dir = Some(private.contents(plan));
         Ok(Prepared {
-            setup: Setup { private_dir, rlimits: rlimits::of(plan), ..Setup::default() },
+            setup: Setup {
+                private_dir,
+                rlimits: rlimits::of(plan),
+                thrown_away: private.thrown_away(),
+                ..Setup::default()
+            },
             variables: private.variables(run),
             wrapper: Box::new(SandboxExec { plan: plan.clone(), runtime }),
         })
@@ -35,7 +40,8 @@ impl Driver for Seatbelt {
 }
 
 fn runtime(private: &PrivateDir, proxy_port: Option<u16>) -> Runtime {
-    let runtime = Runtime::new(private.home(), private.temp()).private_dir(private.path());
+    let runtime =
+        private.writable().fold(Runtime::new(private.home(), private.temp()), Runtime::private_dir);
     proxy_port.and_then(Port::new).into_iter().fold(runtime, Runtime::proxy_port)
 }
 

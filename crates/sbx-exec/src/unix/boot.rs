@@ -4,13 +4,15 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 
+use sbx_caches::RunDir;
 use sbx_launch::setup::{Setup, Start};
 use sbx_launch::unix::{Failure, Link, Request, Spawner};
 use sbx_policy::{Engine, Error, ErrorKind, Features, MountKind, Plan};
 
 use super::holder::Holder;
+use super::kept::Kept;
 use super::limits::Limits;
-use super::live::Live;
+use super::live::{Live, Parts};
 use super::{failures, network};
 use crate::context::Context;
 use crate::diagnosis::Retry;
@@ -93,9 +95,13 @@ fn boot_engine(
     let mut is_contested = false;
     let mut attempts = 1..MAX_ATTEMPTS;
     loop {
-        let run = Run { plan: &plan, caller, proxy: endpoint.as_ref(), is_contested };
+        let kept = Kept::prepare(&plan, caller, &mut notices);
+        let (lasting, writes) = (&kept.lasting[..], kept.run_dir.as_ref().map(RunDir::path));
+        let run =
+            Run { plan: &plan, caller, proxy: endpoint.as_ref(), is_contested, lasting, writes };
         let Prepared { setup, mut variables, wrapper } = driver.prepare(&run)?;
         variables::announce_memory_limit(&mut variables, setup.rlimits.data);
+        let wanted = setup.lent.clone();
         let started = set_up(setup, early.take(), spawner);
         // The proxy's thread starts while init is busy.
         let standby = (can.own_mounts && !egress.is_empty()).then(|| network::stand_by(context));
@@ -107,8 +113,11 @@ fn boot_engine(
                     proxy = Some(network::start_transparent(standby?, &link)?);
                 }
                 wrapper.bring_up(purpose == Purpose::Instance)?;
-                let live =
-                    Live::new(context, link, (plan, holder), (variables, wrapper), proxy, limits);
+                let lent = wanted.into_iter().zip(link.take_lent());
+                let lent = lent.filter_map(|(wanted, fd)| Some((wanted, fd?))).collect();
+                let parts =
+                    Parts { link, plan, holder, kept, lent, variables, wrapper, proxy, limits };
+                let live = Live::new(context, parts);
                 return Ok((live, notices));
             }
             Err(failure) => {

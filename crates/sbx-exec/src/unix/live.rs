@@ -2,22 +2,27 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use sbx_launch::job::{Ending, Exit, Job};
-use sbx_launch::setup::GuardKind;
+use sbx_launch::setup::{GuardKind, Lent};
 use sbx_launch::unix::Link;
 use sbx_policy::{Error, Plan};
 use sbx_proxy::Proxy;
 
 use super::holder::Holder;
+use super::kept::Kept;
 use super::limits::Limits;
+use super::lost;
+use super::signs::Signs;
 use crate::context::{Context, Notify};
 use crate::engines::{CommandId, Wrapper};
+use crate::host::Caller;
 use crate::variables::Variables;
-use crate::{Denial, Outcome, Status, Usage, denials};
+use crate::{Denial, Outcome, Status, Usage, denials, left_out, symptoms};
 
 /// Fields drop in order: the processes go first, then what they were using.
 pub(super) struct Live {
@@ -25,10 +30,27 @@ pub(super) struct Live {
     pub(super) plan: Plan,
     pub(super) holder: Option<Holder>,
     pub(super) wrapper: Box<dyn Wrapper>,
+    pub(super) signs: Signs,
+    kept: Kept,
+    lent: Vec<(Lent, OwnedFd)>,
     variables: Variables,
+    caller: Arc<Caller>,
     notify: Notify,
     unreported: Mutex<Unreported>,
     limits: Limits,
+}
+
+/// What bringing a sandbox up has made.
+pub(super) struct Parts {
+    pub(super) link: Link,
+    pub(super) plan: Plan,
+    pub(super) holder: Option<Holder>,
+    pub(super) kept: Kept,
+    pub(super) lent: Vec<(Lent, OwnedFd)>,
+    pub(super) variables: Variables,
+    pub(super) wrapper: Box<dyn Wrapper>,
+    pub(super) proxy: Option<Proxy>,
+    pub(super) limits: Limits,
 }
 
 /// What has happened that an outcome has yet to tell.
@@ -85,17 +107,25 @@ impl SandboxInfo {
 }
 
 impl Live {
-    pub(super) fn new(
-        context: &Context,
-        link: Link,
-        (plan, holder): (Plan, Option<Holder>),
-        (variables, wrapper): (Variables, Box<dyn Wrapper>),
-        proxy: Option<Proxy>,
-        limits: Limits,
-    ) -> Self {
+    pub(super) fn new(context: &Context, parts: Parts) -> Self {
+        let Parts { link, plan, holder, kept, mut lent, variables, wrapper, proxy, limits } = parts;
         let unreported = Mutex::new(Unreported { proxy, ..Unreported::default() });
-        let notify = context.notify.clone();
-        Self { link, plan, holder, wrapper, variables, notify, unreported, limits }
+        let (notify, caller, signs) =
+            (context.notify.clone(), context.caller.clone(), Signs::new(&plan, &mut lent));
+        Self {
+            link,
+            plan,
+            holder,
+            wrapper,
+            signs,
+            kept,
+            lent,
+            variables,
+            caller,
+            notify,
+            unreported,
+            limits,
+        }
     }
 
     fn unreported(&self) -> MutexGuard<'_, Unreported> {
@@ -141,6 +171,18 @@ impl Live {
         for path in unchecked.filter(|path| !is_held(path) && path.symlink_metadata().is_ok()) {
             self.warn(format!("{path:?} appeared during the run and was not guarded; read it before you use this project on the host"));
         }
+    }
+
+    /// Keeps the caches and names what is lost, if init has seen the last process go.
+    pub(super) fn wind_up(&self) {
+        let Some(left) = self.link.left() else { return };
+        self.kept.save(&self.plan, &self.lent).into_iter().for_each(|failure| self.warn(failure));
+        lost::warning(&self.plan, left).into_iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Says which servers nobody outside can reach.
+    pub(super) fn hint_at_ports(&self) {
+        self.signs.unpublished(&self.plan).into_iter().for_each(|hint| self.warn(hint));
     }
 
     pub(super) fn note_restored(&self, places: &[usize]) {
@@ -202,7 +244,7 @@ impl Live {
         &self,
         ended: &Ended,
         id: CommandId,
-        earlier_kills: u64,
+        (began, earlier_kills): (SystemTime, u64),
     ) -> Result<Outcome, Error> {
         let exit = ended.exit;
         let engine_saw_oom = self.wrapper.conclude(exit, id, &ended.stderr)?;
@@ -225,9 +267,21 @@ impl Live {
         let held = self.holder.as_ref().map(|holder| holder.end(id, exit.has_survivors));
         self.holder.iter().for_each(|holder| holder.lower(id, &mut enforcement));
         self.check_watched();
-        let mut denials = self.network_denials(id.is_none());
+        if id.is_none() {
+            self.wind_up();
+        }
+        left_out::of_commits(&self.plan, &self.caller, began)
+            .into_iter()
+            .for_each(|it| self.warn(it));
+        let mut denials = [self.network_denials(id.is_none()), self.signs.denials()].concat();
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
-            denials.extend(denials::infer(&self.plan, &ended.stderr));
+            let (text, plan) = (&denials::text(&ended.stderr), &self.plan);
+            let (caller, variables, has_network_denials) =
+                (&*self.caller, &self.variables, !denials.is_empty());
+            denials.extend(denials::infer(plan, text));
+            denials.extend(
+                symptoms::Case { text, plan, caller, variables, has_network_denials }.denials(),
+            );
         }
         let usage = Usage { cpu_time: exit.cpu_time, peak_memory: exit.peak_memory };
         Ok(Outcome {

@@ -5,10 +5,14 @@ mod failures;
 #[cfg_attr(not(target_os = "linux"), path = "holder/unsupported.rs")]
 mod holder;
 pub(crate) mod instance;
+mod kept;
 mod limits;
+mod listening;
 mod live;
+mod lost;
 mod network;
 mod running;
+mod signs;
 mod streams;
 
 pub(crate) use limits::forecast as forecast_limits;

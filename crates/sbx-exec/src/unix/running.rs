@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -37,7 +37,7 @@ pub(crate) enum Target {
 /// What a command runs in.
 enum Session {
     Own(Box<Live>),
-    Attached(Attachment),
+    Attached(Box<Attachment>),
 }
 
 pub(crate) struct Running {
@@ -74,7 +74,7 @@ pub(crate) fn start(
     let session = span.in_scope(|| match target {
         Target::Fresh(context) => boot(context, Purpose::Run { may_fork: command.is_foreground })
             .map(|live| Session::Own(Box::new(live))),
-        Target::Instance(instance) => instance.attach().map(Session::Attached),
+        Target::Instance(instance) => instance.attach().map(Box::new).map(Session::Attached),
     })?;
     let SandboxInfo { name, max_output, has_image } = session.info();
     span.record("sandbox", name.as_str());
@@ -162,13 +162,17 @@ impl Session {
         }
     }
 
-    /// Brings the copies of protected paths up to date if that is due, and gives when it next is.
-    /// The owner of an instance does so itself.
-    fn refresh_held(&self, last: &mut Instant) -> Option<Duration> {
-        let Self::Own(live) = self else { return None };
-        let holder = live.holder.as_ref()?;
+    fn own(&self) -> Option<&Live> {
+        if let Self::Own(live) = self { Some(live) } else { None }
+    }
+
+    /// If it is due, brings the copies of protected paths up to date and looks for new servers.
+    /// Gives when it next is. The owner of an instance attends to that itself.
+    fn look_around(&self, last: &mut Instant, has_terminal: bool) -> Option<Duration> {
+        let live = self.own().filter(|live| live.holder.is_some() || has_terminal)?;
         if last.elapsed() >= Holder::REFRESH {
-            holder.refresh(None);
+            live.holder.iter().for_each(|holder| holder.refresh(None));
+            has_terminal.then(|| live.hint_at_ports());
             *last = Instant::now();
         }
         Some(Holder::REFRESH.saturating_sub(last.elapsed()) + Duration::from_millis(1))
@@ -207,7 +211,9 @@ impl Running {
         }
         let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
         let mut outcome = match &self.session {
-            Session::Own(live) => live.conclude(&ended, None, 0),
+            Session::Own(live) => {
+                live.conclude(&ended, None, (SystemTime::now() - self.began.elapsed(), 0))
+            }
             Session::Attached(attachment) => attachment.conclude(ended),
         }?;
         (outcome.stdout, outcome.stderr, outcome.truncated) =
@@ -224,15 +230,18 @@ impl Running {
 
     fn supervise(&mut self) -> Result<Exit, Error> {
         let mut refreshed = Instant::now();
+        let has_terminal = self.streams.kinds()[2] == sbx_launch::job::Stream::Terminal;
         loop {
-            let until_refresh = self.session.refresh_held(&mut refreshed);
+            let until_refresh = self.session.look_around(&mut refreshed, has_terminal);
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
             fds.extend(
                 self.signals
                     .as_ref()
                     .map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)),
             );
-            let own = fds.len();
+            let lookups = self.session.own().and_then(|live| live.signs.lookups());
+            fds.extend(lookups.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+            let (own, has_lookups) = (fds.len(), lookups.is_some());
             let tick = self.streams.watch(&mut fds).into_iter().chain(until_refresh).min();
             match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
                 Ok(_) | Err(Errno::EINTR) => {}
@@ -242,7 +251,10 @@ impl Running {
             if self.streams.pump(&mut ready[own..].iter().copied()) == streams::Line::HungUp {
                 self.send(&Request::Stop(SIGHUP as i32));
             }
-            if own == 2 && ready[1] {
+            if has_lookups && ready[own - 1] {
+                self.session.own().iter().for_each(|live| live.signs.answer());
+            }
+            if self.signals.is_some() && ready[1] {
                 self.signals
                     .iter()
                     .flat_map(SignalPipe::take)

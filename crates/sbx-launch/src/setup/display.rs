@@ -6,8 +6,8 @@ use std::fmt::{self, Display, Formatter};
 use super::landlock::{Rights, Ruleset, TcpPorts};
 use super::seccomp::{Condition, Filter};
 use super::{
-    Content, FileSystem, Guard, GuardKind, Hook, Isolation, Layer, Mount, MountPoint, Mounted,
-    Namespaces, PrivateDir, Rlimits, Setup, Start, Underlay,
+    Content, FileSystem, Guard, GuardKind, Hook, Isolation, Layer, Lent, Mount, MountPoint,
+    Mounted, Namespaces, PrivateDir, Rlimits, Setup, Start, Underlay,
 };
 
 impl Display for Setup {
@@ -23,6 +23,8 @@ impl Display for Setup {
             guards,
             signal_relay,
             cleanup,
+            lent,
+            thrown_away,
         } = self;
         let capabilities = if *drops_capabilities { "none, and no_new_privs" } else { "kept" };
         let hook = |Hook { program, args, env: _ }: &Hook| format!("{program:?} {args:?}");
@@ -37,6 +39,8 @@ impl Display for Setup {
             ("limits", rlimit_lines(*rlimits)),
             ("guards", guards.iter().map(guard_line).collect()),
             ("signal relay", signal_relay.iter().map(hook).collect()),
+            ("lent to the owner", lent.iter().map(lent_line).collect()),
+            ("listed at the end", thrown_away.iter().map(|dir| format!("{dir:?}")).collect()),
             ("cleanup", cleanup.iter().map(hook).collect::<Vec<_>>()),
         ];
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -105,7 +109,10 @@ fn mounted(what: &Mounted) -> String {
             format!("{} {source:?}, {}{links}", kind(*is_dir), access(writable))
         }
         Mounted::Device { source, is_dir } => format!("device {} {source:?}", kind(*is_dir)),
-        Mounted::Overlay { source } => format!("overlay of {source:?}, with its writes in memory"),
+        Mounted::Overlay { layers, name: _ } => {
+            let layers = words(layers.iter().map(|layer| format!("{layer:?}")), " over ");
+            format!("overlay of {layers}, with its writes in memory")
+        }
         Mounted::BlankFile => "blank file, mode 0, read-only".into(),
         Mounted::SealedDir { mode } => format!("blank folder, mode {mode:o}, read-only"),
         Mounted::Pin => "pinned".into(),
@@ -136,6 +143,14 @@ fn seccomp_lines(Filter { denied, denied_if, absent, faked }: &Filter) -> Vec<St
     });
     let foreign = "ENOSYS: every call of another architecture".to_owned();
     [foreign].into_iter().chain(always).chain(sometimes).collect()
+}
+
+fn lent_line(lent: &Lent) -> String {
+    match lent {
+        Lent::Path(path) => format!("{path:?}"),
+        Lent::OverlayWrites => "the overlays' writes".into(),
+        Lent::DatagramSocket => "a UDP socket".into(),
+    }
 }
 
 fn private_dir_lines(PrivateDir { path, contents }: &PrivateDir) -> Vec<String> {

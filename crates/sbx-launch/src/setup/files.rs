@@ -44,7 +44,9 @@ pub enum Mounted {
     },
     /// Its writes are kept in memory.
     Overlay {
-        source: OsString,
+        /// The first is on top.
+        layers: Vec<OsString>,
+        name: String,
     },
     /// Empty, read-only and unreadable.
     BlankFile,

@@ -33,6 +33,19 @@ pub struct Setup {
     /// Programs to run once the sandbox is over, even if its owner was killed. If the command
     /// ended by itself, they get its status in `SBX_EXIT_CODE`.
     pub cleanup: Vec<Hook>,
+    pub lent: Vec<Lent>,
+    /// Folders that go with the sandbox. The owner is told what is new in them by then.
+    pub thrown_away: Vec<OsString>,
+}
+
+/// Something that init opens for the owner.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lent {
+    Path(OsString),
+    /// The folder in which each overlay has its `upper`, under its name.
+    OverlayWrites,
+    /// A socket of the sandbox's network.
+    DatagramSocket,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAX_MESSAGE: usize = 256 << 20;
-const MAX_DESCRIPTORS: usize = 8;
+pub(super) const MAX_DESCRIPTORS: usize = 64;
 
 /// One end of a channel, which sends `S` and receives `R`. It never reads past a message, so it
 /// can be handed on between two.

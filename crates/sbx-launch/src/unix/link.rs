@@ -1,8 +1,9 @@
 //! The owner's end of a sandbox.
 
+use std::ffi::OsString;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use nix::unistd::Pid;
 
@@ -20,6 +21,8 @@ pub struct Link {
     channel: ToInit,
     child: Option<Child>,
     guards: Vec<Guard>,
+    lent: Mutex<Vec<Option<OwnedFd>>>,
+    left: OnceLock<Vec<OsString>>,
 }
 
 /// The first process of a sandbox.
@@ -41,7 +44,9 @@ impl Link {
         let step =
             if let Isolation::Bwrap(_) = start.isolation { Step::Bwrap } else { Step::Helper };
         let child = Child { pid, spawner: spawner.clone(), diagnostics: (step, reader) };
-        Ok(Self { channel, child: Some(child), guards: Vec::new() })
+        let mut link = Self::from(channel);
+        link.child = Some(child);
+        Ok(link)
     }
 
     /// Sends init its set-up. It must have been started by `setup.start`.
@@ -57,6 +62,16 @@ impl Link {
             (Event::Ready, _) => Ok(()),
             _ => Err(Failure::unexpected_message()),
         }
+    }
+
+    /// What the set-up asked init to open, in that order, once the sandbox is ready.
+    pub fn take_lent(&self) -> Vec<Option<OwnedFd>> {
+        std::mem::take(&mut self.lent.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// What is thrown away with the sandbox, once init has said that no process is left.
+    pub fn left(&self) -> Option<&[OsString]> {
+        self.left.get().map(Vec::as_slice)
     }
 
     /// The guards at the places that [`Event::GuardsDown`] gives.
@@ -88,6 +103,14 @@ impl Link {
         let (event, mut fds) = received.ok_or_else(|| self.explain_silence())?;
         match (&event, &self.child) {
             (Event::Failed(failure), _) => return Err(failure.clone()),
+            // Another event, or the end, follows each of these at once.
+            (Event::Lent(are_sent), Some(_)) => {
+                let mut fds = fds.into_iter();
+                let lent = are_sent.iter().map(|is_sent| is_sent.then(|| fds.next()).flatten());
+                *self.lent.lock().unwrap_or_else(PoisonError::into_inner) = lent.collect();
+                return self.receive();
+            }
+            (Event::Over(left), _) if self.left.set(left.clone()).is_ok() => return self.receive(),
             #[cfg(target_os = "linux")]
             (Event::GuardsDown(down), Some(child)) => {
                 let namespace = fds.pop().ok_or_else(Failure::unexpected_message)?;
@@ -142,7 +165,8 @@ impl Link {
 impl From<ToInit> for Link {
     /// One command of an instance, over a channel from [`Link::attach`].
     fn from(channel: ToInit) -> Self {
-        Self { channel, child: None, guards: Vec::new() }
+        let (guards, lent, left) = Default::default();
+        Self { channel, child: None, guards, lent, left }
     }
 }
 

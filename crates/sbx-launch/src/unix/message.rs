@@ -82,6 +82,10 @@ pub enum Event {
     /// The command was stopped, as by Ctrl-Z, and the rest of the tree with it.
     Suspended,
     Exited(Exit),
+    /// For each thing to be lent, whether it comes with the event.
+    Lent(Vec<bool>),
+    /// No process is left, and these paths are new in the folders that go with the sandbox.
+    Over(Vec<OsString>),
 }
 
 #[cfg(test)]

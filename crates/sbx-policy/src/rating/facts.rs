@@ -66,6 +66,9 @@ impl<'a> Facts<'a> {
             root: _,
             cow: _,
             protected_store: _,
+            cache_stores: _,
+            home: _,
+            state_folders: _,
             // These say which variables are allowed.
             env: _,
             pass_env: _,

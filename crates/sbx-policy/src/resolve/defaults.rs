@@ -6,7 +6,7 @@ use super::Resolver;
 use super::lookup::{Found, rebase};
 use crate::host::Provision;
 use crate::rule::{Grant, Restriction};
-use crate::{Access, CacheUse, Entry, MountKind, Origin};
+use crate::{Access, CacheUse, Entry, Mount, MountKind, Origin};
 
 impl Resolver<'_> {
     /// Whether the user's own grants, or the project, already decide what is at `guest`.
@@ -27,7 +27,28 @@ impl Resolver<'_> {
     /// Follows a detected path, unless it is missing, unsafe or hidden by the user.
     fn find_default(&mut self, path: &Path) -> Option<Found> {
         let found = self.lookup.existing(path)?;
-        let is_usable = matches!(found.entry, Some(Entry::Dir | Entry::File))
+        self.usable(found)
+    }
+
+    /// As [`find_default`](Self::find_default), for a folder that a tool makes if it is missing.
+    fn find_tool_folder(&mut self, path: &Path) -> Option<Found> {
+        let found = self.lookup.find(path).ok().filter(|it| it.is_dir() || it.entry.is_none())?;
+        self.usable(found)
+    }
+
+    pub(super) fn is_kept_home(&self, mount: &Mount) -> bool {
+        self.policy.home.is_some() && mount.guest == self.out.home && !mount.origin.is_explicit()
+    }
+
+    /// Whether `guest` is in a folder that only this sandbox has.
+    fn is_private(&self, guest: &Path) -> bool {
+        let is_own =
+            |it: &Mount| matches!(it.kind, MountKind::Scratch { .. }) || self.is_kept_home(it);
+        self.tree.covering(guest).is_some_and(is_own)
+    }
+
+    fn usable(&self, found: Found) -> Option<Found> {
+        let is_usable = matches!(found.entry, None | Some(Entry::Dir | Entry::File))
             && !self.out.home.starts_with(&found.real)
             && !["/tmp", "/var/tmp", "/etc", "/dev/shm"]
                 .iter()
@@ -66,7 +87,14 @@ impl Resolver<'_> {
     }
 
     fn place_cache(&mut self, path: &Path, usage: CacheUse) {
-        let Some(found) = self.find_default(path).filter(Found::is_dir) else { return };
+        let exists = self.lookup.existing(path).is_some();
+        if !exists && self.cache_stores.is_empty() {
+            return;
+        }
+        let Some(found) = self.find_tool_folder(path) else { return };
+        if !exists {
+            self.place_private_dir(path);
+        }
         let origin = Origin::Default("package cache");
         if self.written_restriction(&found.real) == Some(Restriction::Protect) {
             return self.share(path, origin);
@@ -76,19 +104,24 @@ impl Resolver<'_> {
         let around =
             self.tree.showing(&found.real, &guest).and_then(|mount| mount.kind.host_access());
         let is_only_readable = around.is_some_and(|(_, access)| access == Access::Read);
-        if self.tree.at(&guest).is_none()
-            && (is_only_readable || around.is_none() && !self.is_claimed(&guest))
-        {
-            let kind = self.cache_mount(found.real, Some(usage));
+        let is_free = match exists {
+            true => {
+                self.tree.at(&guest).is_none()
+                    && (is_only_readable || around.is_none() && !self.is_claimed(&guest))
+            }
+            false => self.is_private(&guest),
+        };
+        if is_free && let Some(kind) = self.cache_mount((found.real, exists), &guest, Some(usage)) {
             self.tree.put(guest, kind, origin);
         }
     }
 
     fn place_private_dir(&mut self, path: &Path) {
-        let Some(found) = self.find_default(path).filter(Found::is_dir) else { return };
+        let Some(found) = self.find_tool_folder(path) else { return };
         self.keep_links(&found, &Origin::Default("tool home"));
-        let around = self.tree.covering(&found.real).map(|mount| &mount.kind);
-        if !matches!(around, Some(MountKind::Scratch { .. })) {
+        // No mount point may be made in a folder of the host's.
+        let has_place = found.is_dir() || self.tree.covering(&found.real).is_none();
+        if has_place && !self.is_private(&found.real) {
             let scratch = MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o755 };
             self.put_default(found.real, scratch, "tool home");
         }
@@ -102,9 +135,8 @@ impl Resolver<'_> {
                 guest = rebase(&guest, &link.at, &found.real).unwrap_or(guest);
             }
         }
-        let around = self.tree.covering(&guest).map(|mount| &mount.kind);
         let is_own_root = self.out.root.is_none() && self.engine.capabilities().overlays;
-        if around.map_or(is_own_root, |kind| matches!(kind, MountKind::Scratch { .. })) {
+        if self.is_private(&guest) || is_own_root && self.tree.covering(&guest).is_none() {
             self.put_default(guest, MountKind::File { contents: contents.to_owned() }, "generated");
         }
     }

@@ -34,6 +34,12 @@ impl Resolver<'_> {
                 || layer.lower == self.out.project
                 || mounts.iter().any(is_bound)
         });
+        // What another rule puts in a cache is not the command's to keep.
+        self.out.kept_caches.retain(|cache| {
+            let at = mounts.partition_point(|mount| mount.guest <= cache.guest);
+            let is_mounted = at > 0 && mounts[at - 1].guest == cache.guest;
+            is_mounted || mounts.get(at).is_none_or(|next| !next.guest.starts_with(&cache.guest))
+        });
         Ok(self.out)
     }
 
@@ -75,10 +81,11 @@ impl Resolver<'_> {
                 _ => return Ok(()),
             },
         };
-        // A workspace's own /tmp is sbx's to add mount points to.
+        // A workspace's own /tmp is sbx's to add mount points to, and so is a kept home.
         if around.guest == Path::new("/tmp")
             && self.policy.is_workspace()
             && !around.origin.is_explicit()
+            || self.is_kept_home(around)
         {
             return Ok(());
         }

@@ -111,6 +111,15 @@ impl Resolver<'_> {
         if policy.cow.is_some() && !can.overlays {
             return lacks("hold writes for review, since it has no overlays", USE_NAMESPACES);
         }
+        if policy.home.is_some() && (policy.root.is_some() || policy.is_workspace()) {
+            return Err(Error::invalid(
+                "a kept home does not go with a golden image or a workspace",
+                "use a workspace alone, which keeps its home",
+            ));
+        }
+        if policy.home.is_some() && !can.egress {
+            return lacks("keep a home", USE_NAMESPACES);
+        }
         if policy.root.is_some() && !can.overlays {
             return lacks("run on a golden image", USE_NAMESPACES);
         }

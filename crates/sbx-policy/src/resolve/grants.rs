@@ -203,7 +203,10 @@ impl Resolver<'_> {
                 Grant::Write => {
                     MountKind::Bind { access: self.write_access(&source), source, is_dir }
                 }
-                Grant::Cache => self.cache_mount(source, None),
+                Grant::Cache => match self.cache_mount((source, true), &guest, None) {
+                    Some(kind) => kind,
+                    None => continue,
+                },
                 Grant::Device => MountKind::Device { source, is_dir },
                 Grant::Socket => MountKind::Socket { source },
             };

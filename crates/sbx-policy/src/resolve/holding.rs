@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
+use super::caches::fnv1a;
 use super::lookup::{Found, rebase};
 use crate::{Access, Entry, Held, Holding, MountKind, Origin};
 
@@ -99,8 +100,7 @@ impl Resolver<'_> {
             (Way::Shared | Way::Listed, _) if is_dir => Holding::Copy,
             (Way::Shared | Way::Listed, _) => Holding::Check,
         };
-        let copy =
-            || copies.join(format!("{:016x}", fnv1a(held.path.as_os_str().as_encoded_bytes())));
+        let copy = || copies.join(format!("{:016x}", fnv1a(&held.path)));
         match holding {
             Holding::Refuse => self.protect(&held.path, guest, &it.entry, &it.origin),
             Holding::Copy if is_dir => self.copy_folder(guest, it, copy(), all, held),
@@ -175,10 +175,4 @@ impl Resolver<'_> {
         self.tree.put(guest, kind, wanted.origin.clone());
         held.copy = Some(copy);
     }
-}
-
-/// A hash that no later release will compute differently.
-fn fnv1a(bytes: &[u8]) -> u64 {
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
 }

@@ -26,7 +26,8 @@ use restrictions::Restricted;
 use tree::Tree;
 
 use crate::{
-    Engine, Error, ErrorKind, Features, Held, Host, Layer, Mount, Origin, Policy, User, Workdir,
+    Engine, Error, ErrorKind, Features, Held, Host, KeptCache, Layer, Mount, Origin, Policy, User,
+    Workdir,
 };
 
 const DEFAULT_WORKDIR: &str = "/workspace";
@@ -47,6 +48,7 @@ pub(crate) struct Layout {
     /// The watched paths that the user asked to hide or protect.
     pub(crate) unguarded: Vec<PathBuf>,
     pub(crate) held: Vec<Held>,
+    pub(crate) kept_caches: Vec<KeptCache>,
     /// The held paths that exist and can only be checked after the run.
     pub(crate) exposed: Vec<PathBuf>,
     pub(crate) notices: Vec<String>,
@@ -67,6 +69,7 @@ struct Resolver<'a> {
     writable: HashSet<OsString>,
     restricted: HashMap<OsString, Restricted>,
     wanted: Vec<(PathBuf, Wanted)>,
+    cache_stores: Vec<caches::Store>,
     /// The places inside at which each granted host path appears.
     places: HashMap<OsString, Vec<PathBuf>>,
     /// Links to recreate inside, so that paths work there as they were written.
@@ -85,6 +88,7 @@ pub(crate) fn layout(
     resolver.place_project()?;
     let grants = resolver.find_grants()?;
     resolver.find_restrictions()?;
+    resolver.find_cache_stores();
     resolver.place_grants(grants)?;
     resolver.place_system()?;
     resolver.place_provisions();
@@ -130,6 +134,7 @@ impl<'a> Resolver<'a> {
             watched: Vec::new(),
             unguarded: Vec::new(),
             held: Vec::new(),
+            kept_caches: Vec::new(),
             exposed: Vec::new(),
             notices: Vec::new(),
         };
@@ -145,6 +150,7 @@ impl<'a> Resolver<'a> {
             writable: HashSet::default(),
             restricted: HashMap::default(),
             wanted: Vec::new(),
+            cache_stores: Vec::new(),
             places: HashMap::default(),
             links: Vec::new(),
             out,

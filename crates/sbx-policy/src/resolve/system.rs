@@ -48,7 +48,18 @@ const ETC: &[&str] = &[
     "maven/m2.conf",
     "mime.types",
     "os-release",
+    "perl",
+    "R",
+    "texmf",
+    // Terminals and editors
+    "inputrc",
+    "nanorc",
+    "terminfo",
+    "vim",
 ];
+
+/// What tools size their work by. The rest of `/sys` tells of the host's devices and processes.
+const SYS: &[&str] = &["/sys/devices/system/cpu", "/sys/devices/system/node"];
 
 /// Debian keeps the settings of `java-17-openjdk-amd64` in here at `/etc/java-17-openjdk`. Listing
 /// `/etc` itself would take a fortieth of a run.
@@ -83,6 +94,7 @@ impl Resolver<'_> {
         for name in ETC.iter().copied().chain(versioned) {
             self.share(&etc.join(name), Origin::Default("/etc allow-list"));
         }
+        SYS.iter().for_each(|path| self.share(Path::new(path), Origin::Default("the processors")));
         if self.engine.capabilities().own_mounts {
             self.place_accounts();
             self.place_name_resolution();
@@ -209,7 +221,7 @@ impl Resolver<'_> {
             if !self.engine.capabilities().oci {
                 self.put_default("/var/tmp".into(), scratch, "private");
             }
-            self.place_home();
+            self.place_home()?;
         } else {
             self.put_default(
                 Plan::IMAGE_FILES.into(),
@@ -217,10 +229,19 @@ impl Resolver<'_> {
                 "private",
             );
         }
+        for folder in &self.policy.state_folders {
+            let found = self.require("sbx's folder", folder)?;
+            let (source, guest) = (found.real.clone(), found.real);
+            self.put_default(
+                guest,
+                MountKind::Bind { source, is_dir: true, access: Access::Write },
+                "kept by sbx",
+            );
+        }
         Ok(())
     }
 
-    fn place_home(&mut self) {
+    fn place_home(&mut self) -> Result<(), Error> {
         // Service accounts have homes such as `/` or `/usr/sbin`, which must not be covered up.
         let home = &self.out.home;
         let is_system = home.components().count() <= 3
@@ -231,7 +252,15 @@ impl Resolver<'_> {
         } else if let Ok(found) = self.lookup.find(&self.host.user.home) {
             self.keep_links(&found, &Origin::Default("home"));
         }
-        let scratch = MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o755 };
-        self.put_default(self.out.home.clone(), scratch, "private home");
+        let kept = self.policy.home.as_ref().map(|dir| self.require("the kept home", dir));
+        // An engine without mounts fills the kept folder as it would a new one.
+        let kind = match kept.transpose()?.filter(|_| self.engine.capabilities().own_mounts) {
+            Some(found) => {
+                MountKind::Bind { source: found.real, is_dir: true, access: Access::Write }
+            }
+            None => MountKind::Scratch { size: self.policy.limits.tmp_size, mode: 0o755 },
+        };
+        self.put_default(self.out.home.clone(), kind, "private home");
+        Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Query<'a> {
     echoed: &'a [u8],
     /// `None` if the labels do not form a valid host name.
     pub(crate) name: Option<HostName>,
-    wants_address: bool,
+    pub(crate) wants_address: bool,
 }
 
 impl<'a> Query<'a> {

@@ -51,6 +51,11 @@ impl Exec {
             {
                 crate::offer::to_apply(record.project.as_ref(), &outcome);
             }
+            if !outcome.denials().is_empty()
+                && let Ok(Some(record)) = entry.record()
+            {
+                sbx_project::denied::record(&context, record.project.as_ref(), outcome.denials());
+            }
             if self.reporting.is_wanted() {
                 return entry.with_changes(&context, outcome);
             }

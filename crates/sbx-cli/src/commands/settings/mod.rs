@@ -1,5 +1,6 @@
 //! Looking at and changing the configuration.
 
+mod allow;
 mod config;
 mod trust;
 mod why;
@@ -13,6 +14,8 @@ use crate::output::documented;
 pub(crate) enum Settings {
     /// Say whether something is allowed, by which rule, and what would change that
     Why(why::Why),
+    /// Grant what the last run was denied, or the options given, for later runs
+    Allow(Box<allow::Allow>),
     /// Show and change settings
     #[command(subcommand)]
     Config(config::Config),
@@ -24,6 +27,7 @@ impl Settings {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         match self {
             Self::Why(command) => documented(command.json, command.execute()),
+            Self::Allow(command) => documented(command.json, command.execute()),
             Self::Config(command) => command.execute(),
             Self::Trust(command) => documented(command.json, command.execute()),
         }

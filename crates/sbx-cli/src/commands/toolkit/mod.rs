@@ -1,10 +1,11 @@
 //! The subcommands for an agent's platform: images, workspaces, secrets, and what runs in them.
 
+#[cfg(unix)]
+mod cache;
 mod capabilities;
 mod code;
 #[cfg(unix)]
 mod image;
-#[cfg(unix)]
 #[cfg(unix)]
 mod secret;
 #[cfg(unix)]
@@ -31,6 +32,10 @@ pub(crate) enum Toolkit {
     #[cfg(unix)]
     #[command(subcommand)]
     Workspace(workspace::WorkspaceCommand),
+    /// List and drop what runs have added to package caches
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Cache(cache::CacheCommand),
     /// Manage the encrypted store behind `--secret VAR=store:NAME`
     #[cfg(unix)]
     #[command(subcommand)]
@@ -53,6 +58,10 @@ impl Toolkit {
         match self {
             Self::Capabilities(command) => command.json,
             #[cfg(unix)]
+            Self::Cache(cache::CacheCommand::List(scope) | cache::CacheCommand::Clear(scope)) => {
+                scope.json
+            }
+            #[cfg(unix)]
             Self::Image(image::ImageCommand::List { json })
             | Self::Secret(secret::SecretCommand::List { json })
             | Self::Workspace(
@@ -67,6 +76,8 @@ impl Toolkit {
         match self {
             Self::Code(command) => return command.execute(),
             Self::Capabilities(command) => command.execute(),
+            #[cfg(unix)]
+            Self::Cache(command) => command.execute(),
             #[cfg(unix)]
             Self::Image(command) => command.execute(&observer::context()?),
             #[cfg(unix)]

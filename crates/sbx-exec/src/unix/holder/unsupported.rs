@@ -13,7 +13,7 @@ use crate::planner::Accepted;
 pub(in crate::unix) enum Holder {}
 
 impl Holder {
-    pub(in crate::unix) const REFRESH: Duration = Duration::MAX;
+    pub(in crate::unix) const REFRESH: Duration = Duration::from_secs(1);
 
     pub(in crate::unix) fn plan(
         context: &Context,

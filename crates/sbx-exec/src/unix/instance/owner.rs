@@ -1,11 +1,14 @@
 //! An instance in the process that started it.
 
 use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_launch::job::Job;
 use sbx_launch::unix::{Event, Link, Request, Spawner};
 use sbx_policy::{Error, ErrorKind, Plan};
@@ -30,6 +33,7 @@ pub(crate) struct Owner {
 #[derive(Clone, Copy)]
 pub(super) struct Ticket {
     id: u64,
+    began: SystemTime,
     /// The kills for lack of memory that came before it, and so are not its own.
     earlier_kills: u64,
 }
@@ -67,7 +71,7 @@ impl Owner {
     }
 
     pub(super) fn conclude(&self, ticket: Ticket, ended: &Ended) -> Result<Outcome, Error> {
-        self.live.conclude(ended, Some(ticket.id), ticket.earlier_kills)
+        self.live.conclude(ended, Some(ticket.id), (ticket.began, ticket.earlier_kills))
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
@@ -95,7 +99,7 @@ impl Owner {
             },
         };
         self.live.holder.iter().try_for_each(|holder| holder.begin(id, &link))?;
-        Ok((Ticket { id, earlier_kills: self.live.memory_kills() }, link))
+        Ok((Ticket { id, began: SystemTime::now(), earlier_kills: self.live.memory_kills() }, link))
     }
 
     pub(super) fn stop(&self) {
@@ -104,15 +108,24 @@ impl Owner {
     }
 }
 
-/// Puts guards back until init has gone. If one cannot be, the instance ends.
+/// Answers lookups, and puts guards back, until init has gone. If one cannot be, the instance ends.
 fn watch(live: &Live) {
-    while let Ok((Event::GuardsDown(places), _)) = live.link.receive() {
+    loop {
+        let watched = [live.link.as_fd()].into_iter().chain(live.signs.lookups());
+        let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut fds, PollTimeout::NONE);
+        live.signs.answer();
+        if fds[0].any() == Some(false) {
+            continue;
+        }
+        let Ok((Event::GuardsDown(places), _)) = live.link.receive() else { break };
         live.note_restored(&places);
     }
     live.link.hang_up();
     // A process that a command left behind had no outcome of its own.
     live.holder.iter().for_each(Holder::end_all);
     live.check_watched();
+    live.wind_up();
 }
 
 impl Drop for Owner {

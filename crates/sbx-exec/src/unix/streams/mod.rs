@@ -7,8 +7,8 @@ mod terminal;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::time::Duration;
 
 use feeder::Feeder;
@@ -58,6 +58,8 @@ pub(super) struct Streams {
     terminal: Option<File>,
     relay: Option<Relay>,
     observes_stderr: bool,
+    /// The file that standard error goes to, and its length at the start.
+    log: Option<(File, u64)>,
 }
 
 /// What one of the caller's descriptors is.
@@ -138,6 +140,11 @@ impl Streams {
                     passed[passed.len() - 1].try_clone()?
                 }
                 (Some(Endpoint::Storage(file)), _) if index == 0 => streams.feed_from(file)?,
+                (Some(Endpoint::Storage(file)), _)
+                    if is_observed && !options.relays_files && streams.read_back(&file) =>
+                {
+                    file.into()
+                }
                 (Some(Endpoint::Storage(file) | Endpoint::Other(file)), _) if is_observed => {
                     streams.sink(index, Some(file), options)?
                 }
@@ -156,6 +163,14 @@ impl Streams {
             passed.push(fd);
         }
         Ok((streams, passed))
+    }
+
+    /// Whether `file` can be read afterwards, so that the command can be given it as it is.
+    fn read_back(&mut self, file: &File) -> bool {
+        let length = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
+        let reopened = || File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
+        self.log = length.and_then(|length| Some((reopened()?, length)));
+        self.log.is_some()
     }
 
     fn feed_from(&mut self, file: File) -> io::Result<OwnedFd> {
@@ -248,6 +263,12 @@ impl Streams {
             last_errors: self.relay.take().map(Relay::finish).unwrap_or_default(),
             ..Output::default()
         };
+        if let Some((log, start)) = self.log.take() {
+            let end = log.metadata().map_or(0, |found| found.len());
+            let start = start.max(end.saturating_sub(denials::SEARCHED_BYTES as u64));
+            output.last_errors = vec![0; end.saturating_sub(start) as usize];
+            let _ = log.read_exact_at(&mut output.last_errors, start);
+        }
         let mut unread = Vec::new();
         for (sink, captured) in self.sinks.iter_mut().zip([Some(&mut output.stdout), None]) {
             let Some(sink) = sink.take() else { continue };

@@ -6,6 +6,7 @@ mod instance;
 mod keeper;
 mod private_dir;
 mod spawn;
+mod thrown_away;
 mod tree;
 
 use event_loop::EventLoop;
@@ -14,7 +15,7 @@ use spawn::Confinement;
 
 use super::failure::{Failure, Result};
 #[cfg(target_os = "linux")]
-use super::linux::{cores, file_system, privileges, seccomp};
+use super::linux::{cores, file_system, lending, privileges, seccomp};
 use super::message::{Event, Request, ToOwner};
 use super::sys::process::SingleThreaded;
 use crate::job::Exit;
@@ -27,12 +28,17 @@ pub(super) fn run(owner: &ToOwner, single: SingleThreaded) -> Result<()> {
     let Some(setup) = await_setup(owner)? else { return Ok(()) };
     #[cfg(target_os = "linux")]
     {
-        file_system::build(&setup.file_system)?;
+        lending::lend(&setup.lent, file_system::build(&setup.file_system)?, owner)?;
         cores::pin(setup.rlimits.cores)?;
         lock_down(&setup)?;
     }
     let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
+    let before = thrown_away::list(&setup.thrown_away);
     let exit = serve(&setup, owner, single);
+    if exit.is_ok() && !setup.thrown_away.is_empty() {
+        let left = thrown_away::list(&setup.thrown_away).difference(&before).cloned().collect();
+        let _ = owner.report(&Event::Over(left), &[]);
+    }
     hooks::clean_up(&setup.cleanup, exit.as_ref().ok().and_then(Option::as_ref));
     let _freed_after_the_report = private_dir.map(private_dir::Created::remove);
     exit?.map_or(Ok(()), |exit| owner.report(&Event::Exited(exit), &[]))

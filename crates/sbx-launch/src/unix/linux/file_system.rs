@@ -28,15 +28,15 @@ use crate::unix::sys::mount::{
 /// and no policy may grant it, so covering it hides no source.
 const STAGING: &str = "/proc/sys";
 
-/// The mount namespace must be init's own.
-pub(in crate::unix) fn build(wanted: &FileSystem) -> Result<()> {
+/// The mount namespace must be init's own. Gives the folder that holds the overlays' writes.
+pub(in crate::unix) fn build(wanted: &FileSystem) -> Result<Option<OwnedFd>> {
     // No sooner: planning can make an automounter mount what the plan then names.
     let detach = || make_private().during(Step::Root, "detach from the host's mounts");
     match wanted {
-        FileSystem::Unchanged => Ok(()),
+        FileSystem::Unchanged => Ok(None),
         FileSystem::FreshProc => {
             detach()?;
-            mount_proc("/proc".as_ref(), true).during(Step::Proc, "mount /proc")
+            mount_proc("/proc".as_ref(), true).during(Step::Proc, "mount /proc").map(|()| None)
         }
         FileSystem::Built { root, mounts } => {
             detach()?;
@@ -74,7 +74,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn build(mut self, root: Option<&OsStr>, mounts: &[Mount]) -> Result<()> {
+    fn build(mut self, root: Option<&OsStr>, mounts: &[Mount]) -> Result<Option<OwnedFd>> {
         // A kernel before 5.12 lacks the calls for this, and another engine may do.
         self.enter_new_root(root).during(Step::Root, "mount the sandbox's root")?;
         for mount in mounts {
@@ -91,7 +91,9 @@ impl Builder {
                 placed => placed.during_on(step, action, &mount.guest)?,
             }
         }
-        self.seal_and_pivot(root.is_none()).during(Step::Root, "move into the sandbox's root")
+        let staging = open_real(STAGING.as_ref()).ok();
+        self.seal_and_pivot(root.is_none()).during(Step::Root, "move into the sandbox's root")?;
+        Ok(staging)
     }
 
     fn enter_new_root(&mut self, source: Option<&OsStr>) -> io::Result<()> {
@@ -155,9 +157,13 @@ impl Builder {
             }
             Mounted::Scratch { size: Some(size), mode } => point
                 .mount_by_path(|at| Ok(mount_tmpfs(at, &format!("mode={mode:o},size={size}"))?)),
-            Mounted::Overlay { source } => {
-                let store = open_real(self.stage(|path| create_dir(path, 0o700))?.as_ref())?;
-                point.mount_by_path(|at| mount_overlay(at, &open_real(source)?, &store, ""))
+            Mounted::Overlay { layers, name } => {
+                let store = Path::new(STAGING).join(name);
+                create_dir(&store, 0o700)?;
+                let layers: std::result::Result<Vec<_>, _> =
+                    layers.iter().map(|it| open_real(it)).collect();
+                let (layers, store) = (layers?, open_real(store.as_os_str())?);
+                point.mount_by_path(|at| mount_overlay(at, &layers, &store, ""))
             }
             Mounted::Proc { writable } => point.mount_by_path(|at| mount_proc(at, *writable)),
             Mounted::Devpts => point.mount_by_path(mount_devpts),

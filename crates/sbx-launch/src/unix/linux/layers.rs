@@ -54,7 +54,7 @@ fn mount_in_store(layer: &Layer, dir: &Path, removed: &mut Vec<OwnedFd>) -> io::
         removed.extend(folders.ancestors().take(3).flat_map(|it| open_real(it.as_os_str())));
         fs::remove_dir_all(marker)?;
     }
-    mount_overlay(&merged, &open_real(&layer.lower)?, &File::open(dir)?.into(), ",volatile")
+    mount_overlay(&merged, &[open_real(&layer.lower)?], &File::open(dir)?.into(), ",volatile")
 }
 
 fn cover_lower(layer: &Layer) -> io::Result<()> {
@@ -67,7 +67,7 @@ fn cover_lower(layer: &Layer) -> io::Result<()> {
         None => {
             let original = open_real(&layer.lower)?;
             mount_tmpfs(lower, "mode=0700")?;
-            mount_overlay(lower, &original, &open_real(&layer.lower)?, "")
+            mount_overlay(lower, &[original], &open_real(&layer.lower)?, "")
         }
     }
 }

@@ -6,6 +6,7 @@ pub(super) mod file_system;
 pub(super) mod guards;
 pub(crate) mod landlock;
 mod layers;
+pub(super) mod lending;
 mod loader;
 mod mount_points;
 mod mounts;

@@ -29,12 +29,13 @@ pub(super) fn mount_tmpfs(at: &(impl nix::NixPath + ?Sized), options: &str) -> n
 /// Mounts an overlay. Its folders are given by descriptor, so their names need no escaping.
 pub(super) fn mount_overlay(
     at: &Path,
-    lower: &OwnedFd,
+    lowers: &[OwnedFd],
     store: &OwnedFd,
     extra: &str,
 ) -> io::Result<()> {
-    let (lower, store) = (path_of(lower), path_of(store));
-    let permissions = fs::metadata(&lower)?.permissions();
+    let (lowers, store) = (Vec::from_iter(lowers.iter().map(path_of)), path_of(store));
+    let lower = lowers.join(":");
+    let permissions = fs::metadata(lowers.last().unwrap_or(&lower))?.permissions();
     for name in ["upper", "work"] {
         let dir = format!("{store}/{name}");
         match fs::create_dir(&dir) {

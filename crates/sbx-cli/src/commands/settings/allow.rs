@@ -1,0 +1,134 @@
+//! `sbx allow`.
+
+use std::path::{Path, PathBuf};
+
+use sbx_config::Setting;
+use sbx_exec::{Error, ErrorKind};
+use sbx_project::denied::{self, Denied};
+use sbx_project::{Context, Options, Project, Purpose};
+use serde_json::{Value, json};
+
+use crate::options::PolicyOptions;
+use crate::{hints, observer, output, prompt};
+
+#[derive(clap::Args)]
+pub(crate) struct Allow {
+    /// Grant each host that sbx saw denied, without asking
+    #[arg(short, long, conflicts_with_all = ["list", "revoke"])]
+    yes: bool,
+    /// For every project
+    #[arg(long)]
+    global: bool,
+    /// List the grants
+    #[arg(long, conflicts_with = "revoke")]
+    list: bool,
+    /// Withdraw the options given, or with none all grants
+    #[arg(long)]
+    revoke: bool,
+    /// Print JSON, and ask nothing
+    #[arg(long)]
+    pub(super) json: bool,
+    /// The project [default: the enclosing git work tree, else the current directory]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Use a named workspace as the project
+    #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
+    workspace: Option<String>,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
+
+impl Allow {
+    pub(super) fn execute(self) -> Result<i32, Error> {
+        let context = observer::context()?;
+        let project = match &self.workspace {
+            #[cfg(unix)]
+            Some(name) => context.workspaces().open(name)?.workspace().files(),
+            _ => context.existing_project(self.dir.as_deref())?,
+        };
+        let home = Some(&*context.user.home);
+        let mut flags: Vec<_> =
+            self.policy.settings()?.into_iter().map(|it| it.with_home(home)).collect();
+        let grants = context.grants(Some(&*project).filter(|_| !self.global));
+        let mut left = denied::last(&context, &project);
+        if self.revoke {
+            grants.revoke(&flags, &context.cwd)?;
+        } else if !self.list {
+            let asks = flags.is_empty() && !self.yes && !self.json;
+            let picked = self.pick(&mut left, asks && prompt::is_possible());
+            flags.extend(picked.iter().filter_map(Denied::grant));
+            if !flags.is_empty() {
+                self.check(&context, &flags)?;
+                grants.add(&flags, &context.cwd)?;
+            }
+            if !self.json && (asks || self.yes) {
+                return report(&picked, &left).map(|()| 0);
+            }
+        }
+        self.print_grants(&context, &project, &left).map(|()| 0)
+    }
+
+    /// Takes out of `denials` those that are to be granted.
+    fn pick(&self, denials: &mut Vec<Denied>, asks: bool) -> Vec<Denied> {
+        let is_picked = |denied: &mut Denied| match asks {
+            true => {
+                denied.grant().is_some()
+                    && prompt::confirm(&format!("{}. Allow it?", hints::line(denied)), false)
+            }
+            false => self.yes && denied.is_seen_host(),
+        };
+        denials.extract_if(.., is_picked).collect()
+    }
+
+    /// A grant that a run refuses would stop every later one.
+    fn check(&self, context: &Context, flags: &[Setting]) -> Result<(), Error> {
+        if let Some(flag) = flags.iter().find(|flag| !flag.is_grant()) {
+            let message = format!("--{} grants nothing", flag.key().replace('_', "-"));
+            return Err(Error::new(ErrorKind::Invalid, message, "store it with `sbx config set`"));
+        }
+        let (dir, workspace) = (self.dir.clone(), self.workspace.clone());
+        let files = sbx_project::ConfigFiles::None;
+        let options =
+            Options { dir, workspace, files, flags: flags.to_vec(), ..Options::default() };
+        Project::open(context.clone(), &options)?.prepare(Purpose::Describe(None)).map(drop)
+    }
+
+    fn print_grants(
+        &self,
+        context: &Context,
+        project: &Path,
+        denials: &[Denied],
+    ) -> Result<(), Error> {
+        let mut grants = Vec::new();
+        for (scope, project) in [("global", None), ("project", Some(project))] {
+            let shown = context.grants(project).show()?.into_iter();
+            grants.extend(shown.map(|it| [scope.to_owned(), it.key.into(), it.value]));
+        }
+        if self.json {
+            let entry = |[scope, key, value]: [String; 3]| json!({"scope": scope, "key": key, "value": value});
+            let grants: Value = grants.into_iter().map(entry).collect();
+            return output::print(format!(
+                "{}\n",
+                json!({"version": 1, "grants": grants, "denials": denials})
+            ));
+        }
+        if grants.is_empty() {
+            output::say("nothing is granted");
+        }
+        output::print(output::columns(&grants).concat())
+    }
+}
+
+fn report(granted: &[Denied], left: &[Denied]) -> Result<(), Error> {
+    let lines =
+        granted.iter().map(|denied| format!("granted {}", sbx_escape::printable(&denied.hint)));
+    output::print(
+        lines.chain(left.iter().map(hints::line)).map(|line| line + "\n").collect::<String>(),
+    )?;
+    if granted.is_empty() && left.is_empty() {
+        output::say("the project's last run was denied nothing");
+    } else if left.iter().any(|denied| denied.grant().is_some()) && !prompt::is_possible() {
+        output::say("to grant one of those, pass its flag to `sbx allow`; --yes grants the hosts");
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! What outlives a run besides the project: its caches, a named home, and a shell's history.
+
+use std::path::{Path, PathBuf};
+
+use sbx_caches::Store;
+use sbx_exec::{Error, ErrorKind};
+
+use crate::context::Context;
+
+fn all(context: &Context) -> PathBuf {
+    context.dirs.cache.join("projects")
+}
+
+fn store(context: &Context, project: &Path) -> Store {
+    let project = context.cwd.join(project);
+    Store::of(&all(context), &project.canonicalize().unwrap_or(project))
+}
+
+/// The stores of a run in `project`, whose writes may be held for review.
+pub(crate) fn for_run(context: &Context, project: &Path, is_held: bool) -> Vec<PathBuf> {
+    let own = store(context, project);
+    is_held.then(|| own.held()).into_iter().chain([own]).map(|it| it.dir().to_owned()).collect()
+}
+
+/// Removes the caches that no run has used for a long time.
+pub(crate) fn expire(context: &Context) {
+    sbx_caches::expire(&all(context));
+}
+
+/// The stores of `project`, or without one of every project.
+pub fn stores(context: &Context, project: Option<&Path>) -> Vec<Store> {
+    match project.map(|project| store(context, project)) {
+        Some(own) => vec![own.held(), own],
+        None => Store::all(&all(context)),
+    }
+}
+
+/// Removes `store`.
+pub fn clear(store: &Store) -> Result<(), Error> {
+    store.clear().map_err(|cause| failed(store, &cause))
+}
+
+/// Whether runs under `--cow` have added anything.
+#[cfg(target_os = "linux")]
+pub(crate) fn has_held(context: &Context, project: &Path) -> bool {
+    store(context, project).held().dir().exists()
+}
+
+/// Keeps what the runs under `--cow` have added, or drops it.
+#[cfg(target_os = "linux")]
+pub(crate) fn settle_held(context: &Context, project: &Path, keeps: bool) {
+    let own = store(context, project);
+    let settled = if keeps { own.take_over(&own.held()) } else { own.held().clear() };
+    settled.unwrap_or_else(|cause| context.notice(&failed(&own, &cause).to_string()));
+}
+
+fn failed(store: &Store, cause: &std::io::Error) -> Error {
+    let project = store.project();
+    match cause.kind() {
+        std::io::ErrorKind::WouldBlock => Error::new(
+            ErrorKind::Invalid,
+            format!("a run or an instance is using the caches of {project:?}"),
+            "let it end, or stop it",
+        ),
+        _ => Error::new(
+            ErrorKind::Setup,
+            format!("cannot change the caches of {project:?}: {cause}"),
+            format!("check {:?}", store.dir()),
+        ),
+    }
+}
+
+fn private_folder(path: PathBuf) -> Result<PathBuf, Error> {
+    use std::os::unix::fs::DirBuilderExt;
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path);
+    made.and_then(|()| path.canonicalize()).map_err(|cause| {
+        let message = format!("cannot make {path:?}: {cause}");
+        Error::new(ErrorKind::Setup, message, "check its permissions, or set SBX_HOME")
+    })
+}
+
+/// The folder of the home `name`.
+pub(crate) fn home(context: &Context, name: &str) -> Result<PathBuf, Error> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if !(1..=64).contains(&name.len()) || !name.bytes().all(is_plain) {
+        let message = format!("{name:?} is not a name for a home");
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            message,
+            "use up to 64 letters, digits, - and _",
+        ));
+    }
+    private_folder(context.dirs.data.join("homes").join(name))
+}
+
+/// The folder for the history of the shells in `project`.
+pub(crate) fn history(context: &Context, project: &Path) -> Result<PathBuf, Error> {
+    let own = store(context, project);
+    private_folder(
+        context.dirs.data.join("history").join(own.dir().file_name().unwrap_or_default()),
+    )
+}
