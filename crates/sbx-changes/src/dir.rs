@@ -50,6 +50,13 @@ impl Dir {
         Self::open_at(fs::CWD, path.as_os_str(), need)
     }
 
+    /// The readable directory `path`, if no link is on the way. That takes Linux 5.6.
+    pub(crate) fn open_direct(path: &Path) -> Option<Self> {
+        let (flags, resolve) = (SAFELY | OFlags::DIRECTORY, fs::ResolveFlags::NO_SYMLINKS);
+        let fd = fs::openat2(fs::CWD, path, flags, Mode::empty(), resolve).ok()?;
+        Some(Self { fd, restore: None })
+    }
+
     pub(crate) fn child(&self, name: &OsStr, need: u32) -> io::Result<Self> {
         Self::open_at(self.as_fd(), name, need)
     }

@@ -29,6 +29,8 @@ pub struct Held {
     pub copy: Option<PathBuf>,
     /// Whether the command reaches the host's own, which is to be checked afterwards.
     pub is_checked: bool,
+    /// Whether anything was there when the plan was made.
+    pub exists: bool,
     /// Whether the policy grants exactly this path for writing, which lifts its protection.
     pub is_lifted: bool,
     /// The paths below it that have rules of their own.

@@ -190,9 +190,16 @@ impl Plan {
 
     /// The mount that decides what is at the path `guest` inside.
     pub fn mount_at(&self, guest: &Path) -> Option<&Mount> {
-        let mounts = self.mounts();
+        // Comparing bytes is so much quicker than comparing paths that it pays for all usual plans.
+        const MOST_SCANNED: usize = 256;
+        let (mounts, guest) = (self.mounts(), guest.components().collect::<PathBuf>());
         guest.ancestors().find_map(|place| {
-            let index = mounts.binary_search_by(|mount| mount.guest.as_path().cmp(place)).ok()?;
+            let index = match mounts.len() <= MOST_SCANNED {
+                true => {
+                    mounts.iter().position(|mount| mount.guest.as_os_str() == place.as_os_str())?
+                }
+                false => mounts.binary_search_by(|mount| mount.guest.as_path().cmp(place)).ok()?,
+            };
             Some(&mounts[index]).filter(|mount| !matches!(mount.kind, MountKind::Pin { .. }))
         })
     }

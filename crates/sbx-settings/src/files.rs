@@ -55,7 +55,11 @@ impl User<'_> {
     /// Adds the files that tools read, for a command in `project`.
     pub fn files(&self, project: &Path, provided: &mut Provided) {
         let mut all = Gathering { user: self, project, provided };
-        for &(name, format) in FILES {
+        // The system's are long enough to slow every start.
+        let uses_maven = || self.home.join(".m2").exists() || project.join("pom.xml").exists();
+        for &(name, format) in
+            FILES.iter().filter(|(name, _)| !name.starts_with("/etc/maven") || uses_maven())
+        {
             let place = self.moved(name, PASSED);
             let source = place.clone().or_else(|| self.moved(name, MOVED));
             let place = place.unwrap_or_else(|| self.home.join(name));

@@ -16,6 +16,9 @@ pub struct Item {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) copy: Option<Escaped>,
     pub(super) is_checked: bool,
+    /// Whether it is known not to exist when the window opens.
+    #[serde(skip)]
+    pub(super) is_missing: bool,
     /// The inode of the host's folder on which the copy is mounted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) covered: Option<u64>,
@@ -44,6 +47,7 @@ impl Item {
             origin,
             copy: None,
             is_checked: false,
+            is_missing: false,
             covered: None,
             excepted: Vec::new(),
         }
@@ -71,6 +75,12 @@ impl Item {
     #[must_use]
     pub fn checked(self, is_checked: bool) -> Self {
         Self { is_checked, ..self }
+    }
+
+    /// Whether the caller has just seen that it does not exist, which spares a second look.
+    #[must_use]
+    pub fn missing(self, is_missing: bool) -> Self {
+        Self { is_missing, ..self }
     }
 
     /// Leaves out these paths below it.

@@ -64,6 +64,13 @@ impl<'a> Place<'a> {
             Ok(stamp) if !stamp.is_dir() && !is_exposed => {
                 return listing.add(item.path.to_path_buf(), stamp).map(|()| listing);
             }
+            Ok(stamp)
+                if stamp.permissions() & READ == READ && item.origin.rule != Rule::Pointer =>
+            {
+                if let Some(dir) = Dir::open_direct(&self.root.join(relative)) {
+                    return listing.descend(&dir, &item.path, item, MAX_DEPTH).map(|()| listing);
+                }
+            }
             _ => {}
         }
         let (mut dir, mut path) = (Dir::open(self.root, READ)?, self.base.to_owned());

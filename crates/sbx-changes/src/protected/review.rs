@@ -104,6 +104,7 @@ impl Protected {
             origin: record.origin.clone(),
             copy: None,
             is_checked: false,
+            is_missing: false,
             covered: None,
             excepted: Vec::new(),
         };

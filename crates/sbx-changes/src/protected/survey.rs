@@ -58,7 +58,26 @@ impl Session<'_> {
         let (mut visited, mut unfit) = (Vec::new(), Vec::new());
         let is_running = matches!(moment, Moment::During(_));
         let is_due = |item: &&Item| item.copy.is_some() || item.is_checked && !is_running;
+        // Most do not exist, and neither do their folders.
+        let mut missing_folder: Option<&Path> = None;
         for item in reach.items.iter().filter(is_due) {
+            if item.copy.is_none() && !self.state.records.keys().any(|file| item.covers(file)) {
+                let folder =
+                    item.path.parent().filter(|it| it.as_os_str() != item.origin.root.as_os_str());
+                let is_gone = |path: &Path| {
+                    rustix::fs::lstat(path).is_err_and(|it| it == rustix::io::Errno::NOENT)
+                };
+                if item.is_missing && moment == Moment::Before
+                    || folder.is_some() && folder == missing_folder
+                {
+                    continue;
+                }
+                if is_gone(&item.path) {
+                    missing_folder =
+                        folder.filter(|it| item.origin.git_dir.is_none() && is_gone(it));
+                    continue;
+                }
+            }
             match self.survey_host(reach, item, moment) {
                 Ok(mut found) => match self.survey_copy(reach, &mut found) {
                     Ok(()) => visited.push(found),

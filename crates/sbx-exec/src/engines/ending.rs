@@ -1,7 +1,7 @@
 //! What the owner needs from a sandbox with mounts, in order to keep its caches and tell its denials.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use sbx_launch::setup::Lent;
@@ -39,7 +39,7 @@ pub(crate) fn writes_of(mount: &Mount) -> Option<Lent> {
 /// to the project or to a grant. Tools' dot-folders are not among them, nor is `/tmp` itself.
 pub(super) fn thrown_away(plan: &Plan) -> Vec<OsString> {
     let above = plan.mounts().iter().flat_map(|mount| mount.guest.ancestors().skip(1));
-    let folders: BTreeSet<&Path> = above.chain([plan.home()]).collect();
+    let folders: BTreeSet<&OsStr> = above.chain([plan.home()]).map(Path::as_os_str).collect();
     // `go install` puts its programs in the second.
     let more = [PathBuf::from("/var/tmp"), plan.home().join("go/bin")];
     let more = more.into_iter().filter(|it| {
@@ -55,5 +55,11 @@ pub(super) fn thrown_away(plan: &Plan) -> Vec<OsString> {
                     || *folder != around.guest && plan.workdir().starts_with(folder))
         })
     };
-    folders.into_iter().filter(is_listed).map(Into::into).chain(more.map(Into::into)).collect()
+    folders
+        .into_iter()
+        .map(Path::new)
+        .filter(is_listed)
+        .map(Into::into)
+        .chain(more.map(Into::into))
+        .collect()
 }

@@ -86,10 +86,14 @@ impl PrivateDir {
     pub(super) fn contents(&self, plan: &Plan) -> setup::PrivateDir {
         let mut contents =
             BTreeMap::from(["home", "tmp"].map(|name| (PathBuf::from(name), Content::Dir)));
-        for Lasting { guest, dir } in
-            self.lasting.iter().filter(|it| it.guest.parent() == Some(plan.home()))
-        {
-            contents.extend(self.name_for(guest).map(|name| (name, Content::Symlink(dir.into()))));
+        // A long link takes a disk block, which is slow to free, so these all go through one.
+        for Lasting { guest, dir } in &self.lasting {
+            if let Some(name) = self.name_for(guest).filter(|_| guest.parent() == Some(plan.home()))
+                && let Some((store, own)) = dir.parent().zip(dir.file_name())
+            {
+                contents.insert("kept".into(), Content::Symlink(store.into()));
+                contents.insert(name, Content::Symlink(Path::new("../kept").join(own).into()));
+            }
         }
         for mount in plan.mounts() {
             let content = match (&mount.kind, mount.kind.host_access()) {

@@ -17,6 +17,7 @@ use super::{failures, network};
 use crate::context::Context;
 use crate::diagnosis::Retry;
 use crate::engines::{self, Prepared, Run};
+use crate::planner::Accepted;
 use crate::selection::{self, StartError};
 use crate::{IS_OWN_HELPER, caches, os_error, planner, variables};
 
@@ -84,17 +85,21 @@ fn boot_engine(
     let early = driver.early_start(context).map(begin).transpose();
     let mut early = early.map_err(|failure| failures::of_clone(&failure, caller))?;
 
-    let make_plan = |features: &mut Features| {
-        let accepted = |features: &Features| planner::accepted(context, engine, features);
-        Holder::plan(context, features, purpose == Purpose::Instance, accepted)
-    };
-    let (mut plan, mut notices, mut holder) = make_plan(&mut features)?;
     let is_explicit = egress.allows_connections() && !can.own_mounts;
-    let (mut proxy, endpoint) =
-        is_explicit.then(|| network::start_explicit(context)).transpose()?.unzip();
+    let (mut proxy, mut endpoint) = (None, None);
     let mut is_contested = false;
     let mut attempts = 1..MAX_ATTEMPTS;
     loop {
+        let Accepted { plan, mut notices, git } = planner::accepted(context, engine, &features)?;
+        let holder = Holder::new(context, &plan, git, purpose == Purpose::Instance)?;
+        let ready = |features: &mut _| holder.as_ref().map_or(Ok(true), |it| it.ready(features));
+        let overlaps = Holder::can_overlap(&plan);
+        if !overlaps && !ready(&mut features)? {
+            continue;
+        }
+        if is_explicit && endpoint.is_none() {
+            (proxy, endpoint) = Some(network::start_explicit(context)?).unzip();
+        }
         let kept = Kept::prepare(&plan, caller, &mut notices);
         let (lasting, writes) = (&kept.lasting[..], kept.run_dir.as_ref().map(RunDir::path));
         let run =
@@ -103,6 +108,9 @@ fn boot_engine(
         variables::announce_memory_limit(&mut variables, setup.rlimits.data);
         let wanted = setup.lent.clone();
         let started = set_up(setup, early.take(), spawner);
+        if overlaps && !ready(&mut features)? {
+            continue;
+        }
         // The proxy's thread starts while init is busy.
         let standby = (can.own_mounts && !egress.is_empty()).then(|| network::stand_by(context));
         match started.and_then(|link| link.await_ready().map(|()| link)) {
@@ -113,6 +121,7 @@ fn boot_engine(
                     proxy = Some(network::start_transparent(standby?, &link)?);
                 }
                 wrapper.bring_up(purpose == Purpose::Instance)?;
+                notices.extend(holder.iter().flat_map(Holder::take_notices));
                 let lent = wanted.into_iter().zip(link.take_lent());
                 let lent = lent.filter_map(|(wanted, fd)| Some((wanted, fd?))).collect();
                 let parts =
@@ -123,8 +132,6 @@ fn boot_engine(
             Err(failure) => {
                 let may_retry = attempts.next().is_some();
                 is_contested = recover(&failure, &plan, may_retry, context, &mut features)?;
-                holder.iter().for_each(Holder::end_all);
-                (plan, notices, holder) = make_plan(&mut features)?;
             }
         }
     }

@@ -116,6 +116,17 @@ impl Kept {
 
     /// Adds the sandbox's writes to the store, once it has no process left. Gives what failed.
     pub(super) fn save(&self, plan: &Plan, lent: &[(Lent, OwnedFd)]) -> Vec<String> {
+        // Most caches are not in use, which one look at the home shows.
+        let home = Lent::Path(plan.home().into());
+        let listed = folder(lent, &home).and_then(|home| std::fs::read_dir(home).ok());
+        let made: Option<Vec<_>> =
+            listed.map(|it| it.flatten().map(|it| plan.home().join(it.file_name())).collect());
+        let may_exist = |cache: &&KeptCache| {
+            made.as_ref().is_none_or(|made| {
+                made.iter().any(|it| cache.guest.starts_with(it))
+                    || !cache.guest.starts_with(plan.home())
+            })
+        };
         let save = |cache: &KeptCache| {
             let (store, mount) = self.store.as_ref().zip(plan.mount_at(&cache.guest))?;
             let written = self.written(cache, mount, lent)?;
@@ -129,7 +140,7 @@ impl Kept {
             };
             added.err().map(|cause| not_kept(&cache.path, &cause))
         };
-        plan.kept_caches().iter().filter_map(save).collect()
+        plan.kept_caches().iter().filter(may_exist).filter_map(save).collect()
     }
 
     /// The folder with the writes to `cache`, which is on `mount`.
@@ -142,11 +153,7 @@ impl Kept {
         let wanted = ending::writes_of(mount)?;
         let top = match (&self.run_dir, &wanted) {
             (Some(dir), Lent::OverlayWrites) => dir.path().to_owned(),
-            _ => format!(
-                "/proc/self/fd/{}",
-                lent.iter().find(|(it, _)| *it == wanted)?.1.as_raw_fd()
-            )
-            .into(),
+            _ => folder(lent, &wanted)?,
         };
         if let MountKind::Stack { name, .. } = &mount.kind {
             return Some(top.join(name).join("upper"));
@@ -156,6 +163,11 @@ impl Kept {
             Some(path.join(name)).filter(|next| next.symlink_metadata().is_ok_and(|it| it.is_dir()))
         })
     }
+}
+
+fn folder(lent: &[(Lent, OwnedFd)], wanted: &Lent) -> Option<PathBuf> {
+    let (_, fd) = lent.iter().find(|(it, _)| it == wanted)?;
+    Some(format!("/proc/self/fd/{}", fd.as_raw_fd()).into())
 }
 
 /// Gives a lasting folder what the plan has there.

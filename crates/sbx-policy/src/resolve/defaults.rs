@@ -87,15 +87,12 @@ impl Resolver<'_> {
     }
 
     fn place_cache(&mut self, path: &Path, usage: CacheUse) {
-        let exists = self.lookup.existing(path).is_some();
-        if !exists && self.cache_stores.is_empty() {
-            return;
-        }
-        let Some(found) = self.find_tool_folder(path) else { return };
-        if !exists {
-            self.place_private_dir(path);
-        }
         let origin = Origin::Default("package cache");
+        let found = match self.lookup.find(path) {
+            Ok(found) if found.entry.is_none() => return self.place_new_cache(path, found, usage),
+            found => found.ok().filter(Found::is_dir).and_then(|found| self.usable(found)),
+        };
+        let Some(found) = found else { return };
         if self.written_restriction(&found.real) == Some(Restriction::Protect) {
             return self.share(path, origin);
         }
@@ -104,15 +101,27 @@ impl Resolver<'_> {
         let around =
             self.tree.showing(&found.real, &guest).and_then(|mount| mount.kind.host_access());
         let is_only_readable = around.is_some_and(|(_, access)| access == Access::Read);
-        let is_free = match exists {
-            true => {
-                self.tree.at(&guest).is_none()
-                    && (is_only_readable || around.is_none() && !self.is_claimed(&guest))
-            }
-            false => self.is_private(&guest),
-        };
-        if is_free && let Some(kind) = self.cache_mount((found.real, exists), &guest, Some(usage)) {
+        if self.tree.at(&guest).is_none()
+            && (is_only_readable || around.is_none() && !self.is_claimed(&guest))
+            && let Some(kind) = self.cache_mount((found.real, true), &guest, Some(usage))
+        {
             self.tree.put(guest, kind, origin);
+        }
+    }
+
+    /// For a cache that the host lacks, so that there is nothing of the host's to check.
+    fn place_new_cache(&mut self, path: &Path, found: Found, usage: CacheUse) {
+        if self.cache_stores.is_empty() {
+            return;
+        }
+        if !found.links.is_empty() || !self.is_private(&found.real) {
+            self.place_private_dir(path);
+        }
+        let guest = found.real.clone();
+        if self.is_private(&guest)
+            && let Some(kind) = self.cache_mount((found.real, false), &guest, Some(usage))
+        {
+            self.tree.put(guest, kind, Origin::Default("package cache"));
         }
     }
 

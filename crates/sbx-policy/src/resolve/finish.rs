@@ -36,9 +36,11 @@ impl Resolver<'_> {
         });
         // What another rule puts in a cache is not the command's to keep.
         self.out.kept_caches.retain(|cache| {
-            let at = mounts.partition_point(|mount| mount.guest <= cache.guest);
-            let is_mounted = at > 0 && mounts[at - 1].guest == cache.guest;
-            is_mounted || mounts.get(at).is_none_or(|next| !next.guest.starts_with(&cache.guest))
+            let place = cache.guest.as_os_str().as_encoded_bytes();
+            let mut rests = mounts
+                .iter()
+                .filter_map(|it| it.guest.as_os_str().as_encoded_bytes().strip_prefix(place));
+            rests.find(|rest| rest.is_empty() || rest[0] == b'/').is_none_or(<[u8]>::is_empty)
         });
         Ok(self.out)
     }

@@ -62,7 +62,16 @@ impl Resolver<'_> {
             let (name, root) = (wanted.name.clone(), root.to_owned());
             let (path, excepted) = (path.clone(), Vec::new());
             let (is_checked, is_lifted) = (false, wanted.way == Way::Lifted);
-            let mut held = Held { name, path, root, copy: None, is_checked, is_lifted, excepted };
+            let mut held = Held {
+                name,
+                path,
+                root,
+                copy: None,
+                exists: wanted.entry.is_some(),
+                is_checked,
+                is_lifted,
+                excepted,
+            };
             for guest in self.directly_writable_at(&held.path) {
                 self.hold(&mut held, guest, wanted, &copies, &protected);
             }

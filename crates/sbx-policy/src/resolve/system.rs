@@ -48,7 +48,6 @@ const ETC: &[&str] = &[
     "maven/m2.conf",
     "mime.types",
     "os-release",
-    "perl",
     "R",
     "texmf",
     // Terminals and editors
@@ -59,7 +58,7 @@ const ETC: &[&str] = &[
 ];
 
 /// What tools size their work by. The rest of `/sys` tells of the host's devices and processes.
-const SYS: &[&str] = &["/sys/devices/system/cpu", "/sys/devices/system/node"];
+const PROCESSORS: &str = "/sys/devices/system";
 
 /// Debian keeps the settings of `java-17-openjdk-amd64` in here at `/etc/java-17-openjdk`. Listing
 /// `/etc` itself would take a fortieth of a run.
@@ -94,7 +93,7 @@ impl Resolver<'_> {
         for name in ETC.iter().copied().chain(versioned) {
             self.share(&etc.join(name), Origin::Default("/etc allow-list"));
         }
-        SYS.iter().for_each(|path| self.share(Path::new(path), Origin::Default("the processors")));
+        self.share(Path::new(PROCESSORS), Origin::Default("the processors"));
         if self.engine.capabilities().own_mounts {
             self.place_accounts();
             self.place_name_resolution();

@@ -36,6 +36,7 @@ impl Items {
         let (mut planned, mut pins) = (Vec::new(), Vec::new());
         for held in plan.held() {
             let item = item(held, by_name.get(held.name.as_os_str()).copied(), plan.project());
+            let item = item.missing(!held.exists && !is_instance);
             let (folder, inode) = pin(held).unzip();
             planned.push(inode.into_iter().fold(item, Item::covering));
             pins.extend(folder);

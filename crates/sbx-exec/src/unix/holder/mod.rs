@@ -4,7 +4,7 @@ mod items;
 
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use items::Items;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_changes::{Change, Protected, Refusal, Showing, Window};
 use sbx_launch::unix::Link;
-use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Level, Plan, Rating};
+use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Held, Level, Plan, Rating};
 
 use crate::context::{Context, Notify};
 use crate::engines::CommandId;
-use crate::planner::Accepted;
+use crate::host::Git;
 use crate::{HeldChange, os_error};
 
 /// A held version is a new file in each run. Git would refuse to abort a merge over it, as "not
@@ -54,49 +54,57 @@ impl Holder {
     /// How long a change takes to pass between the host and a copy while a command runs.
     pub(super) const REFRESH: Duration = Duration::from_millis(500);
 
-    /// A plan whose copies are in place, what the user must be told, and its holder if it needs one.
-    pub(super) fn plan(
+    /// The holder for `plan`, if it needs one.
+    pub(super) fn new(
         context: &Context,
-        features: &mut Features,
+        plan: &Plan,
+        git: Git,
         is_instance: bool,
-        plan: impl Fn(&Features) -> Result<Accepted, Error>,
-    ) -> Result<(Plan, Vec<String>, Option<Self>), Error> {
-        let mut earlier = Vec::new();
-        loop {
-            let Accepted { plan, mut notices, git } = plan(features)?;
-            notices.append(&mut earlier);
-            let store = context.policy.protected_store();
-            let Some((store, items)) =
-                store.and_then(|it| Some((it, Items::of(&plan, git, is_instance)?)))
-            else {
-                return Ok((plan, notices, None));
-            };
-            let shared = Shared {
-                store: Protected::new(context.caller.cwd.join(store), plan.project()),
-                items,
-                showing: if plan.policy().is_strict() { Showing::Trusted } else { Showing::Held },
-                is_blind: plan.engine().capabilities().oci,
-                is_workspace: plan.policy().is_workspace(),
-                is_instance,
-                notify: context.notify.clone(),
-                state: Mutex::default(),
-            };
-            let showing = if is_instance { Showing::Trusted } else { shared.showing };
-            match shared.open(None, Vec::new(), showing) {
-                Ok(()) => {
-                    // An instance only needed the copies. Each of its commands gets a window.
-                    is_instance.then(|| shared.close(&mut shared.state(), None));
-                    notices.append(&mut shared.state().notices);
-                    return Ok((plan, notices, Some(Self(Arc::new(shared)))));
-                }
-                Err(Refusal::Unfit { paths, notices })
-                    if paths.iter().any(|path| !features.uncopyable.contains(path)) =>
-                {
-                    features.uncopyable.extend(paths);
-                    earlier = notices;
-                }
-                Err(refusal) => return Err(refused(refusal)),
+    ) -> Result<Option<Self>, Error> {
+        let store = context.policy.protected_store();
+        let Some((store, items)) =
+            store.and_then(|it| Some((it, Items::of(plan, git, is_instance)?)))
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self(Arc::new(Shared {
+            store: Protected::new(context.caller.cwd.join(store), plan.project()),
+            items,
+            showing: if plan.policy().is_strict() { Showing::Trusted } else { Showing::Held },
+            is_blind: plan.engine().capabilities().oci,
+            is_workspace: plan.policy().is_workspace(),
+            is_instance,
+            notify: context.notify.clone(),
+            state: Mutex::default(),
+        }))))
+    }
+
+    /// Whether init can make the mounts of `plan` while the holder [readies](Self::ready) the copies.
+    pub(super) fn can_overlap(plan: &Plan) -> bool {
+        let is_there =
+            |held: &Held| held.excepted.is_empty() && held.copy.as_deref().is_none_or(Path::exists);
+        plan.policy().cow_layer().is_none() && plan.held().iter().all(is_there)
+    }
+
+    /// Brings the copies up to date, and opens the window of a lone command. Gives false if some
+    /// path cannot be held, which `features` then says for another plan.
+    pub(super) fn ready(&self, features: &mut Features) -> Result<bool, Error> {
+        let shared = &self.0;
+        let showing = if shared.is_instance { Showing::Trusted } else { shared.showing };
+        match shared.open(None, Vec::new(), showing) {
+            Ok(()) => {
+                // An instance only needed the copies. Each of its commands gets a window.
+                shared.is_instance.then(|| shared.close(&mut shared.state(), None));
+                Ok(true)
             }
+            Err(Refusal::Unfit { paths, notices })
+                if paths.iter().any(|path| !features.uncopyable.contains(path)) =>
+            {
+                features.uncopyable.extend(paths);
+                shared.state().notices.extend(notices);
+                Ok(false)
+            }
+            Err(refusal) => Err(refused(refusal)),
         }
     }
 

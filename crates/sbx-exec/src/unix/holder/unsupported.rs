@@ -3,30 +3,37 @@
 use std::time::Duration;
 
 use sbx_launch::unix::Link;
-use sbx_policy::{Enforcement, Error, ErrorKind, Features};
+use sbx_policy::{Enforcement, Error, ErrorKind, Features, Plan};
 
 use crate::HeldChange;
 use crate::context::Context;
 use crate::engines::CommandId;
-use crate::planner::Accepted;
+use crate::host::Git;
 
 pub(in crate::unix) enum Holder {}
 
 impl Holder {
     pub(in crate::unix) const REFRESH: Duration = Duration::from_secs(1);
 
-    pub(in crate::unix) fn plan(
+    pub(in crate::unix) fn new(
         context: &Context,
-        features: &mut Features,
-        _is_instance: bool,
-        plan: impl Fn(&Features) -> Result<Accepted, Error>,
-    ) -> Result<(sbx_policy::Plan, Vec<String>, Option<Self>), Error> {
-        let Accepted { plan, notices, git: _git } = plan(features)?;
+        plan: &Plan,
+        _: Git,
+        _: bool,
+    ) -> Result<Option<Self>, Error> {
         if context.policy.protected_store().is_none() || plan.held().is_empty() {
-            return Ok((plan, notices, None));
+            return Ok(None);
         }
         let message = "changes to protected paths can only be held on Linux";
         Err(Error::new(ErrorKind::Unenforceable, message, "leave out hold_protected"))
+    }
+
+    pub(in crate::unix) fn can_overlap(_: &Plan) -> bool {
+        true
+    }
+
+    pub(in crate::unix) fn ready(&self, _: &mut Features) -> Result<bool, Error> {
+        match *self {}
     }
 
     pub(in crate::unix) fn begin(&self, _: u64, _: &Link) -> Result<(), Error> {
