@@ -1,5 +1,6 @@
 //! One project's store.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -25,7 +26,7 @@ pub struct Store {
 }
 
 /// One kept cache.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Listed {
     /// The place that it stands for.
     pub path: PathBuf,
@@ -183,19 +184,21 @@ impl Store {
 
     /// The caches that have something in them.
     pub fn list(&self) -> Vec<Listed> {
-        let measure = |(layer, path): (PathBuf, PathBuf)| {
-            let mut bytes = 0;
+        let mut sizes = BTreeMap::<PathBuf, u64>::new();
+        for (layer, path) in self.labelled() {
+            let bytes = sizes.entry(path).or_default();
             for form in ["", "whole", "own"] {
                 tree::walk(&layer.with_extension(form), |_, found| {
-                    bytes += if found.is_file() { 512 * found.blocks() } else { 0 };
+                    *bytes += if found.is_file() { 512 * found.blocks().max(1) } else { 0 };
                     true
                 });
             }
-            (bytes > 0).then_some(Listed { path, bytes })
-        };
-        let mut listed: Vec<_> = self.labelled().into_iter().filter_map(measure).collect();
-        listed.sort();
-        listed
+        }
+        sizes
+            .into_iter()
+            .filter(|(_, bytes)| *bytes > 0)
+            .map(|(path, bytes)| Listed { path, bytes })
+            .collect()
     }
 
     /// Moves the layers of `other` into this store.

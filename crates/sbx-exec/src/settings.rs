@@ -18,6 +18,7 @@ pub(crate) fn of_tools(
         let user = User {
             variables: env.iter().collect(),
             home,
+            is_offline: policy.network() != Network::Host && !policy.egress().allows_connections(),
             has_host_network: policy.network() == Network::Host,
             has_ssh_agent: policy.grants_ssh_agent(),
         };

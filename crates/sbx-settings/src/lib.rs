@@ -17,6 +17,8 @@ pub struct User<'a> {
     pub home: &'a Path,
     /// Whether the sandbox is on the host's network, and so can reach the user's proxy.
     pub has_host_network: bool,
+    /// Whether it can reach nothing at all.
+    pub is_offline: bool,
     /// Whether the sandbox can use the SSH agent.
     pub has_ssh_agent: bool,
 }

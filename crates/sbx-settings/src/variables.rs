@@ -37,9 +37,14 @@ const PROXIES: &[&str] = &[
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
 ];
 
+/// With no network, npm and pnpm would try again for over a minute before they fail.
+const WHEN_OFFLINE: &[(&str, &str)] = &[("npm_config_fetch_retries", "0"), ("PIP_RETRIES", "0")];
+
 impl User<'_> {
     /// Adds the variables that tools read.
     pub fn variables(&self, provided: &mut Provided) {
+        let impatient = WHEN_OFFLINE.iter().filter(|_| self.is_offline);
+        provided.variables.extend(impatient.map(|&(name, value)| (name.into(), value.into())));
         for (name, value) in
             self.variables.iter().filter_map(|(name, it)| name.to_str().zip(it.to_str()))
         {

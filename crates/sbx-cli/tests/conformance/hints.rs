@@ -137,3 +137,14 @@ fn work_that_goes_with_the_sandbox_is_refused_or_named() {
         assert!(!finish(case.run(&[], tools).exits(0)).contains("written"));
     });
 }
+
+#[test]
+fn npm_gives_up_at_once_without_a_network() {
+    if has_programs(&["npm"]) {
+        confined(&[Distinct], |case| {
+            let script = "npm view --loglevel http --registry http://packages.invalid/ thing";
+            let ran = case.run(&[], script).fails().says("--allow-host");
+            assert!(!ran.stderr.contains("attempt 2"), "{ran:#?}");
+        });
+    }
+}

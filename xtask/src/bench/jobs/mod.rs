@@ -111,7 +111,7 @@ impl Jobs<'_> {
         output(bash.args(["-ec", &script]))?;
 
         let mut times = STEPS.map(|_| [Vec::new(), Vec::new()]);
-        for round in 0..self.rig.rounds.div_ceil(150).max(1) {
+        for round in 0..self.rig.rounds.div_ceil(40).max(1) {
             let fresh = |side: &str| {
                 let copy = self.rig.project(&format!("jobs/{name}/{side}{round}"))?;
                 shell(&copy, "cp -a ../../source/. .; sync -f .").map(|_| copy)
