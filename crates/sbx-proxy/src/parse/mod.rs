@@ -1,7 +1,6 @@
 //! Everything that reads bytes chosen by the sandbox. No I/O.
 
 pub(crate) mod body;
-#[cfg(any(target_os = "linux", fuzzing, test))]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod dns;
 pub(crate) mod http;
