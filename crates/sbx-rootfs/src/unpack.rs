@@ -21,6 +21,10 @@ const HEADER_ALLOWANCE: u64 = 4 << 20;
 const BLOCK: u64 = 512;
 /// The size of a header's own name fields.
 const SHORT_NAME_SIZE: usize = 100;
+/// The kernel's own limit.
+const MAX_NAME_BYTES: usize = 4096;
+/// Finding an entry's place takes time with the square of its depth.
+const MAX_DEPTH: usize = 256;
 
 /// Fills the new folder `root` from `tarball`. Owners are dropped; devices and pipes are skipped.
 pub(crate) fn unpack(tarball: &Path, root: &Path, max_size: u64) -> Result<()> {
@@ -87,8 +91,9 @@ impl Unpacker<'_> {
 
         let target = entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
         let original = kind.is_hard_link().then(|| self.locate(&target)).transpose();
-        let original = original
-            .map_err(|how| refused(&name, &format!("is a hard link to {target:?}, with {how}")))?;
+        let original = original.map_err(|how| {
+            refused(&name, &format!("is a hard link to {}, with {how}", shortened(&target)))
+        })?;
         if original.as_ref() == Some(&path) {
             return Ok(());
         }
@@ -109,6 +114,9 @@ impl Unpacker<'_> {
 
     /// Where `name` goes on the host. Its last component is not followed.
     fn locate(&self, name: &Path) -> std::result::Result<PathBuf, &'static str> {
+        if name.as_os_str().len() > MAX_NAME_BYTES || name.iter().nth(MAX_DEPTH).is_some() {
+            return Err("a name past the limit of 4,096 bytes or 256 levels");
+        }
         if name.has_root() {
             return Err("an absolute name, which leaves the root");
         }
@@ -177,10 +185,18 @@ fn damaged(error: io::Error) -> Error {
     )
 }
 
+fn shortened(name: &Path) -> String {
+    let quoted = format!("{name:?}");
+    quoted
+        .char_indices()
+        .nth(200)
+        .map_or(quoted.clone(), |(end, _)| format!("{}...", &quoted[..end]))
+}
+
 fn refused(name: &Path, problem: &str) -> Error {
     Error::new(
         ErrorKind::Archive,
-        format!("the archive's entry {name:?} {problem}"),
+        format!("the archive's entry {} {problem}", shortened(name)),
         "if you trust its source, pack it again with `tar --format=gnu -C ROOT -czf FILE .`",
     )
 }

@@ -49,6 +49,10 @@ fn every_entry_that_leaves_the_root_is_refused() {
                 scratch.assert_refused(scratch.import(&tarball.gzip()), Archive, "leaves the root");
             }
         }
+        for name in ["a/".repeat(400_000), "a/".repeat(300)] {
+            let long = root().entry(GNULongName, "././@LongLink", "", 0, name.as_bytes());
+            scratch.assert_refused(scratch.import(&long.file("a", b"").plain()), Archive, "limit");
+        }
         let looping = root().link(Symlink, "a", "a").file("a/b", b"");
         scratch.assert_refused(scratch.import(&looping.plain()), Archive, "loops");
         let swapped = root().folder("a", 0o777).link(Symlink, "a", absolute);
