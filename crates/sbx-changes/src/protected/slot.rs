@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +45,8 @@ impl Reach {
 pub(super) struct Open {
     pub(super) number: u32,
     pub(super) is_live: bool,
-    pub(super) reach: Reach,
+    /// Shared by the commands that reach the same, as most in one project do.
+    pub(super) reach: Rc<Reach>,
 }
 
 /// A slot that this process holds.
@@ -60,22 +62,33 @@ fn open(store: &Path, number: u32) -> io::Result<File> {
 
 /// The open slots but `own`. The caller holds the store's lock.
 pub(super) fn others(store: &Path, own: Option<u32>) -> io::Result<Vec<Open>> {
-    let mut found = Vec::new();
+    let (mut found, mut bytes) = (Vec::new(), Vec::new());
+    let mut parsed: Vec<(Vec<u8>, Rc<Reach>)> = Vec::new();
     for entry in fs::read_dir(store.join(FOLDER))? {
         let entry = entry?;
         let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
         let Some(number) = number.filter(|number| Some(*number) != own) else { continue };
-        let (mut file, mut bytes) = (File::open(entry.path())?, vec![CLOSED]);
-        if file.read(&mut bytes)? == 0 || bytes != [OPEN] {
+        let (mut file, mut mark) = (File::open(entry.path())?, [CLOSED]);
+        if file.read(&mut mark)? == 0 || mark != [OPEN] {
             // The first is used again and again, which is cheaper than making a file.
             if number > 0 {
                 fs::remove_file(entry.path())?;
             }
             continue;
         }
+        bytes.clear();
         file.read_to_end(&mut bytes)?;
-        let line = bytes[1..].split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let Ok(reach) = serde_json::from_slice(line) else { continue };
+        let reach = match parsed.iter().find(|(line, _)| bytes.starts_with(line)) {
+            Some((_, reach)) => reach.clone(),
+            None => {
+                let line = bytes.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+                let Ok(reach) = serde_json::from_slice(line).map(Rc::<Reach>::new) else {
+                    continue;
+                };
+                parsed.push((line.to_vec(), reach.clone()));
+                reach
+            }
+        };
         let is_live = matches!(LockGuard(file).0.try_lock_shared(), Err(TryLockError::WouldBlock));
         found.push(Open { number, is_live, reach });
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use sbx_escape::printable_path;
 use sbx_protected::Rule;
@@ -103,7 +104,8 @@ impl Session<'_> {
     }
 
     fn writer(&self, reach: &Reach, item: &Item, file: &Path, moment: Moment) -> Writer {
-        let exposing = || self.others.iter().filter(|other| other.reach.exposes(item, file));
+        let alike = self.others.chunk_by(|a, b| Rc::ptr_eq(&a.reach, &b.reach));
+        let exposing = || alike.clone().filter(|all| all[0].reach.exposes(item, file)).flatten();
         let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
         match moment {
             Moment::After if reach.checks(file) => Writer::Command(Vec::new()),
