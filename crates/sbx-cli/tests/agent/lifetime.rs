@@ -132,3 +132,22 @@ fn stored_records_open_and_newer_ones_are_refused() {
     rig.call(&["ps"]).refuses(&["version 2", "newer"]);
     rig.call(&["stop", NAME]).ok();
 }
+
+#[test]
+fn stop_ends_a_suspended_instance() {
+    let rig = Rig::new();
+    rig.start(&[]);
+    kill(Pid::from_raw(owner(&rig)), Signal::SIGSTOP).unwrap();
+    rig.call(&["stop", NAME]).ok();
+    assert!(!rig.entry().exists());
+}
+
+#[test]
+fn an_instance_that_cannot_be_reached_ends_and_its_changes_stay() {
+    let rig = Rig::new();
+    rig.start(&["--cow"]);
+    rig.exec("touch kept").ok();
+    fs::remove_dir_all(rig.state().join("run")).unwrap();
+    wait_until("it lets go", || rig.sbx(&["apply"]).output().unwrap().status.success());
+    assert!(rig.has("kept"));
+}

@@ -3,6 +3,7 @@
 mod files;
 mod jobs;
 mod name;
+mod owner;
 mod registry;
 mod warnings;
 

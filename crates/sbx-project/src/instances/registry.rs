@@ -10,6 +10,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{cannot, is_held, load, locked, make_private, names_in, save};
 use super::name::Name;
+use super::owner;
 use crate::context::{Context, Observer};
 use crate::options::{Options, Purpose};
 use crate::project::Project;
@@ -56,7 +58,7 @@ pub struct Entry {
 /// The owner's hold on a name. The entry goes with it.
 struct Claim<'a> {
     entry: &'a Entry,
-    _lock: File,
+    lock: File,
 }
 
 pub(super) fn root(context: &Context) -> PathBuf {
@@ -139,8 +141,10 @@ impl Entry {
         // First, because a plan hides only the state folders that exist.
         let (claim, listener) = self.claim(&context.cwd)?;
         let prepared = Project::open(context, options)?.prepare(Purpose::Run)?;
-        let instance = prepared.sandbox().start()?;
+        let instance = Arc::new(prepared.sandbox().start()?);
         instance.plan().map_or(Ok(()), |plan| claim.publish(plan))?;
+        #[cfg(target_os = "linux")]
+        owner::stop_when_unreachable(self.path(SOCKET), Arc::downgrade(&instance));
         on_ready()?;
         let served = instance.serve(listener, idle_timeout);
         self.leave_warnings(instance.warnings()?).and(served)
@@ -165,7 +169,7 @@ impl Entry {
             .map_err(cannot("listen in", &self.dir))?;
         std::env::set_current_dir(cwd).map_err(cannot("return to", cwd))?;
         drop(registry);
-        Ok((Claim { entry: self, _lock: lock }, listener))
+        Ok((Claim { entry: self, lock }, listener))
     }
 
     /// Changes the current directory, which must stay until the instance's command has started.
@@ -192,6 +196,14 @@ impl Entry {
             return Ok(());
         }
         let Ok(lock) = File::open(self.path("lock")) else { return Ok(()) };
+        if self.connect().is_ok_and(|instance| owner::kill_if_silent(SOCKET, instance)) {
+            let (name, seconds) = (&self.name, owner::PATIENCE.as_secs());
+            self.observer.notice(&format!("{name} was killed: it did not answer in {seconds} s"));
+            return lock
+                .lock_shared()
+                .map_err(cannot("lock", &self.dir))
+                .and(self.is_alive().map(drop));
+        }
         match self.connect().map(|instance| instance.stop()) {
             Ok(Err(refusal)) if refusal.kind() != ErrorKind::MissingPath => return Err(refusal),
             // An owner that no longer answers is on its way out.
@@ -244,7 +256,10 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        if let Ok(_registry) = self.entry.lock_registry() {
+        // If the entry was removed, the name may be another instance's by now.
+        if let Ok(_registry) = self.entry.lock_registry()
+            && self.lock.metadata().is_ok_and(|lock| lock.nlink() > 0)
+        {
             let _ = fs::remove_dir_all(&self.entry.dir);
         }
     }
