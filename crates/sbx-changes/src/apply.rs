@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
-use crate::entry::BASELINE;
+use crate::baseline::Doubt;
 use crate::guard::{Guard, guards};
-use crate::journal::refuse_conflicts;
-use crate::pending::{Pending, normalize};
+use crate::journal::Rest;
+use crate::land;
+use crate::pending::{Pending, is_among, normalize};
 use crate::review::Change;
 use crate::row::{self, Row};
 use crate::text::list;
-use crate::{land, stored};
 
 /// What to land, and which refusals to lift.
 #[derive(Debug, Clone, Default)]
 pub struct Apply {
     paths: Vec<PathBuf>,
+    excluded: Vec<PathBuf>,
     pub(crate) force: bool,
     pub(crate) allow_protected: bool,
     allow_special: bool,
@@ -36,6 +37,12 @@ impl Apply {
     /// The changes at and below these paths, which are real paths or relative to the project.
     pub fn paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Leaves the changes at and below these paths pending.
+    #[must_use]
+    pub fn excluding(self, excluded: Vec<PathBuf>) -> Self {
+        Self { excluded, ..self }
     }
 
     /// Whether to overwrite what the user changed in the meantime.
@@ -70,8 +77,7 @@ impl Apply {
 
     /// Whether one of its paths is at or above the real path `file`, or it is for every change.
     pub fn names(&self, project: &Path, file: &Path) -> bool {
-        let is_above = |path: &PathBuf| file.starts_with(normalize(&project.join(path)));
-        self.paths.iter().any(|path| path.as_os_str().is_empty() || is_above(path))
+        is_among(project, &self.paths, file) && !is_among(project, &self.excluded, file)
     }
 
     fn allows(&self, guard: Guard) -> bool {
@@ -101,19 +107,18 @@ impl Pending {
         }
         let _lock = self.entry.lock()?;
         self.entry.refuse_if_live()?;
-        let mut landed = self.entry.resume(request.force)?;
+        let rest = if request.excluded.is_empty() { Rest::Land } else { Rest::Hold };
+        let mut landed = self.entry.resume(rest)?;
         let (rows, baseline) = self.entry.rescan()?;
         let mut chosen = self.select(request, &rows, &landed)?;
         let skipped = self.hold_back(request, &rows, &mut chosen)?;
         land::check_access(&self.entry.trees, &chosen)?;
         if request.force {
             // The user has agreed to lose what is there now, also if this has to be resumed.
-            let agreed = baseline.accepting(&self.entry.trees.project, &chosen);
-            stored::save(&self.entry.dir.join(BASELINE), &agreed, false)?;
+            self.entry.save_baseline(&baseline.accepting(self.project(), &chosen))?;
         } else {
-            refuse_conflicts(
-                chosen.iter().filter(|row| baseline.conflicts(&self.entry.trees.project, row)),
-            )?;
+            let conflicts = chosen.iter().filter(|row| baseline.conflicts(self.project(), row));
+            refuse_conflicts(conflicts.map(|row| &*row.path), baseline.doubt)?;
         }
         landed.extend(self.entry.commit(&rows, &chosen)?);
         Ok(Applied { landed, skipped })
@@ -127,10 +132,7 @@ impl Pending {
     ) -> Result<Vec<&'a Row>, Error> {
         let mut chosen = BTreeMap::new();
         for named in &request.paths {
-            let unknown = || {
-                let message = format!("no change is pending at {}", printable_path(named));
-                Error::new(ErrorKind::MissingPath, message, "`sbx diff --stat` lists the paths")
-            };
+            let unknown = || nothing_at(named);
             let whole = normalize(&self.project().join(named));
             let is_beside = request.beside.iter().any(|path| path.starts_with(&whole));
             let Some(path) = self.relative(named) else {
@@ -152,7 +154,7 @@ impl Pending {
         Ok(chosen.into_values().collect())
     }
 
-    /// Takes the guarded rows out of `chosen`, with those that cannot land without them.
+    /// Takes the excluded and guarded rows out of `chosen`, with those that cannot land without them.
     fn hold_back(
         &self,
         request: &Apply,
@@ -163,7 +165,10 @@ impl Pending {
             guards(row, rows, &self.entry.trees, &self.protected)
                 .find(|&guard| !request.allows(guard))
         };
-        let held: Vec<_> = chosen.iter().filter_map(|&row| Some((row, barred(row)?))).collect();
+        let is_excluded = |row: &&Row| is_among(self.project(), &request.excluded, &row.path);
+        let (excluded, wanted): (Vec<&Row>, Vec<&Row>) =
+            chosen.iter().copied().partition(is_excluded);
+        let held: Vec<_> = wanted.iter().filter_map(|&row| Some((row, barred(row)?))).collect();
         let changes: Vec<_> =
             held.iter().map(|&(row, why)| Change::new(row, Some(why), false)).collect();
         if !held.is_empty() && !request.skip_guarded {
@@ -173,7 +178,8 @@ impl Pending {
                         land them, or --skip-guarded to land the rest";
             return Err(Error::new(ErrorKind::Forbidden, message, hint));
         }
-        let paths: BTreeSet<_> = held.iter().map(|(row, _)| &*row.path).collect();
+        let left = held.iter().map(|&(row, _)| row).chain(excluded);
+        let paths: BTreeSet<_> = left.map(|row| &*row.path).collect();
         let above: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors()).collect();
         let unmade =
             |path| paths.contains(path) && row::find(rows, path).is_some_and(|row| !row.was_dir());
@@ -183,4 +189,27 @@ impl Pending {
         });
         Ok(changes)
     }
+}
+
+pub(crate) fn nothing_at(path: &Path) -> Error {
+    let message = format!("no change is pending at {}", printable_path(path));
+    Error::new(ErrorKind::MissingPath, message, "`sbx diff --stat` lists the paths")
+}
+
+fn refuse_conflicts<'a>(
+    paths: impl Iterator<Item = &'a Path>,
+    doubt: Option<Doubt>,
+) -> Result<(), Error> {
+    let names = list(paths.map(printable_path));
+    let (cause, hint) = match doubt {
+        _ if names.is_empty() => return Ok(()),
+        Some(doubt) => {
+            (doubt.to_string(), "read `sbx diff`, then add --force or run `sbx discard`")
+        }
+        None => (
+            format!("the project's {names} changed too"),
+            "leave it out with --exclude PATH, add --force to overwrite, or run `sbx discard PATH`",
+        ),
+    };
+    Err(Error::new(ErrorKind::Invalid, format!("conflict, so nothing was written: {cause}"), hint))
 }

@@ -37,20 +37,48 @@ struct Record {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Baseline(BTreeMap<Name, Record>);
+#[serde(transparent)]
+pub(crate) struct Baseline {
+    records: BTreeMap<Name, Record>,
+    #[serde(skip)]
+    pub(crate) doubt: Option<Doubt>,
+}
+
+/// Why nothing is known of what the project held, so that every change counts as a conflict.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Doubt {
+    /// The record of it cannot be read.
+    Damaged,
+    /// Another folder has taken the project's path.
+    OtherFolder,
+}
+
+impl std::fmt::Display for Doubt {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Damaged => "sbx's record of what the project held is damaged",
+            Self::OtherFolder => "these changes were held for an earlier folder at this path",
+        })
+    }
+}
 
 impl Baseline {
+    pub(crate) fn doubted(doubt: Doubt) -> Self {
+        Self { doubt: Some(doubt), ..Self::default() }
+    }
+
     pub(crate) fn is_idle(&self, path: &Path, new: Stamp) -> bool {
-        let idle = self.0.get(path).and_then(|record| record.idle);
+        let idle = self.records.get(path).and_then(|record| record.idle);
         idle.is_some_and(|idle| if new.is_dir() { new.same_mode(idle) } else { new == idle })
     }
 
     /// The baseline for `rows`. Names that are new to it are believed only `after_run`.
     pub(crate) fn updated(&self, project: &Path, rows: &[Row], after_run: bool) -> Self {
         let record = |row: &Row| {
-            let known = self.0.get(&*row.path);
+            let known = self.records.get(&*row.path);
             // Below a name that an earlier run hid, anything unrecorded was made by the user.
-            let nearest = || row.path.ancestors().skip(1).find_map(|path| self.0.get(path));
+            let nearest = || row.path.ancestors().skip(1).find_map(|path| self.records.get(path));
             let unseen = || row.old.is_some() && nearest().is_some_and(|above| above.hides);
             let base = match (row.state, known) {
                 (State::Same, _) => observe(project, row),
@@ -61,7 +89,7 @@ impl Baseline {
             let idle = row.new.filter(|_| !row.is_changed());
             (Name(row.path.clone()), Record { base, idle, hides: row.hides })
         };
-        Self(rows.iter().map(record).collect())
+        Self { records: rows.iter().map(record).collect(), doubt: self.doubt }
     }
 
     /// This baseline, with what the project now holds at `rows` as the base of any in conflict.
@@ -69,14 +97,14 @@ impl Baseline {
         let mut accepted = self.clone();
         for row in rows.iter().filter(|row| self.conflicts(project, row)) {
             let record = Record { base: observe(project, row), idle: None, hides: row.hides };
-            accepted.0.insert(Name(row.path.clone()), record);
+            accepted.records.insert(Name(row.path.clone()), record);
         }
         accepted
     }
 
     /// Whether landing `row` would undo something that the user did.
     pub(crate) fn conflicts(&self, project: &Path, row: &Row) -> bool {
-        match (self.0.get(&*row.path).map(|record| &record.base), row.old) {
+        match (self.records.get(&*row.path).map(|record| &record.base), row.old) {
             (Some(Base::Absent), None) => false,
             (Some(Base::Present { stamp, hash }), Some(old)) => {
                 let emptied = old.is_dir() && stamp.is_dir() && !row.is_dir();

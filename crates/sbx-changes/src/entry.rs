@@ -5,6 +5,7 @@
 //!            run.lock        shared by live runs
 //!            since           a link whose text is "VERSION SECONDS NANOSECONDS": when the earliest
 //!                            run that is not fully in the baseline began
+//!            project.json    the folder that the layer was made for
 //!            baseline.json
 //!            journal.json    an apply that has not finished
 //!            layer/{upper,work}
@@ -20,14 +21,16 @@ use std::time::SystemTime;
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, Doubt};
 use crate::dir::{Dir, WRITE};
 use crate::row::Row;
 use crate::scan::{Trees, scan};
 use crate::stamp::Time;
+use crate::stored::Found;
 use crate::text::Context;
 use crate::{content, stored};
 
+pub(crate) const TRASH: &str = "trash";
 pub(crate) const BASELINE: &str = "baseline.json";
 pub(crate) const JOURNAL: &str = "journal.json";
 const SINCE: &str = "since";
@@ -47,9 +50,25 @@ impl Drop for LockGuard {
     }
 }
 
+/// `path` without links. Its end may be missing: a deleted project's changes are still held.
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    match (fs::canonicalize(path), path.parent().zip(path.file_name())) {
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            Ok(real_path(parent)?.join(name))
+        }
+        (found, _) => found,
+    }
+}
+
+/// Whether the layer `upper` is known to hold nothing at all.
+pub(crate) fn is_empty(upper: &Path) -> bool {
+    let is_missing = |error: io::Error| error.kind() == io::ErrorKind::NotFound;
+    fs::read_dir(upper).map_or_else(is_missing, |mut names| names.next().is_none())
+}
+
 impl Entry {
     pub(crate) fn new(store: &Path, project: &Path) -> Result<Self, Error> {
-        let project = fs::canonicalize(project).at("find the project", project)?;
+        let project = real_path(project).at("find the project", project)?;
         let key = content::hash(project.as_os_str().as_bytes());
         let dir = std::path::absolute(store).at("find", store)?.join(&key[..32]);
         Ok(Self { trees: Trees { project, upper: dir.join("layer/upper") }, dir })
@@ -105,33 +124,49 @@ impl Entry {
         };
         let mut numbers = text.split(' ').map_while(|number| number.parse::<i64>().ok());
         let version = numbers.next().and_then(|number| number.try_into().ok());
-        stored::check_version(version.ok_or_else(|| stored::damaged(&path))?, &path)?;
-        numbers.next().zip(numbers.next()).map(Some).ok_or_else(|| stored::damaged(&path))
+        stored::check_version(version.unwrap_or(stored::VERSION), &path)?;
+        // If the time is lost, any edit may have come after it.
+        Ok(Some(numbers.next().zip(numbers.next()).unwrap_or_default()))
     }
 
     /// Scans the layer, and brings the baseline up to date with any run that it lacks.
     pub(crate) fn rescan(&self) -> Result<(Vec<Row>, Baseline), Error> {
-        let path = self.dir.join(BASELINE);
-        let baseline: Baseline = stored::load(&path, stored::damaged)?.unwrap_or_default();
+        let baseline = match stored::find(&self.dir.join(BASELINE))? {
+            _ if self.is_for_another_folder() => Baseline::doubted(Doubt::OtherFolder),
+            Found::Damaged => Baseline::doubted(Doubt::Damaged),
+            found => found.whole().unwrap_or_default(),
+        };
         // Asked first: a run that dies during the scan may have written behind it.
         let (since, live) = (self.since()?, self.is_live()?);
         let rows = scan(&self.trees, &baseline, since)?;
+        if baseline.doubt.is_some() {
+            let unknown = baseline.updated(&self.trees.project, &rows, false);
+            return Ok((rows, unknown));
+        }
         if since.is_none() {
             return Ok((rows, baseline));
         }
         let updated = baseline.updated(&self.trees.project, &rows, true);
-        if updated != baseline {
-            stored::save(&path, &updated, false)?;
-        }
-        if !live {
+        if (updated == baseline || self.save_baseline(&updated)?) && !live {
             stored::remove(&self.dir.join(SINCE))?;
         }
         Ok((rows, updated))
     }
 
+    /// Tells whether there was room. An older baseline can only find more conflicts.
+    pub(crate) fn save_baseline(&self, baseline: &Baseline) -> Result<bool, Error> {
+        stored::save_if_room(&self.dir.join(BASELINE), baseline, false)
+    }
+
+    /// Takes out of the baseline what has left the layer.
+    pub(crate) fn trim_baseline(&self) -> Result<(), Error> {
+        let (rows, baseline) = self.rescan()?;
+        self.save_baseline(&baseline.updated(&self.trees.project, &rows, false)).map(drop)
+    }
+
     /// Takes `path`, below `root`, away in one step: half an opaque folder would read as deletions.
     pub(crate) fn remove_atomically(&self, root: &Path, path: &Path) -> Result<(), Error> {
-        let trash = "trash".as_ref();
+        let trash = TRASH.as_ref();
         let remove = || {
             let entry = Dir::open(&self.dir, WRITE)?;
             entry.remove_tree(trash)?;

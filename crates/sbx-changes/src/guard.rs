@@ -14,7 +14,6 @@ use crate::stamp::Stamp;
 
 /// The control files that git obeys directly beside a `HEAD`.
 const TOP_CONTROL: &[&str] = &["config", "hooks", "commondir"];
-const GIT_DATA: &[&str] = &["objects", "refs", "logs", "reftable", "packed-refs", "index"];
 
 /// Why a change does not land unless the user says so.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,7 +85,7 @@ fn is_protected(row: &Row, rows: &[Row], project: &Path, protected: &[PathBuf]) 
 }
 
 /// What follows the last `.git` in `path`.
-fn in_dot_git(path: &Path) -> Option<&Path> {
+pub(crate) fn in_dot_git(path: &Path) -> Option<&Path> {
     let is_dot_git = |dir: &&Path| dir.file_name().is_some_and(|name| is_one_of(name, &[".git"]));
     path.strip_prefix(path.ancestors().find(is_dot_git)?).ok()
 }
@@ -142,13 +141,4 @@ fn controls_bare_repository(row: &Row, rows: &[Row], project: &Path) -> bool {
         let is_control = at_top || (controls_git(row, inside) && has(dir, "objects"));
         is_control && has(dir, "HEAD")
     })
-}
-
-/// Whether `path` is among what git writes as it works: objects, refs, the index, `ORIG_HEAD`.
-pub(crate) fn is_git_data(path: &Path) -> bool {
-    let is_data = |name: &OsStr| {
-        is_one_of(name, GIT_DATA)
-            || name.as_encoded_bytes().iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'_'))
-    };
-    in_dot_git(path).is_some_and(|inside| inside.iter().any(is_data))
 }

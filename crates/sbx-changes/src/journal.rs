@@ -1,20 +1,19 @@
 //! Carrying out an apply so that it can be finished after a kill.
 //!
 //! The journal holds the request, not its progress: what has landed no longer differs from the
-//! layer, so finishing is the same request made again.
+//! layer, so finishing is the same request made again. One that cannot be finished is given up,
+//! and what it has not landed is held as before.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use sbx_escape::printable_path;
-use sbx_policy::{Error, ErrorKind};
+use sbx_policy::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{BASELINE, Entry, JOURNAL};
+use crate::entry::{Entry, JOURNAL};
 use crate::review::Change;
 use crate::row::{self, Row};
-use crate::stored::{self, Name};
-use crate::text::list;
+use crate::stored::{self, Found, Name};
 use crate::{content, land};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,11 +28,32 @@ struct Journal {
     folders: BTreeMap<Name, u32>,
 }
 
+impl Journal {
+    fn is_left(&self, row: &Row) -> bool {
+        row.is_changed() && self.paths.contains(&*row.path)
+    }
+
+    /// Whether the project's side of `row` may be the apply's own work.
+    fn is_half_made(&self, row: &Row) -> bool {
+        let is_between = row.old.is_none() && self.replaced.contains(&*row.path);
+        self.is_left(row) && (is_between || (row.was_dir() && row.is_dir()))
+    }
+}
+
+/// What becomes of the rest of an interrupted apply.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Rest {
+    /// It lands if it can.
+    Land,
+    Hold,
+}
+
 impl Entry {
     /// Records that `chosen` is to land, then lands it.
     pub(crate) fn commit(&self, rows: &[Row], chosen: &[&Row]) -> Result<Vec<Change>, Error> {
         let journal = self.journal(rows, chosen)?;
-        stored::save(&self.dir.join(JOURNAL), &journal, !chosen.is_empty())?;
+        // Without a journal a kill loses nothing either, but leaves more to do by hand.
+        stored::save_if_room(&self.dir.join(JOURNAL), &journal, !chosen.is_empty())?;
         self.execute(&journal, rows, chosen)
     }
 
@@ -58,56 +78,53 @@ impl Entry {
         })
     }
 
-    /// Finishes an interrupted apply, if there is one.
-    pub(crate) fn resume(&self, force: bool) -> Result<Vec<Change>, Error> {
-        let Some(journal) = stored::load::<Journal>(&self.dir.join(JOURNAL), stored::damaged)?
-        else {
-            return Ok(Vec::new());
+    /// Ends an interrupted apply, if there is one, and returns what that landed.
+    pub(crate) fn resume(&self, rest: Rest) -> Result<Vec<Change>, Error> {
+        let path = self.dir.join(JOURNAL);
+        let journal: Journal = match stored::find(&path)? {
+            Found::Missing => return Ok(Vec::new()),
+            Found::Damaged => return stored::remove(&path).map(|()| Vec::new()),
+            Found::Whole(journal) => journal,
         };
         land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
         let (rows, baseline) = self.rescan()?;
-        let in_journal = |row: &&Row| row.is_changed() && journal.paths.contains(&*row.path);
-        let chosen: Vec<_> = rows.iter().filter(in_journal).collect();
-        let half_made = |row: &Row| {
-            (row.old.is_none() && journal.replaced.contains(&*row.path))
-                || (row.was_dir() && row.is_dir())
-        };
+        let chosen: Vec<_> = rows.iter().filter(|row| journal.is_left(row)).collect();
         // What is new in a folder that has yet to go was made by the user.
         let in_the_way = |row: &Row| {
             let goes = |above| {
                 journal.paths.contains(above)
                     && row::find(&rows, above).is_some_and(|r| !r.is_dir())
             };
-            !in_journal(&row) && row.is_changed() && row.path.parent().is_some_and(goes)
+            !journal.is_left(row) && row.is_changed() && row.path.parent().is_some_and(goes)
         };
-        if let Some(row) = rows.iter().find(|row| in_the_way(row)) {
-            let message = format!(
-                "{} is new in a folder that an apply has yet to remove",
-                printable_path(&row.path)
-            );
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                message,
-                "move it away and run `sbx apply`",
-            ));
+        let edited =
+            |row: &&Row| !journal.is_half_made(row) && baseline.conflicts(&self.trees.project, row);
+        if rest == Rest::Land
+            && !rows.iter().any(in_the_way)
+            && !chosen.iter().any(edited)
+            && let Ok(landed) = self.execute(&journal, &rows, &chosen)
+        {
+            return Ok(landed);
         }
-        if !force {
-            let edited =
-                |row: &&&Row| !half_made(row) && baseline.conflicts(&self.trees.project, row);
-            refuse_conflicts(chosen.iter().filter(edited))?;
-        }
-        self.execute(&journal, &rows, &chosen)
+        self.give_up(&journal).map(|()| Vec::new())
+    }
+
+    /// Leaves things as an apply of only what has landed would have.
+    fn give_up(&self, journal: &Journal) -> Result<(), Error> {
+        land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
+        let (rows, baseline) = self.rescan()?;
+        let half_made: Vec<_> = rows.iter().filter(|row| journal.is_half_made(row)).collect();
+        self.save_baseline(&baseline.accepting(&self.trees.project, &half_made))?;
+        self.forget(&journal.paths)
     }
 
     /// Clears away what an interrupted apply left lying in the project.
     pub(crate) fn abandon_journal(&self) -> Result<(), Error> {
-        match stored::load::<Journal>(&self.dir.join(JOURNAL), stored::damaged) {
-            Ok(Some(journal)) => {
-                land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)
-            }
-            // Discarding is the way out of a damaged entry, so it must not need the journal.
-            _ => Ok(()),
-        }
+        // Discarding is the way out of any entry, so it must not need the journal.
+        let Ok(Found::<Journal>::Whole(journal)) = stored::find(&self.dir.join(JOURNAL)) else {
+            return Ok(());
+        };
+        land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)
     }
 
     fn execute(
@@ -116,10 +133,13 @@ impl Entry {
         rows: &[Row],
         chosen: &[&Row],
     ) -> Result<Vec<Change>, Error> {
-        land::land(&self.trees, chosen, &journal.temporary.0).map_err(|error| {
-            let hint = "put that right and run `sbx apply` to finish; the changes are still held";
-            Error::new(error.kind(), error.message(), hint)
-        })?;
+        if let Err(error) = land::land(&self.trees, chosen, &journal.temporary.0) {
+            // If this fails too, the journal stays for the next command.
+            let _ = self.give_up(journal);
+            let hint = "what has not landed is still held: put that right and run `sbx apply`, \
+                        or leave a path out with `sbx apply --exclude PATH` or `sbx discard PATH`";
+            return Err(Error::new(error.kind(), error.message(), hint));
+        }
         if chosen.len() == rows.iter().filter(|row| row.is_changed()).count() {
             self.clear()?;
         } else {
@@ -140,19 +160,7 @@ impl Entry {
                 gone = Some(&row.path);
             }
         }
-        let (rows, baseline) = self.rescan()?;
-        let updated = baseline.updated(&self.trees.project, &rows, false);
-        stored::save(&self.dir.join(BASELINE), &updated, false)?;
+        self.trim_baseline()?;
         stored::remove(&self.dir.join(JOURNAL))
     }
-}
-
-pub(crate) fn refuse_conflicts<'a>(rows: impl Iterator<Item = &'a &'a Row>) -> Result<(), Error> {
-    let names = list(rows.map(|row| printable_path(&row.path)));
-    if names.is_empty() {
-        return Ok(());
-    }
-    let message = format!("conflict, so nothing was written: the project's {names} changed too");
-    let hint = "apply other paths by name, add --force to overwrite, or run `sbx discard`";
-    Err(Error::new(ErrorKind::Invalid, message, hint))
 }

@@ -46,17 +46,29 @@ pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(),
     let singly = rows.len() <= MAX_SYNCED_SINGLY;
     let goes =
         |row: &Row| row.old.is_some() && (row.new.is_none() || row.was_dir() != row.is_dir());
-    for row in rows.iter().rev().filter(|row| goes(row)) {
-        remove(trees, row).at("remove", &row.path)?;
-    }
-    for row in rows {
-        let Some(new) = row.new else { continue };
-        let present = row.old.filter(|_| !goes(row));
-        let (path, temporary) = (&*row.path, temporary.as_os_str());
-        Placement { trees, path, new, present, temporary, sync: singly }
-            .make()
-            .at("write", path)?;
-    }
+    let remove_all = |rows: &[&Row]| {
+        let mut going = rows.iter().rev().filter(|row| goes(row));
+        going.try_for_each(|row| remove(trees, row).at("remove", &row.path))
+    };
+    let place_all = |rows: &[&Row]| {
+        rows.iter().try_for_each(|row| {
+            let Some(new) = row.new else { return Ok(()) };
+            let present = row.old.filter(|_| !goes(row));
+            let (path, temporary) = (&*row.path, temporary.as_os_str());
+            Placement { trees, path, new, present, temporary, sync: singly }
+                .make()
+                .at("write", path)
+        })
+    };
+    // Removals come as late as they can, so that a renamed file always has one of its names.
+    let replaced = rows.iter().filter(|row| goes(row) && row.new.is_some());
+    let replaced: BTreeSet<_> = replaced.map(|row| &*row.path).collect();
+    let (swapped, plain): (Vec<&Row>, Vec<&Row>) =
+        rows.iter().partition(|row| row.path.ancestors().any(|path| replaced.contains(path)));
+    place_all(&plain)?;
+    remove_all(&swapped)?;
+    place_all(&swapped)?;
+    remove_all(&plain)?;
     if !singly {
         let root = Dir::open(&trees.project, READ).at("open", &trees.project)?;
         return fs::syncfs(root).at("sync", &trees.project);
@@ -144,7 +156,8 @@ impl Placement<'_> {
     }
 }
 
-/// After a kill: removes the temporary entry, and takes back permissions that were lent to folders.
+/// After a kill or a failure: removes the temporary entry, takes back permissions that were lent
+/// to folders, and syncs what has landed.
 pub(crate) fn clean_up(
     trees: &Trees,
     temporary: &Path,
@@ -164,5 +177,6 @@ pub(crate) fn clean_up(
         };
         clean_up().at("tidy", path)?;
     }
-    Ok(())
+    let Ok(root) = Dir::open(&trees.project, READ) else { return Ok(()) };
+    fs::syncfs(root).at("sync", &trees.project)
 }

@@ -193,16 +193,15 @@ impl Review {
 
     /// Writes a unified diff that `git apply` accepts. The only errors are those of `out`.
     pub fn write_diff(&self, mut out: impl Write, output: Output) -> io::Result<()> {
-        let git_data = self.changes().iter().filter(|change| change.is_git_data()).count();
-        if git_data > 0 {
-            writeln!(out, "# not shown: git's own data under .git (changed paths: {git_data})")?;
-        }
-        for change in self.changes().iter().filter(|change| !change.is_git_data()) {
+        for change in self.shown() {
             let text = self.render(change)?;
             match output {
                 Output::Exact => out.write_all(&text)?,
                 Output::Terminal => out.write_all(printable_lines(&text).as_bytes())?,
             }
+        }
+        for summary in self.summaries() {
+            writeln!(out, "# not shown: {summary}")?;
         }
         out.flush()
     }

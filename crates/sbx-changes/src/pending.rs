@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
-use crate::entry::{BASELINE, Entry, LockGuard};
+use crate::entry::{BASELINE, Entry, LockGuard, is_empty};
+use crate::journal::Rest;
 use crate::review::Review;
 use crate::scan::Trees;
 use crate::stored;
@@ -41,10 +42,22 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
     whole
 }
 
+/// Whether `file` is at or below one of `paths`. All are real paths or relative to `project`, and
+/// the empty path stands for every file, also those outside it.
+pub(crate) fn is_among(project: &Path, paths: &[PathBuf], file: &Path) -> bool {
+    let is_above = |path: &PathBuf| project.join(file).starts_with(normalize(&project.join(path)));
+    paths.iter().any(|path| path.as_os_str().is_empty() || is_above(path))
+}
+
 impl Pending {
     /// The entry for `project` in the folder `store`. Nothing is created until a run begins.
     pub fn new(store: impl AsRef<Path>, project: impl AsRef<Path>) -> Result<Self, Error> {
         Ok(Self { entry: Entry::new(store.as_ref(), project.as_ref())?, protected: Vec::new() })
+    }
+
+    /// Whether the store has ever held anything for the project.
+    pub fn is_known(&self) -> bool {
+        self.entry.dir.exists()
     }
 
     /// The project's real path.
@@ -79,7 +92,8 @@ impl Pending {
         DirBuilder::new().recursive(true).mode(0o700).create(&layer).at("make", &layer)?;
         let _lock = self.entry.lock()?;
         if !self.entry.is_live()? {
-            self.entry.resume(false)?;
+            self.entry.adopt()?;
+            self.entry.resume(Rest::Land)?;
             if self.entry.since()?.is_some() {
                 self.entry.rescan()?;
             }
@@ -106,23 +120,12 @@ impl Pending {
         let (rows, baseline) = self.entry.rescan()?;
         Ok(Review::new(&self.entry, &self.protected, &rows, &baseline))
     }
-
-    /// Drops every held change. What an interrupted `apply` has landed stays.
-    pub fn discard(&self) -> Result<(), Error> {
-        if !self.entry.dir.exists() {
-            return Ok(());
-        }
-        let _lock = self.entry.lock()?;
-        self.entry.refuse_if_live()?;
-        self.entry.abandon_journal()?;
-        self.entry.clear()
-    }
 }
 
 impl Run {
     /// Whether the layer holds nothing at all.
     pub fn is_untouched(&self) -> bool {
-        fs::read_dir(&self.pending.entry.trees.upper).is_ok_and(|mut names| names.next().is_none())
+        is_empty(&self.pending.entry.trees.upper)
     }
 
     /// As [`Pending::protect`], for the review that [`finish`](Self::finish) gives.

@@ -5,10 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sbx_escape::{printable, printable_path};
+use sbx_policy::Error;
 
-use crate::baseline::Baseline;
+use crate::apply::nothing_at;
+use crate::baseline::{Baseline, Doubt};
 use crate::entry::{Entry, JOURNAL};
-use crate::guard::{Guard, guards, is_git_data};
+use crate::git_data::is_git_data;
+use crate::guard::{Guard, guards};
+use crate::outline::Weight;
+use crate::pending::is_among;
 use crate::row::Row;
 use crate::scan::Trees;
 use crate::stamp::Stamp;
@@ -46,6 +51,7 @@ pub struct Change {
     pub(crate) changed_below: bool,
     guard: Option<Guard>,
     conflict: bool,
+    pub(crate) weight: Weight,
     pub(crate) stored: Option<Arc<Stored>>,
 }
 
@@ -61,7 +67,8 @@ pub(crate) struct Stored {
 impl Change {
     pub(crate) fn new(row: &Row, guard: Option<Guard>, conflict: bool) -> Self {
         let Row { old, new, changed_below, .. } = *row;
-        Self { path: row.path.clone(), old, new, changed_below, guard, conflict, stored: None }
+        let (path, weight) = (row.path.clone(), Weight::Source);
+        Self { path, old, new, changed_below, guard, conflict, weight, stored: None }
     }
 
     pub(crate) fn stored(
@@ -71,7 +78,16 @@ impl Change {
         conflict: bool,
     ) -> Self {
         let (guard, stored) = (Some(Guard::Protected), Some(Arc::new(stored)));
-        Self { path, old, new, changed_below: false, guard, conflict, stored }
+        Self {
+            path,
+            old,
+            new,
+            changed_below: false,
+            guard,
+            conflict,
+            weight: Weight::Source,
+            stored,
+        }
     }
 
     /// The path, and for git's configuration the keys, fit for a terminal.
@@ -115,21 +131,14 @@ impl Change {
         self.conflict
     }
 
-    /// Whether it is git's own bookkeeping, which a list for people may sum up in one line.
-    /// A deletion or a rewritten object never is, since it may lose history.
-    pub fn is_git_data(&self) -> bool {
-        let may_lose_history = match self.kind() {
-            ChangeKind::Added => false,
-            ChangeKind::Modified => self.path.iter().any(|name| name == "objects"),
-            ChangeKind::Deleted => true,
-        };
-        self.guard.is_none() && !may_lose_history && is_git_data(&self.path)
+    pub(crate) fn is_dir(&self) -> bool {
+        self.new.or(self.old).is_some_and(Stamp::is_dir)
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let slash = if self.new.or(self.old).is_some_and(Stamp::is_dir) { "/" } else { "" };
+        let slash = if self.is_dir() { "/" } else { "" };
         write!(f, "{} {}{slash}", self.kind().as_str(), printable_path(&self.path))?;
         let notes =
             self.guard.map(Guard::in_words).into_iter().chain(self.conflict.then_some("conflict"));
@@ -141,8 +150,9 @@ impl fmt::Display for Change {
 #[derive(Debug, Clone)]
 pub struct Review {
     pub(crate) trees: Trees,
-    changes: Vec<Change>,
+    pub(crate) changes: Vec<Change>,
     interrupted: bool,
+    doubt: Option<Doubt>,
 }
 
 impl Review {
@@ -154,19 +164,24 @@ impl Review {
     ) -> Self {
         let change = |row| {
             let guard = guards(row, rows, &entry.trees, protected).next();
-            Change::new(row, guard, baseline.conflicts(&entry.trees.project, row))
+            let mut change = Change::new(row, guard, baseline.conflicts(&entry.trees.project, row));
+            if guard.is_none() && !change.conflict && is_git_data(row, rows, &entry.trees) {
+                change.weight = Weight::GitData;
+            }
+            change
         };
         let changes = rows.iter().filter(|row| row.is_changed()).map(change);
         Self {
             trees: entry.trees.clone(),
             changes: changes.filter(|change| !change.is_implied()).collect(),
             interrupted: entry.dir.join(JOURNAL).exists(),
+            doubt: baseline.doubt.filter(|_| !rows.is_empty()),
         }
     }
 
     /// A review of only these changes, which plain runs hold.
     pub fn of(changes: Vec<Change>) -> Self {
-        Self { trees: Trees::default(), changes, interrupted: false }
+        Self { trees: Trees::default(), changes, interrupted: false, doubt: None }
     }
 
     /// This review, with the changes that plain runs hold.
@@ -175,6 +190,38 @@ impl Review {
         self.changes.extend(changes);
         self.changes.sort_by(|a, b| a.path.cmp(&b.path));
         self
+    }
+
+    /// Only the changes at and below `paths`, which are real paths or relative to the project. No
+    /// paths stand for all.
+    #[must_use]
+    pub fn only(mut self, paths: &[PathBuf]) -> Self {
+        let project = &self.trees.project;
+        self.changes.retain(|change| paths.is_empty() || is_among(project, paths, &change.path));
+        self
+    }
+
+    /// Fails unless there is a change at or below each of `paths`.
+    pub fn require(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        let has_change = |path: &[PathBuf]| {
+            self.changes.iter().any(|change| is_among(&self.trees.project, path, &change.path))
+        };
+        paths.chunks(1).find(|path| !has_change(path)).map_or(Ok(()), |it| Err(nothing_at(&it[0])))
+    }
+
+    /// Only what was written after the `earlier` review.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let is_known = |change: &Change| {
+            let found = earlier.changes.binary_search_by(|known| known.path.cmp(&change.path));
+            found.is_ok_and(|at| earlier.changes[at].new == change.new)
+        };
+        let changes = self.changes.iter().filter(|change| !is_known(change)).cloned().collect();
+        Self { trees: self.trees.clone(), changes, ..*self }
+    }
+
+    /// Why every change counts as a conflict, if that is so.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.doubt
     }
 
     /// The changes, sorted by path.

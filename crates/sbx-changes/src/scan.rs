@@ -19,6 +19,8 @@ use crate::text::Context;
 const MAX_DEPTH: usize = 256;
 /// Bounds the memory for each name, since every row holds its whole path.
 const MAX_PATH_BYTES: usize = 4096;
+/// Marks a folder of the layer through which the project's does not show.
+pub(crate) const OPAQUE: &str = "user.overlay.opaque";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trees {
@@ -167,9 +169,9 @@ impl Scan<'_> {
     }
 }
 
-fn is_opaque(dir: &Dir) -> bool {
+pub(crate) fn is_opaque(dir: &Dir) -> bool {
     let mut value = [0u8; 1];
-    fgetxattr(dir, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+    fgetxattr(dir, OPAQUE, &mut value).is_ok() && value == *b"y"
 }
 
 /// What cannot be read counts as different.

@@ -111,45 +111,77 @@ pub(crate) fn check_version(version: u32, path: &Path) -> Result<(), Error> {
     Err(Error::new(ErrorKind::Invalid, message, "use the newer sbx that wrote it"))
 }
 
-pub(crate) fn damaged(path: &Path) -> Error {
-    let hint = "copy what you need from layer/upper beside it, then run `sbx discard`";
-    Error::new(ErrorKind::Invalid, format!("{} is damaged", printable_path(path)), hint)
+/// A stored file. A power failure can leave any that was not synced empty or cut.
+pub(crate) enum Found<T> {
+    Missing,
+    Damaged,
+    Whole(T),
 }
 
-pub(crate) fn load<T: DeserializeOwned>(
-    path: &Path,
-    damaged: fn(&Path) -> Error,
-) -> Result<Option<T>, Error> {
+impl<T> Found<T> {
+    pub(crate) fn whole(self) -> Option<T> {
+        if let Self::Whole(data) = self { Some(data) } else { None }
+    }
+}
+
+pub(crate) fn find<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Error> {
     let bytes = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Missing),
         read => read.at("read", path)?,
     };
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
-    let header: Header = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
-    check_version(header.version, path)?;
-    let file: Versioned<T> = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
-    Ok(Some(file.data))
+    let Ok(Header { version }) = serde_json::from_slice(&bytes) else { return Ok(Found::Damaged) };
+    check_version(version, path)?;
+    let file = serde_json::from_slice::<Versioned<T>>(&bytes);
+    Ok(file.map_or(Found::Damaged, |file| Found::Whole(file.data)))
+}
+
+/// As [`find`], for a file that nothing can go on without.
+pub(crate) fn load<T: DeserializeOwned>(
+    path: &Path,
+    damaged: fn(&Path) -> Error,
+) -> Result<Option<T>, Error> {
+    match find(path)? {
+        Found::Damaged => Err(damaged(path)),
+        found => Ok(found.whole()),
+    }
+}
+
+pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
+    write(path, data, durably).at("write", path)
+}
+
+/// As [`save`], but tells whether the disk had room. A run can fill it, and must stay reviewable.
+pub(crate) fn save_if_room(
+    path: &Path,
+    data: &impl Serialize,
+    durably: bool,
+) -> Result<bool, Error> {
+    use io::ErrorKind::{QuotaExceeded, StorageFull};
+    match write(path, data, durably) {
+        Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+            remove(&path.with_extension("new")).map(|()| false)
+        }
+        written => written.at("write", path).map(|()| true),
+    }
 }
 
 /// The caller holds the entry's lock, so one temporary name is enough.
-pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
-    let write = || {
-        let temporary = path.with_extension("new");
-        let mut file = File::create(&temporary)?;
-        file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)?;
-        if durably {
-            file.sync_all()?;
-        }
-        fs::rename(&temporary, path)?;
-        match path.parent() {
-            Some(parent) if durably => File::open(parent)?.sync_all(),
-            _ => Ok(()),
-        }
-    };
-    write().at("write", path)
+fn write(path: &Path, data: &impl Serialize, durably: bool) -> io::Result<()> {
+    let temporary = path.with_extension("new");
+    let mut file = File::create(&temporary)?;
+    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)?;
+    if durably {
+        file.sync_all()?;
+    }
+    fs::rename(&temporary, path)?;
+    match path.parent() {
+        Some(parent) if durably => File::open(parent)?.sync_all(),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {

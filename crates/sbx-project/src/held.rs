@@ -1,10 +1,12 @@
 //! The changes that are held for a project: all that `cow` runs made, and those of other runs to
 //! protected paths.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sbx_changes::{Applied, Apply, Change, Guard, Pending, Protected, Review, Run};
 use sbx_exec::{Error, Outcome, Sandbox};
+use sbx_git::Global;
 use sbx_policy::{MountKind, Plan, Policy};
 use sbx_protected::SHARED_FOLDERS;
 use serde_json::{Value, json};
@@ -13,6 +15,17 @@ use crate::context::Context;
 
 pub(crate) fn store(context: &Context) -> PathBuf {
     context.dirs.data.join("changes")
+}
+
+/// Every project that has changes held. Where one is not recorded, the folder with its changes.
+pub fn projects(context: &Context) -> BTreeSet<Result<PathBuf, PathBuf>> {
+    let plain = Protected::projects(&context.protected_stores()).into_iter().map(Ok);
+    Pending::projects(&store(context)).into_iter().chain(plain).collect()
+}
+
+/// `review`, with the files that the user's git ignores put last, and only counted unless `listed`.
+pub fn outlined(context: &Context, review: Review, listed: bool) -> Review {
+    review.ignoring(&Global::read(|name| context.env.get(name), &context.user.home), listed)
 }
 
 /// All that is held for one project.
@@ -76,12 +89,25 @@ impl Held {
         self.plain.apply(request).map(|applied| self.told(applied))
     }
 
-    /// Drops every held change.
-    pub fn discard(&self) -> Result<(), Error> {
-        self.layer.discard()?;
-        crate::caches::settle_held(&self.context, self.project(), false);
-        self.told(((), self.plain.discard()?));
+    /// Drops the changes at and below `paths`, or all if there are none.
+    pub fn discard(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        if !self.layer.is_known() && !self.plain.dir().exists() {
+            self.context.existing_project(Some(self.project()))?;
+        }
+        self.require(paths)?;
+        if paths.is_empty() {
+            self.layer.discard()?;
+            crate::caches::settle_held(&self.context, self.project(), false);
+        } else {
+            self.layer.discard_paths(paths)?;
+        }
+        self.told(((), self.plain.discard(paths)?));
         Ok(())
+    }
+
+    /// Fails unless a change is held at or below each of `paths`.
+    pub fn require(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        if paths.is_empty() { Ok(()) } else { self.review()?.require(paths) }
     }
 
     fn told<T>(&self, (result, notices): (T, Vec<String>)) -> T {

@@ -1,6 +1,6 @@
 //! Listing, landing and dropping what is held.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_policy::Error;
 use sbx_protected::Rule;
@@ -13,12 +13,21 @@ use super::session::Session;
 use super::slot::{self, Reach};
 use crate::apply::{Applied, Apply};
 use crate::dir::{Dir, WRITE};
+use crate::pending::is_among;
 use crate::review::{Change, Stored};
 use crate::stamp::Stamp;
 use crate::stored::Escaped;
 use crate::text::Context;
 
 impl Protected {
+    /// The projects for which one of `stores` holds a change.
+    pub fn projects(stores: &Path) -> Vec<PathBuf> {
+        let stores = std::fs::read_dir(stores).into_iter().flatten().flatten();
+        let states = stores.filter_map(|store| Self::new(store.path(), "").load().ok());
+        let records = states.flat_map(|state| state.records.into_values());
+        records.filter_map(|record| Some(record.hold?.project.to_path_buf())).collect()
+    }
+
     /// What is held now, and what the user must be told. It may be called while commands run.
     pub fn changes(&self) -> Result<(Vec<Change>, Vec<String>), Error> {
         self.with_held(|session| session.changes(|file, record| self.is_own(file, record)))
@@ -46,15 +55,17 @@ impl Protected {
         })
     }
 
-    /// Drops every held change, and gives what the user must be told.
-    pub fn discard(&self) -> Result<Vec<String>, Error> {
+    /// Drops the changes at and below `paths`, or all if there are none, and gives what the user
+    /// must be told.
+    pub fn discard(&self, paths: &[PathBuf]) -> Result<Vec<String>, Error> {
         let dropped = self.with_held(|session| {
             for (file, record) in &mut session.state.records {
-                if self.is_own(file, record) {
+                let is_named = paths.is_empty() || is_among(&self.project, paths, file);
+                if is_named && self.is_own(file, record) {
                     record.hold = None;
                 }
             }
-            session.is_alone().then(|| session.empty_copies())
+            (paths.is_empty() && session.is_alone()).then(|| session.empty_copies())
         });
         dropped.and_then(|(emptied, notices)| emptied.unwrap_or(Ok(())).map(|()| notices))
     }

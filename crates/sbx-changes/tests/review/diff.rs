@@ -69,7 +69,7 @@ fn only_gits_own_data_is_left_out() {
     let world = world!("git init -q; echo 1 >f");
     world.cow("git add f; git commit -qm first; echo 2 >.git/run.sh; echo x >.git/info/exclude");
     let review = world.pending.review().unwrap();
-    let shown = review.changes().iter().filter(|change| !change.is_git_data());
+    let shown = review.shown();
     let shown: Vec<_> = shown.map(ToString::to_string).collect();
     assert_eq!(shown, ["modified .git/info/exclude", "added .git/run.sh"]);
 }
@@ -79,7 +79,7 @@ fn lost_history_does_not_pass_for_a_commit() {
     let world = world!("git init -q; git commit -q --allow-empty -m first; git branch work");
     let review = world
         .cow("git branch -qD work; cd .git/objects; set -- ??/*; rm $1; chmod +w $2; echo 1 >$2");
-    let shown = review.changes().iter().filter(|change| !change.is_git_data());
+    let shown = review.shown();
     let shown: Vec<_> = shown.map(ToString::to_string).collect();
     for start in ["deleted .git/refs/heads/work", "deleted .git/objects", "modified .git/objects"] {
         assert!(shown.iter().any(|line| line.starts_with(start)), "{start}: {shown:?}");
@@ -91,7 +91,7 @@ fn a_commit_stays_out_of_the_patch_but_lands() {
     let world = world!("git init -q; echo 1 >f; git add f; git commit -qm first");
     world.cow("echo 2 >f; git commit -qam second; git branch config; echo 'echo hi' >.git/hooks/h");
     let diff = String::from_utf8(world.diff(Output::Exact)).unwrap();
-    assert!(diff.starts_with("# not shown: git's own data"), "{diff}");
+    assert!(diff.lines().last().unwrap().starts_with("# not shown: git's own data"), "{diff}");
     assert!(diff.contains("# added .git/hooks/h (protected)\n") && diff.contains("# +echo hi\n"));
     std::fs::write(world.at("patch"), diff).unwrap();
     assert_eq!(world.host("git apply --check --numstat ../patch"), "1\t1\tf\n");
@@ -116,4 +116,80 @@ fn a_status_on_the_host_does_not_block_a_commit() {
         world.host("echo 3 >g; git add g");
         assert!(world.pending.apply(&Apply::all()).unwrap_err().message().contains(".git/index"));
     }
+}
+
+fn shown(review: &sbx_changes::Review) -> Vec<String> {
+    review.shown().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_file_among_gits_data_is_named() {
+    let id = "a".repeat(38);
+    let world = world!("git init -q; git commit -q --allow-empty -m first");
+    for path in [
+        "src/.git/A/lib.sh",
+        "src/.git/COMMIT_EDITMSG",
+        ".git/A/lib.sh",
+        ".git/LIB",
+        ".git/refs/heads/lib",
+        ".git/logs/lib",
+        ".git/objects/pack/pack-1.pack",
+        &format!(".git/objects/aa/{id}"),
+    ] {
+        let review = world.cow(&format!("mkdir -p $(dirname {path}); echo 'echo hi' >{path}"));
+        assert_eq!(shown(&review), [format!("added {path}")]);
+        world.pending.discard().unwrap();
+    }
+}
+
+#[test]
+fn a_packed_branch_that_goes_and_a_branch_that_loses_commits_are_named() {
+    let commit = "git commit -q --allow-empty -m";
+    let world = world!(&format!(
+        "git init -qb main; {commit} 1; {commit} 2; git branch work; git pack-refs --all"
+    ));
+    for (script, named) in [
+        ("git branch -qD work", ".git/packed-refs"),
+        ("git reset -q --hard HEAD~", ".git/logs/refs/heads/main"),
+        (&format!("{commit} 3 --amend"), ".git/logs/refs/heads/main"),
+    ] {
+        assert!(shown(&world.cow(script)).contains(&format!("modified {named}")), "{script}");
+        world.pending.discard().unwrap();
+    }
+    let adds =
+        format!("git switch -qc new; {commit} 3; git switch -q main; git merge -q new; git tag v1");
+    assert_eq!(shown(&world.cow(&adds)), [""; 0]);
+}
+
+#[test]
+fn only_untracked_files_that_the_host_ignores_are_folded() {
+    let world = world!(
+        r"git init -q; mkdir build src; printf 'build/\n*.o\n.env\n' >.gitignore; echo '!kept.o' >src/.gitignore
+        echo 1 >build/tracked; git add -f build/tracked; echo '*.log' >.git/info/exclude"
+    );
+    let review = world.cow(
+        "echo main.c >>.gitignore; mkdir build/x; echo 2 >build/tracked
+        touch .env build/a build/x/b build/.envrc build/staged src/a.o src/a.log src/kept.o src/main.c
+        git add -f build/staged",
+    );
+    let settings = sbx_git::Global::read(|_| Some("1".as_ref()), &world.at("home"));
+    let source = [
+        "added .env",
+        "modified .gitignore",
+        "added build/.envrc (protected)",
+        "added build/staged",
+        "modified build/tracked",
+        "added src/kept.o",
+        "added src/main.c",
+    ];
+    let folded = review.clone().ignoring(&settings, false);
+    assert_eq!(shown(&folded), source);
+    let lines = ["build", "src"].map(|top| format!("ignored files in {top}/ (changed paths: 2)"));
+    assert_eq!(folded.summaries()[..2], lines);
+    let listed = shown(&review.ignoring(&settings, true));
+    assert_eq!(listed[..7], source);
+    assert_eq!(
+        listed[7..],
+        ["added build/a", "added build/x/b", "added src/a.log", "added src/a.o"]
+    );
 }

@@ -28,8 +28,6 @@ fn version_1_opens_and_a_newer_one_is_refused() {
 
     fs::write(entry.join("baseline.json"), r#"{"version": 2}"#).unwrap();
     assert!(world.pending.review().unwrap_err().message().contains("format version 2"));
-    fs::write(entry.join("baseline.json"), "{").unwrap();
-    assert!(world.pending.review().unwrap_err().message().contains("damaged"));
     world.pending.discard().unwrap();
     assert!(world.listed().is_empty());
 }

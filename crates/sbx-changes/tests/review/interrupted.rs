@@ -18,7 +18,7 @@ fn kill_half_way(world: &World) {
     child.args(["--fsize=100000", "--core=0"]).arg(std::env::current_exe().unwrap());
     child.arg("the_next_apply_finishes").env("APPLY_IN", world.at("")).stdout(Stdio::null());
     assert_eq!(child.status().unwrap().signal(), Some(rustix::process::Signal::XFSZ.as_raw()));
-    assert_eq!(world.host("cat a; test ! -e z; test ! -e ro/big"), "2\n");
+    assert_eq!(world.host("cat a z gone/f; test ! -e ro/big"), "2\n1\n1\n");
     assert!(world.pending.review().unwrap().is_half_applied());
 }
 
@@ -32,7 +32,7 @@ fn the_next_apply_finishes() {
     let (world, direct) = (world!(START), world!(&format!("{START}; {SCRIPT}")));
     world.cow(SCRIPT);
     kill_half_way(&world);
-    assert_eq!(world.pending.apply(&Apply::all()).unwrap().landed.len(), 2);
+    assert_eq!(world.pending.apply(&Apply::all()).unwrap().landed.len(), 4);
     assert_eq!(world.snapshot(), direct.snapshot());
     assert!(world.listed().is_empty());
 }
@@ -58,25 +58,68 @@ fn an_edit_since_the_kill_is_kept_and_discard_tidies() {
 }
 
 #[test]
-fn sigkill_at_any_moment_loses_nothing() {
-    let each = |body| format!("for n in $(seq 12); do {body}; done");
-    let start =
-        each("mkdir -p d$n/e r$n; echo 1 >d$n/e/f; echo 1 >f$n; echo 1 >r$n/f; chmod 555 r$n");
-    let script = each("rm -r d$n f$n; echo 2 >d$n; mkdir f$n; ln -s x f$n/l; echo 2 >r$n/f");
-    let (world, direct) = (world!(&start), world!(&format!("{start}; {script}")));
-    world.cow(&script);
-    // Each try lives a little longer than the last, until one ends by itself.
-    for step in 0.. {
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child.arg("the_next_apply_finishes").env("APPLY_IN", world.at("")).stdout(Stdio::null());
-        let mut child = child.spawn().unwrap();
-        std::thread::sleep(std::time::Duration::from_micros(step * 500));
-        child.kill().unwrap();
-        if let Some(code) = child.wait().unwrap().code() {
-            assert_eq!(code, 0);
-            break;
+fn what_is_left_out_after_a_kill_does_not_land() {
+    for by_discarding in [false, true] {
+        let world = world!(START);
+        world.cow(SCRIPT);
+        kill_half_way(&world);
+        let mut request = Apply::all();
+        match by_discarding {
+            true => world.pending.discard_paths(&["ro/big".into()]).unwrap(),
+            false => request = request.excluding(vec!["ro/big".into()]),
+        }
+        world.pending.apply(&request).unwrap();
+        assert_eq!(world.host("ls -A . ro z"), ".:\na\nro\nz\n\nro:\nf\n\nz:\nf\n");
+        assert_eq!(world.listed().len(), usize::from(!by_discarding));
+    }
+}
+
+/// Every call that writes or syncs. A kill at any other equals one at the next of these.
+const WRITING_CALLS: &str = "write copy_file_range ftruncate mkdirat symlinkat renameat rename unlinkat \
+    unlink fchmodat utimensat fsync";
+
+/// Brings `fault` on each call of an apply in turn.
+fn at_each_call(fault: &str) {
+    let start = "mkdir -p d/e; echo old >d/e/f; echo old >f; echo old >edited; echo moved >a";
+    let script = "mv a z; rm -r d f; echo new >d; mkdir f; ln -s x f/l; echo new >edited";
+    let direct = world!(&format!("{start}; {script}")).snapshot();
+    if !sbx_testkit::has_programs(&["strace"]) {
+        return;
+    }
+    let mut faults = 0;
+    for call in WRITING_CALLS.split_whitespace() {
+        for nth in 1.. {
+            let world = world!(start);
+            world.cow(script);
+            let mut child = Command::new("strace");
+            child.arg("-fo").arg(world.at("trace")).arg(format!("--trace=?{call}"));
+            child.arg(format!("--inject=?{call}:{fault}:when={nth}"));
+            child.arg(std::env::current_exe().unwrap()).arg("the_next_apply_finishes");
+            child.env("APPLY_IN", world.at("")).output().unwrap();
+            let trace = std::fs::read_to_string(world.at("trace")).unwrap();
+            if !trace.contains("(INJECTED)") && !trace.contains("killed by SIGKILL") {
+                break;
+            }
+            faults += 1;
+            let read = |name| std::fs::read_to_string(world.at("project").join(name)).ok();
+            for name in ["a", "z", "d", "d/e/f", "f", "edited"] {
+                let is_whole = |text: String| ["old\n", "new\n", "moved\n"].contains(&&*text);
+                assert!(read(name).is_none_or(is_whole), "{name} after {trace}");
+            }
+            assert!(read("a").or(read("z")).and(read("edited")).is_some(), "{trace}");
+            world.pending.apply(&Apply::all()).expect(&trace);
+            assert_eq!((world.snapshot(), world.listed()), (direct.clone(), vec![]), "{trace}");
         }
     }
-    assert_eq!(world.snapshot(), direct.snapshot());
-    assert!(world.listed().is_empty());
+    assert!(faults > 40, "{faults}");
+}
+
+#[test]
+fn a_kill_at_any_call_loses_nothing() {
+    at_each_call("signal=KILL");
+}
+
+#[test]
+fn a_failure_of_any_call_loses_nothing() {
+    at_each_call("error=ENOSPC");
 }

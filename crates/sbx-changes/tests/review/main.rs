@@ -7,4 +7,5 @@ mod formats;
 mod guards;
 mod interrupted;
 mod random;
+mod recovery;
 mod world;

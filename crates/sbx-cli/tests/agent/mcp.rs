@@ -1,6 +1,6 @@
 //! `sbx mcp`, driven by the official Python client.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use sbx_testkit::{Background, Run, has_programs, marker, processes_with, skip, wait_until};
@@ -59,4 +59,32 @@ fn the_end_of_input_ends_everything() {
     drop(input);
     assert!(server.finish().ok().contains("2024-11-05"));
     assert!(processes_with(&marker).is_empty());
+}
+
+#[test]
+fn a_request_that_cannot_be_read_is_answered_with_the_cause() {
+    let rig = Rig::new();
+    let mut server =
+        rig.sbx(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut ask = |line: String| {
+        writeln!(input, "{line}").unwrap();
+        serde_json::from_str::<serde_json::Value>(&answers.next().unwrap().unwrap()).unwrap()
+    };
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    ask(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).to_string());
+    let write = |content: &str| {
+        let params =
+            format!(r#"{{"name":"write_file","arguments":{{"path":"x","content":"{content}"}}}}"#);
+        format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":"last"}}"#)
+    };
+    for (content, cause) in [(r"\ud83d", "Unicode"), (&"a".repeat(17 << 20), "16 MiB")] {
+        let answer = ask(write(content));
+        assert_eq!(answer["id"], "last");
+        assert!(answer["error"]["message"].as_str().unwrap().contains(cause), "{answer}");
+    }
+    assert_eq!(ask(write("fine"))["result"]["isError"], false);
+    drop(input);
+    assert!(server.wait().unwrap().success());
 }

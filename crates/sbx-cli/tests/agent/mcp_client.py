@@ -78,6 +78,8 @@ async def main():
         result = await call(client, "run_command", command="echo held >>README")
         assert result["changes"] == [{"path": "README", "kind": "modified"}], result
         assert "\n+held\n" in (await call(client, "diff"))["diff"]
+        assert (await call(client, "run_command", command="true"))["changes"] == []
+        assert (await call(client, "diff", paths=["other"]))["diff"] == ""
 
 
 asyncio.run(main())

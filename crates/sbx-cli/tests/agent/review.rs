@@ -163,3 +163,53 @@ fn a_command_in_an_instance_lists_the_guards_that_diff_does() {
     assert_eq!(result["changes"][0]["guard"], "protected");
     assert_eq!(result["changes"], rig.changes());
 }
+
+#[test]
+fn single_paths_are_shown_left_out_and_dropped() {
+    let rig = Rig::new();
+    rig.init_git();
+    rig.host("echo build >.gitignore").ok();
+    rig.cow("mkdir build; echo 1 >build/a; echo 1 >build/b; touch x y z").ok();
+    rig.call(&["run", "-c", "touch .envrc .mcp.json"]).exits(0);
+    let stat = |args: &[&str]| rig.sbx(&["diff", "--stat"]).args(args).run().ok();
+    assert_eq!(stat(&["build", "x"]), "added x +0 -0\nignored files in build/ (changed paths: 2)");
+    assert_eq!(stat(&["build", "--ignored"]), "added build/a +1 -0\nadded build/b +1 -0");
+    assert!(rig.call(&["diff"]).ok().contains("+++ b/build/a"));
+    rig.call(&["apply", "--exclude", "typo"]).refuses(&["no change is pending", "typo"]);
+    rig.call(&["discard", "x", "typo"]).refuses(&["no change is pending", "typo"]);
+    rig.call(&["discard", "y", "build", ".envrc"]).ok();
+    rig.call(&["apply", "--allow-protected", "--exclude", "z", "--exclude", ".mcp.json"]).ok();
+    assert_eq!(stat(&[]), "added .mcp.json (protected) +0 -0\nadded z +0 -0");
+    assert!(rig.has("x") && !["y", "z", "build", ".envrc"].iter().any(|name| rig.has(name)));
+}
+
+#[test]
+fn a_deleted_projects_changes_are_listed_until_they_are_discarded() {
+    let rig = Rig::new();
+    rig.host("git init -q ../gone").ok();
+    rig.call(&["run", "-C", "../gone", "--cow", "touch", "left"]).ok();
+    rig.call(&["run", "-C", "../gone", "touch", ".git/hooks/pre-commit"]).exits(0);
+    rig.host("rm -rf ../gone").ok();
+    let listed = rig.call(&["diff", "--projects"]).ok();
+    let gone = listed.strip_suffix(" (missing)").unwrap();
+    rig.call(&["discard", "-C", "../typo"]).refuses(&["typo"]);
+    rig.call(&["discard", "-C", gone]).ok();
+    assert_eq!(rig.call(&["diff", "--projects"]).ok(), "");
+    assert!(!std::path::Path::new(gone).exists());
+}
+
+#[test]
+fn a_run_that_fills_the_disk_keeps_its_result_and_its_changes() {
+    let rig = Rig::new();
+    let sbx = rig.sbx_path().display().to_string();
+    let day = format!(
+        r#"{sbx} run --cow -c 'echo work >w; head -c 20M /dev/zero >big 2>&-; exit 3'; echo $?
+        {sbx} diff --stat | cut -d" " -f2; {sbx} apply w; {sbx} discard big; {sbx} diff"#
+    );
+    let mount = r#"mount -t tmpfs -o size=8m t "$SBX_HOME" && exec unshare -U --map-user=1 --map-group=1 sh -c "$0""#;
+    rig.host("mkdir ../small").ok();
+    let mut shell = rig.command("unshare");
+    shell.args(["-Urm", "sh", "-c", mount, &day]).env("SBX_HOME", rig.home().join("small"));
+    assert_eq!(shell.run().exits(0).stdout, "3\nbig\nw\n");
+    assert_eq!(rig.read("home/project/w"), "work\n");
+}

@@ -36,7 +36,12 @@ pub(super) enum Call {
     },
     Capabilities {},
     #[cfg(target_os = "linux")]
-    Diff {},
+    Diff {
+        #[serde(default)]
+        paths: Vec<std::path::PathBuf>,
+        #[serde(default)]
+        ignored: bool,
+    },
 }
 
 /// `usual` and `longest` are the timeouts of a call.
@@ -89,7 +94,11 @@ pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> 
     ];
     if holds_changes {
         let about = "Show the changes to the project that are held for the user's review.";
-        all.push(read_only(tool("diff", about, json!({}), &[])));
+        let properties = json!({
+            "paths": {"type": "array", "items": {"type": "string"}, "description": "Default all"},
+            "ignored": {"type": "boolean", "description": "Also list files that git ignores"},
+        });
+        all.push(read_only(tool("diff", about, properties, &[])));
     }
     all
 }

@@ -1,13 +1,17 @@
 //! The Model Context Protocol: one instance, as tools for a model.
 
 mod catalog;
+#[cfg(target_os = "linux")]
+mod held;
+mod input;
 mod tools;
 
 use std::sync::Arc;
 
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest,
+    CustomResult, ErrorCode, Implementation, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -15,6 +19,7 @@ use sbx_config::Setting;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::{Project, Purpose};
 use serde_json::json;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tools::Tools;
 
 /// The settings to open the project with, as [`sbx_project::Options::defaults`].
@@ -42,8 +47,20 @@ fn failed(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Setup, format!("cannot serve MCP: {cause}"), hint)
 }
 
+/// Standard input, with each request that cannot be read replaced.
+fn requests() -> Result<DuplexStream, Error> {
+    let (mut near, far) = tokio::io::duplex(64 << 10);
+    let runtime = tokio::runtime::Handle::current();
+    let relay = move || {
+        while let Ok(Some(line)) = input::next_line(std::io::stdin().lock())
+            && runtime.block_on(near.write_all(&line)).is_ok()
+        {}
+    };
+    std::thread::Builder::new().spawn(relay).map(|_| far).map_err(failed)
+}
+
 async fn session(server: Server) -> Result<(), Error> {
-    match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+    match server.serve((requests()?, tokio::io::stdout())).await {
         Ok(service) => service.waiting().await.map(drop).map_err(failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(cause) => Err(failed(cause)),
@@ -66,6 +83,18 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = ListToolsResult::with_all_items(self.0.list());
         Ok(tools.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        let reason = request.params.as_ref().and_then(|params| params["reason"].as_str());
+        Err(match reason.filter(|_| request.method == input::REFUSED) {
+            Some(reason) => ErrorData::invalid_request(reason.to_owned(), None),
+            None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
+        })
     }
 
     async fn call_tool(

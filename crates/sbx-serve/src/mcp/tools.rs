@@ -13,12 +13,12 @@ use sbx_project::snippet::{Snippet, unnamed_file};
 use serde_json::{Value, json};
 
 use super::catalog::{self, Call};
+#[cfg(target_os = "linux")]
+use super::held::Held;
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-#[cfg(target_os = "linux")]
-const MOST_LISTED_CHANGES: usize = 100;
 
 /// A document for the model, as a success or as a failure.
 type Answer = Result<Value, Value>;
@@ -31,7 +31,7 @@ pub(super) struct Tools {
     usual_timeout: Duration,
     longest_timeout: Duration,
     #[cfg(target_os = "linux")]
-    held: Option<sbx_changes::Pending>,
+    held: Option<Held>,
 }
 
 impl Tools {
@@ -45,7 +45,7 @@ impl Tools {
         Ok(Self {
             #[cfg(target_os = "linux")]
             held: (instance.plan().filter(|plan| plan.policy().cow_layer().is_some()))
-                .map(|plan| sbx_project::held::guarded(context, plan))
+                .map(|plan| Held::new(context, sbx_project::held::guarded(context, plan)?))
                 .transpose()?,
             sandbox: sandbox.clone(),
             instance,
@@ -138,7 +138,12 @@ impl Tools {
                     .map(|found| Ok(json!(found)));
             }
             #[cfg(target_os = "linux")]
-            Call::Diff {} => return self.diff().map(Ok),
+            Call::Diff { paths, ignored } => {
+                let held = self.held.as_ref().ok_or_else(|| invalid("no changes are held"))?;
+                return held
+                    .diff(&paths, ignored, self.sandbox.policy().limits().max_output)
+                    .map(Ok);
+            }
         };
         Ok(if outcome.success() { Ok(document) } else { Err(document) })
     }
@@ -162,33 +167,10 @@ impl Tools {
 impl Tools {
     fn with_changes(&self, mut document: Value) -> Result<Value, Error> {
         if let Some(held) = &self.held {
-            list_changes(&held.review()?, &mut document);
+            held.add_news(&mut document)?;
         }
         Ok(document)
     }
-
-    fn diff(&self) -> Result<Value, Error> {
-        let review = self.held.as_ref().ok_or_else(|| invalid("no changes are held"))?.review()?;
-        let most = self.sandbox.policy().limits().max_output.unwrap_or(u64::MAX);
-        // Writing to a slice stops at its end.
-        let mut text = vec![0; most.min(16 << 20) as usize];
-        let mut room = text.as_mut_slice();
-        let is_whole = review.write_diff(&mut room, sbx_changes::Output::Exact).is_ok();
-        let unused = room.len();
-        text.truncate(text.len() - unused);
-        let mut document = json!({"diff": String::from_utf8_lossy(&text), "truncated": !is_whole});
-        list_changes(&review, &mut document);
-        Ok(document)
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn list_changes(review: &sbx_changes::Review, document: &mut Value) {
-    let shown =
-        review.changes().iter().filter(|change| !change.is_git_data()).take(MOST_LISTED_CHANGES);
-    let shown: Vec<_> = shown.map(sbx_project::held::to_json).collect();
-    document["unlisted_changes"] = (review.changes().len() - shown.len()).into();
-    document["changes"] = shown.into();
 }
 
 fn run(command: &mut Command, is_cancelled: &dyn Fn() -> bool) -> Result<Outcome, Error> {

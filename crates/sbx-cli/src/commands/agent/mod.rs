@@ -33,7 +33,7 @@ pub(crate) enum Agent {
     /// Write held changes to the project
     #[cfg(target_os = "linux")]
     Apply(review::Apply),
-    /// Drop all held changes
+    /// Drop held changes
     #[cfg(target_os = "linux")]
     Discard(review::Discard),
     /// Serve one sandbox to an MCP client, on standard input and output

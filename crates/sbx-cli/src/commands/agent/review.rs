@@ -1,11 +1,12 @@
 //! `sbx diff`, `sbx apply` and `sbx discard`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sbx_changes::{Change, Guard, Output, Review};
+use sbx_escape::printable_path;
 use sbx_exec::{Error, ErrorKind};
-use sbx_project::{Options, Project, held};
+use sbx_project::{Context, Options, Project, held};
 use serde_json::json;
 
 use crate::observer;
@@ -14,12 +15,21 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Diff {
+    /// Show only the changes at and below these paths
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// List the changed paths, with the lines added and removed
     #[arg(long)]
     stat: bool,
     /// List the changed paths as JSON
     #[arg(long, conflicts_with = "stat")]
     pub(super) json: bool,
+    /// List each file that git ignores, as a pipe and --json always do
+    #[arg(long)]
+    ignored: bool,
+    /// List every project that has changes held, also those that are missing
+    #[arg(long, exclusive = true)]
+    projects: bool,
     #[command(flatten)]
     project: ProjectOptions,
 }
@@ -29,6 +39,9 @@ pub(crate) struct Apply {
     /// Apply only the changes at and below these paths
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Keep the changes at and below this path held
+    #[arg(long, value_name = "PATH")]
+    exclude: Vec<PathBuf>,
     /// Overwrite what you changed in the meantime
     #[arg(long)]
     force: bool,
@@ -47,6 +60,9 @@ pub(crate) struct Apply {
 
 #[derive(clap::Args)]
 pub(crate) struct Discard {
+    /// Drop only the changes at and below these paths
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -87,20 +103,41 @@ impl ProjectOptions {
 }
 
 fn stat(review: &Review) -> String {
-    let (git_data, shown): (Vec<_>, Vec<_>) =
-        review.changes().iter().partition(|change| change.is_git_data());
     let line = |change| match review.line_counts(change) {
         Some(counts) => format!("{change} +{} -{}\n", counts.added, counts.removed),
         None => format!("{change}\n"),
     };
-    let summary = (!git_data.is_empty())
-        .then(|| format!("git's own data (changed paths: {})\n", git_data.len()));
-    shown.into_iter().map(line).chain(summary).collect()
+    review.shown().map(line).chain(review.summaries().into_iter().map(|it| it + "\n")).collect()
+}
+
+fn projects(context: &Context) -> String {
+    let line = |project: Result<PathBuf, PathBuf>| match project {
+        Ok(path) if path.is_dir() => format!("{}\n", printable_path(&path)),
+        Ok(path) => format!("{} (missing)\n", printable_path(&path)),
+        Err(layer) => format!("a project that is not recorded, in {}\n", printable_path(&layer)),
+    };
+    held::projects(context).into_iter().map(line).collect()
+}
+
+/// As with git, paths start where the user stands, or at a project that is elsewhere.
+fn located(context: &Context, project: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let base = if context.cwd.starts_with(project) { &context.cwd } else { project };
+    paths.iter().map(|path| base.join(path)).collect()
 }
 
 impl Diff {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let review = self.project.open()?.held_changes()?.review()?;
+        if self.projects {
+            return output::print(projects(&observer::context()?)).map(|()| 0);
+        }
+        let project = self.project.open()?;
+        let (context, held) = (project.context(), project.held_changes()?);
+        let review = held.review()?.only(&located(context, held.project(), &self.paths));
+        let is_folded = !self.ignored && (self.stat || std::io::stdout().is_terminal());
+        let review = if self.json { review } else { held::outlined(context, review, !is_folded) };
+        if let Some(doubt) = review.doubt() {
+            output::say(&format!("{doubt}, so `sbx apply` needs --force"));
+        }
         if review.is_half_applied() {
             output::say("an apply stopped half-way; finish it with `sbx apply`");
         }
@@ -126,14 +163,17 @@ impl Diff {
 impl Apply {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let project = self.project.open()?;
-        let (cwd, held) = (&project.context().cwd, project.held_changes()?);
-        // As with git, paths start where the user stands, or at a project that is elsewhere.
-        let base = if cwd.starts_with(held.project()) { cwd } else { held.project() };
+        let held = project.held_changes()?;
+        let locate = |paths| located(project.context(), held.project(), paths);
         let request = match self.paths.is_empty() {
             true => sbx_changes::Apply::all(),
-            false => sbx_changes::Apply::paths(self.paths.iter().map(|path| base.join(path))),
+            false => sbx_changes::Apply::paths(locate(&self.paths)),
         };
+        let excluded = locate(&self.exclude);
+        // A mistyped path must not let the change land.
+        held.require(&excluded)?;
         let request = request
+            .excluding(excluded)
             .force(self.force)
             .allow_protected(self.allow_protected)
             .allow_special(self.allow_special)
@@ -152,7 +192,7 @@ impl Apply {
             let message = "nothing was applied: you have changed the same files since";
             return Err(Error::new(ErrorKind::Invalid, message, "add --force to overwrite that"));
         }
-        if applied.landed.is_empty() && applied.skipped.is_empty() {
+        if applied.landed.is_empty() && applied.skipped.is_empty() && self.exclude.is_empty() {
             output::say(&format!("no changes are held for {:?}", held.project()));
         }
         Ok(0)
@@ -166,6 +206,7 @@ impl Discard {
             Some(name) => context.workspaces().open(name)?.workspace().files(),
             None => context.project(self.dir.as_deref()),
         };
-        held::Held::of(&context, &project)?.discard().map(|()| 0)
+        let held = held::Held::of(&context, &project)?;
+        held.discard(&located(&context, held.project(), &self.paths)).map(|()| 0)
     }
 }

@@ -1,0 +1,94 @@
+//! Dropping changes from the layer.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, FileType, Mode, RenameFlags, XattrFlags};
+use sbx_policy::Error;
+
+use crate::dir::{Dir, READ, WRITE};
+use crate::entry::{Entry, TRASH};
+use crate::journal::Rest;
+use crate::pending::{Pending, normalize};
+use crate::row;
+use crate::scan::{OPAQUE, is_opaque};
+use crate::stamp::Stamp;
+use crate::text::Context;
+
+impl Pending {
+    /// Drops every held change. What an interrupted `apply` has landed stays.
+    pub fn discard(&self) -> Result<(), Error> {
+        self.discard_paths(&[PathBuf::new()])
+    }
+
+    /// Drops the changes at and below `paths`, which are real paths or relative to the project.
+    pub fn discard_paths(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        let is_all =
+            |path: &PathBuf| self.project().starts_with(normalize(&self.project().join(path)));
+        if !self.entry.dir.exists() {
+            return Ok(());
+        }
+        let _lock = self.entry.lock()?;
+        self.entry.refuse_if_live()?;
+        if paths.iter().any(is_all) {
+            self.entry.abandon_journal()?;
+            return self.entry.clear();
+        }
+        self.entry.resume(Rest::Hold)?;
+        let (rows, _) = self.entry.rescan()?;
+        let paths: BTreeSet<_> = paths.iter().filter_map(|path| self.relative(path)).collect();
+        let is_top = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| paths.contains(above));
+        for row in paths.iter().filter(is_top).filter_map(|path| row::find(&rows, path)) {
+            if row.covered && row.old.is_some() {
+                let above: Vec<_> = row.path.ancestors().skip(1).collect();
+                for folder in above.iter().rev().skip(1) {
+                    self.entry.uncover(folder)?;
+                }
+            }
+            self.entry.remove_atomically(&self.entry.trees.upper, &row.path)?;
+        }
+        self.entry.trim_baseline()
+    }
+}
+
+fn make_opaque(dir: &Dir) -> io::Result<()> {
+    Ok(fs::fsetxattr(dir, OPAQUE, b"y", XattrFlags::empty())?)
+}
+
+impl Entry {
+    /// Has the layer hide the entries of the project's `folder` one by one and not as a whole, so
+    /// that one can come back. No step changes which names a run would see.
+    fn uncover(&self, folder: &Path) -> Result<(), Error> {
+        let uncover = || -> io::Result<()> {
+            let lower = Dir::walk(&self.trees.project, folder, READ)?;
+            let (parent, name) = Dir::holding(&self.trees.upper, folder, WRITE)?;
+            let held = parent.stamp(name)?;
+            if held.is_some_and(Stamp::is_whiteout) {
+                let entry = Dir::open(&self.dir, WRITE)?;
+                entry.remove_tree(TRASH.as_ref())?;
+                fs::mkdirat(&entry, TRASH, Mode::RWXU)?;
+                make_opaque(&entry.child(TRASH.as_ref(), WRITE)?)?;
+                fs::renameat_with(&entry, TRASH, &parent, name, RenameFlags::EXCHANGE)?;
+                parent.set_permissions(name, Stamp::new(&fs::fstat(&lower)?).permissions())?;
+            } else if !held.is_some_and(Stamp::is_dir) {
+                return Err(io::Error::other("a file is held in its place, so discard that"));
+            }
+            let upper = parent.child(name, WRITE)?;
+            if !is_opaque(&upper) {
+                return Ok(());
+            }
+            for name in lower.names()? {
+                match upper.stamp(&name)? {
+                    None => {
+                        fs::mknodat(&upper, &name, FileType::CharacterDevice, Mode::empty(), 0)?
+                    }
+                    Some(held) if held.is_dir() => make_opaque(&upper.child(&name, WRITE)?)?,
+                    Some(_) => {}
+                }
+            }
+            Ok(fs::fremovexattr(&upper, OPAQUE)?)
+        };
+        uncover().at("bring back a part of", folder)
+    }
+}

@@ -1,0 +1,64 @@
+//! The changes that a `cow` server holds, as a model is told of them.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use sbx_changes::{Output, Pending, Review};
+use sbx_exec::Error;
+use sbx_project::{Context, held};
+use serde_json::{Value, json};
+
+const MOST_LISTED_CHANGES: usize = 100;
+const MAX_DIFF_BYTES: u64 = 16 << 20;
+
+pub(super) struct Held {
+    context: Context,
+    pending: Pending,
+    /// What was held at the last answer. Its lock also keeps calls from each taking the memory of
+    /// a review at once.
+    told: Mutex<Review>,
+}
+
+impl Held {
+    pub(super) fn new(context: &Context, pending: Pending) -> Result<Self, Error> {
+        Ok(Self { context: context.clone(), told: Mutex::new(pending.review()?), pending })
+    }
+
+    /// Adds to a command's result what has changed since the last one.
+    pub(super) fn add_news(&self, document: &mut Value) -> Result<(), Error> {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = self.pending.review()?;
+        list(&held::outlined(&self.context, now.since(&told), false), document);
+        *told = now;
+        Ok(())
+    }
+
+    pub(super) fn diff(
+        &self,
+        paths: &[PathBuf],
+        ignored: bool,
+        most: Option<u64>,
+    ) -> Result<Value, Error> {
+        let review = held::outlined(&self.context, self.pending.review()?.only(paths), ignored);
+        // Writing to a slice stops at its end.
+        let mut text = vec![0; most.unwrap_or(u64::MAX).min(MAX_DIFF_BYTES) as usize];
+        let mut room = text.as_mut_slice();
+        let is_whole = review.write_diff(&mut room, Output::Exact).is_ok();
+        let unused = room.len();
+        text.truncate(text.len() - unused);
+        let mut document = json!({"diff": String::from_utf8_lossy(&text), "truncated": !is_whole});
+        list(&review, &mut document);
+        Ok(document)
+    }
+}
+
+fn list(review: &Review, document: &mut Value) {
+    let shown: Vec<_> = review.shown().take(MOST_LISTED_CHANGES).map(held::to_json).collect();
+    document["unlisted_changes"] = (review.changes().len() - shown.len()).into();
+    document["changes"] = shown.into();
+    let mut summaries = review.summaries();
+    summaries.truncate(MOST_LISTED_CHANGES);
+    if !summaries.is_empty() {
+        document["summaries"] = summaries.into();
+    }
+}
