@@ -79,7 +79,7 @@ pub(crate) fn for_plan(
     // A pattern such as `*` or `PATH` means "let it through", not "undo the private home".
     let written = filter(policy);
     for (name, value) in written.apply(caller.env.iter()) {
-        let is_named = policy.env().any(|(named, ..)| named == name);
+        let is_named = matches!(written.decide(&name), Decision::Set | Decision::Inherited);
         let describes_host = is_foreign && name == "PATH";
         if is_named || !variables.contains_key(&name) && !describes_host {
             variables.insert(name, value);
