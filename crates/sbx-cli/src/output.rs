@@ -36,8 +36,13 @@ pub(crate) fn fail(error: &Error) -> i32 {
 
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    stream(|stdout| stdout.write_all(text.as_ref()))
+}
+
+/// As [`print()`], for what is too large to put together first.
+pub(crate) fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::new(
             ErrorKind::Setup,
             format!("cannot write to standard output: {cause}"),

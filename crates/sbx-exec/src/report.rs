@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use std::{fmt, io};
 
 use base64::Engine as _;
+use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use sbx_policy::{EngineChoice, Error, ErrorKind, Rating};
 use serde::{Deserialize, Serialize};
@@ -13,19 +15,19 @@ use crate::{Denial, HeldChange, Outcome, Status, Usage, error_exit_code};
 const VERSION: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Document {
+struct Document<Stream = String> {
     version: u32,
     status: StatusName,
     exit_code: i32,
     signal: Option<i32>,
     duration_ms: f64,
     engine: Option<String>,
-    stdout: String,
+    stdout: Stream,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    stdout_base64: Option<String>,
-    stderr: String,
+    stdout_base64: Option<Stream>,
+    stderr: Stream,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    stderr_base64: Option<String>,
+    stderr_base64: Option<Stream>,
     truncated: bool,
     enforcement: BTreeMap<String, RatingEntry>,
     denials: Vec<DenialEntry>,
@@ -99,19 +101,40 @@ fn from_millis(millis: f64) -> Duration {
     Duration::try_from_secs_f64(millis / 1000.0).unwrap_or_default()
 }
 
+/// Output that is encoded as it is written, since a copy could take several times its size.
+enum Encoded<'a> {
+    Text(&'a [u8]),
+    Base64(&'a [u8]),
+}
+
+impl fmt::Display for Encoded<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(bytes) => bytes.utf8_chunks().try_for_each(|chunk| {
+                f.write_str(chunk.valid())?;
+                f.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
+            }),
+            Self::Base64(bytes) => Base64Display::new(bytes, &BASE64).fmt(f),
+        }
+    }
+}
+
+impl Serialize for Encoded<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 /// The text, and the exact bytes if it is not UTF-8.
-fn encode(bytes: &[u8]) -> (String, Option<String>) {
-    (
-        String::from_utf8_lossy(bytes).into_owned(),
-        std::str::from_utf8(bytes).is_err().then(|| BASE64.encode(bytes)),
-    )
+fn encode(bytes: &[u8]) -> (Encoded<'_>, Option<Encoded<'_>>) {
+    (Encoded::Text(bytes), std::str::from_utf8(bytes).is_err().then_some(Encoded::Base64(bytes)))
 }
 
 fn decode(text: String, exact: Option<String>) -> Vec<u8> {
     exact.and_then(|exact| BASE64.decode(exact).ok()).unwrap_or_else(|| text.into())
 }
 
-impl Document {
+impl<Stream: Serialize> Document<Stream> {
     fn text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
@@ -124,7 +147,7 @@ pub fn error_to_json(error: &Error) -> String {
         message: error.message().into(),
         hint: error.hint().into(),
     };
-    Document {
+    Document::<String> {
         version: VERSION,
         exit_code: error_exit_code(error),
         error: Some(entry),
@@ -142,6 +165,15 @@ impl Outcome {
 
     /// The JSON document that `sbx run --json` prints.
     pub fn to_json(&self) -> String {
+        self.document().text()
+    }
+
+    /// Writes [`to_json`](Self::to_json) in small pieces, with no copy of the output in memory.
+    pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
+        Ok(serde_json::to_writer(out, &self.document())?)
+    }
+
+    fn document(&self) -> Document<Encoded<'_>> {
         let ((stdout, stdout_base64), (stderr, stderr_base64)) =
             (encode(&self.stdout), encode(&self.stderr));
         let ratings = self.enforcement.iter().map(|(guarantee, rating)| {
@@ -153,7 +185,7 @@ impl Outcome {
                 },
             )
         });
-        let document = Document {
+        Document {
             version: VERSION,
             status: match self.status {
                 Status::Exited(_) => StatusName::Exited,
@@ -187,8 +219,7 @@ impl Outcome {
                 changes.into_iter().map(entry).collect()
             }),
             error: None,
-        };
-        document.text()
+        }
     }
 }
 
@@ -345,6 +376,16 @@ mod tests {
             assert!(json.starts_with(&format!(r#"{{"version":1,"status":{start}"#)), "{json}");
             assert_eq!(from_json(&json), Ok(outcome(status)));
         }
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_replaced_as_they_are_written() {
+        let (mut outcome, mut json) = (outcome(Status::Exited(0)), Vec::new());
+        outcome.stdout = b"a\xff\xfe\"\n\xe2\x82".into();
+        outcome.write_json(&mut json).unwrap();
+        let document: Document = serde_json::from_slice(&json).unwrap();
+        assert_eq!(document.stdout, String::from_utf8_lossy(&outcome.stdout));
+        assert_eq!(decode(document.stdout, document.stdout_base64), outcome.stdout);
     }
 
     #[test]

@@ -130,14 +130,16 @@ impl Reporting {
             Ok(file) => (file, work()),
             Err(error) => (None, Err(error)),
         };
-        if self.json || file.is_some() {
-            let document =
-                result.as_ref().map_or_else(sbx_exec::error_to_json, Outcome::to_json) + "\n";
-            if self.json {
-                output::print(&document)?;
+        let document =
+            || result.as_ref().map_or_else(sbx_exec::error_to_json, Outcome::to_json) + "\n";
+        match &result {
+            _ if !self.json => {}
+            Ok(outcome) => {
+                output::stream(|out| outcome.write_json(&mut *out).and_then(|()| writeln!(out)))?
             }
-            file.map_or(Ok(()), |file| file.write(document.as_bytes()))?;
+            Err(_) => output::print(document())?,
         }
+        file.map_or(Ok(()), |file| file.write(document().as_bytes()))?;
         let outcome = result?;
         match outcome.status() {
             Status::TimedOut if !self.json => {

@@ -133,7 +133,8 @@ impl Diff {
         let project = self.project.open()?;
         let (context, held) = (project.context(), project.held_changes()?);
         let review = held.review()?.only(&located(context, held.project(), &self.paths));
-        let is_folded = !self.ignored && (self.stat || std::io::stdout().is_terminal());
+        let is_terminal = std::io::stdout().is_terminal();
+        let is_folded = !self.ignored && (self.stat || is_terminal);
         let review = if self.json { review } else { held::outlined(context, review, !is_folded) };
         if let Some(doubt) = review.doubt() {
             output::say(&format!("{doubt}, so `sbx apply` needs --force"));
@@ -147,14 +148,8 @@ impl Diff {
         } else if self.stat {
             output::print(stat(&review))?;
         } else {
-            let stdout = std::io::stdout().lock();
-            let form = if stdout.is_terminal() { Output::Terminal } else { Output::Exact };
-            if let Err(cause) = review.write_diff(stdout, form)
-                && cause.kind() != std::io::ErrorKind::BrokenPipe
-            {
-                let message = format!("cannot write to standard output: {cause}");
-                return Err(Error::new(ErrorKind::Setup, message, "check where it leads"));
-            }
+            let form = if is_terminal { Output::Terminal } else { Output::Exact };
+            output::stream(|out| review.write_diff(out, form))?;
         }
         Ok(0)
     }
