@@ -108,5 +108,6 @@ fn keeps_commits(old: &str, new: &str) -> bool {
                 && !action.ends_with("(finish)")
     };
     let added = new.strip_prefix(old).filter(|added| lists_ids(added));
-    added.is_some_and(|added| old.is_empty() || added.lines().all(adds))
+    let is_new_branch = old.is_empty() && new.starts_with(&"0".repeat(40));
+    added.is_some_and(|added| is_new_branch || added.lines().all(adds))
 }

@@ -137,7 +137,7 @@ impl Entry {
             // If this fails too, the journal stays for the next command.
             let _ = self.give_up(journal);
             let hint = "what has not landed is still held: put that right and run `sbx apply`, \
-                        or leave a path out with `sbx apply --exclude PATH` or `sbx discard PATH`";
+                        or keep a path held with `sbx apply --exclude PATH`";
             return Err(Error::new(error.kind(), error.message(), hint));
         }
         if chosen.len() == rows.iter().filter(|row| row.is_changed()).count() {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, FsWord, StatxFlags, statfs, statx};
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::stamp::Time;
 use crate::stored::{self, Escaped, Found};
 
 const ORIGIN: &str = "project.json";
+const OVERLAYFS: FsWord = 0x794c_7630;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Origin {
@@ -26,6 +27,8 @@ impl Origin {
     fn of(project: &Path) -> Self {
         let found = statx(CWD, project, AtFlags::empty(), StatxFlags::BTIME).ok();
         let found = found.filter(|found| found.stx_mask & StatxFlags::BTIME.bits() != 0);
+        // In a container, a folder of the image is born again at the first write below it.
+        let found = found.filter(|_| statfs(project).is_ok_and(|disk| disk.f_type != OVERLAYFS));
         let born = found.map(|found| (found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into()));
         Self { path: Escaped(project.to_owned()), born }
     }

@@ -197,7 +197,15 @@ impl Review {
     #[must_use]
     pub fn only(mut self, paths: &[PathBuf]) -> Self {
         let project = &self.trees.project;
-        self.changes.retain(|change| paths.is_empty() || is_among(project, paths, &change.path));
+        // Landing a path also replaces a file that is where its folder must be.
+        let is_in_the_way = |change: &Change| {
+            let is_below =
+                |path: &PathBuf| project.join(path).starts_with(project.join(&change.path));
+            change.old.is_some_and(|old| !old.is_dir()) && paths.iter().any(is_below)
+        };
+        self.changes.retain(|change| {
+            paths.is_empty() || is_among(project, paths, &change.path) || is_in_the_way(change)
+        });
         self
     }
 

@@ -30,8 +30,11 @@ impl Ignored {
     /// For the work tree with the real path `project`.
     pub fn of(project: &Path, global: &Global) -> Self {
         let dot_git = DotGit::of(project);
+        let is_part_of_another =
+            dot_git.git_dir.is_none() && project.ancestors().any(|dir| dir.join(".git").exists());
+        let indexes = (!is_part_of_another).then(Vec::new);
         let (project, rules, folders) = (project.to_owned(), Search::default(), HashMap::new());
-        let mut ignored = Self { project, rules, indexes: Some(Vec::new()), folders };
+        let mut ignored = Self { project, rules, indexes, folders };
         let own = dot_git.shared.map(|git_dir| git_dir.join("info/exclude"));
         for file in [global.excludes_file()].into_iter().chain(own) {
             ignored.read_rules(file, None);
@@ -58,8 +61,9 @@ impl Ignored {
             Some(Folder::Searched) => self.matches(path, is_dir),
             Some(Folder::Repository) | None => false,
         };
-        let name = path.as_os_str().as_encoded_bytes();
-        let lacks = |index: &State| index.entry_range(name.into()).is_none();
+        // An index lists a submodule, and not what is in it.
+        let names = || path.ancestors().map(|path| path.as_os_str().as_encoded_bytes());
+        let lacks = |index: &State| names().all(|name| index.entry_range(name.into()).is_none());
         is_matched && self.indexes.as_ref().is_some_and(|all| all.iter().all(lacks))
     }
 

@@ -97,9 +97,11 @@ impl Held {
         self.require(paths)?;
         if paths.is_empty() {
             self.layer.discard()?;
-            crate::caches::settle_held(&self.context, self.project(), false);
         } else {
             self.layer.discard_paths(paths)?;
+        }
+        if paths.is_empty() || self.layer.review()?.changes().is_empty() {
+            crate::caches::settle_held(&self.context, self.project(), false);
         }
         self.told(((), self.plain.discard(paths)?));
         Ok(())

@@ -151,6 +151,7 @@ fn a_packed_branch_that_goes_and_a_branch_that_loses_commits_are_named() {
     for (script, named) in [
         ("git branch -qD work", ".git/packed-refs"),
         ("git reset -q --hard HEAD~", ".git/logs/refs/heads/main"),
+        ("git reflog expire --expire=now main; git reset -q HEAD~", ".git/logs/refs/heads/main"),
         (&format!("{commit} 3 --amend"), ".git/logs/refs/heads/main"),
     ] {
         assert!(shown(&world.cow(script)).contains(&format!("modified {named}")), "{script}");
@@ -192,4 +193,21 @@ fn only_untracked_files_that_the_host_ignores_are_folded() {
         listed[7..],
         ["added build/a", "added build/x/b", "added src/a.log", "added src/a.o"]
     );
+}
+
+#[test]
+fn a_submodule_in_an_ignored_folder_is_not_folded() {
+    let world = world!(
+        "git init -q; echo vendor/ >.gitignore; git init -q vendor/lib; echo 1 >vendor/lib/x
+        git -C vendor/lib add x; git -C vendor/lib commit -qm 1; git add -f vendor/lib"
+    );
+    let settings = sbx_git::Global::read(|_| Some("1".as_ref()), &world.at("home"));
+    let review = world.cow("echo 2 >vendor/lib/x").ignoring(&settings, false);
+    assert_eq!(shown(&review), ["modified vendor/lib/x"]);
+}
+
+#[test]
+fn the_review_of_a_path_has_the_file_that_it_would_replace() {
+    let review = world!("echo 1 >a").cow("rm a; mkdir a; touch a/x a/y b");
+    assert_eq!(shown(&review.only(&["a/x".into()])), ["modified a/", "added a/x"]);
 }

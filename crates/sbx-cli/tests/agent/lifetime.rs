@@ -151,3 +151,21 @@ fn an_instance_that_cannot_be_reached_ends_and_its_changes_stay() {
     wait_until("it lets go", || rig.sbx(&["apply"]).output().unwrap().status.success());
     assert!(rig.has("kept"));
 }
+
+#[test]
+fn stop_kills_an_owner_that_never_answers() {
+    const SILENT: &str = "import fcntl, signal, socket
+lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)
+server = socket.socket(socket.AF_UNIX); server.bind('socket'); server.listen()
+open('ready', 'w'); signal.pause()";
+    if !sbx_testkit::has_programs(&["python3"]) {
+        return;
+    }
+    let rig = Rig::new();
+    rig.command("mkdir").arg("-p").arg(rig.entry()).run().ok();
+    let _owner =
+        Background::start(rig.command("python3").args(["-c", SILENT]).current_dir(rig.entry()));
+    wait_until("it listens", || rig.entry().join("ready").exists());
+    assert!(rig.call(&["stop", NAME]).exits(0).stderr.contains("did not answer"));
+    assert!(!rig.entry().exists());
+}

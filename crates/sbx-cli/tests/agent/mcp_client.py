@@ -79,7 +79,8 @@ async def main():
         assert result["changes"] == [{"path": "README", "kind": "modified"}], result
         assert "\n+held\n" in (await call(client, "diff"))["diff"]
         assert (await call(client, "run_command", command="true"))["changes"] == []
-        assert (await call(client, "diff", paths=["other"]))["diff"] == ""
+        assert "+held" in (await call(client, "diff", paths=["README"]))["diff"]
+        assert "typo" in (await call(client, "diff", paths=["typo"], fails=True))["error"]["message"]
 
 
 asyncio.run(main())

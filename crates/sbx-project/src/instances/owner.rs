@@ -1,8 +1,7 @@
 //! Ending an instance whose owner cannot be asked to.
 
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt};
@@ -10,7 +9,7 @@ use nix::unistd::Pid;
 use sbx_exec::Instance;
 
 /// How long an owner may take over a question that costs it nothing.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 
 /// Asked of the kernel: the recorded number may be from another PID namespace.
 fn listening_on(socket: &str) -> Option<Pid> {
@@ -23,13 +22,18 @@ fn listening_on(socket: &str) -> Option<Pid> {
 }
 
 /// Wakes the owner if it is suspended, kills it if it stays silent, and tells whether it did that.
-pub(super) fn kill_if_silent(socket: &str, instance: Instance) -> bool {
+pub(super) fn kill_if_silent(socket: &str, instance: &Instance) -> bool {
     let Some(owner) = listening_on(socket) else { return false };
     let _ = kill(owner, Signal::SIGCONT);
-    let (answered, answer) = mpsc::channel();
-    let _ = std::thread::Builder::new().spawn(move || answered.send(instance.warnings().is_ok()));
-    answer.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout)
-        && kill(owner, Signal::SIGKILL).is_ok()
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        let asked = Instant::now();
+        // The question gives up by itself. A quick failure is a refusal, or an owner that is ending.
+        if instance.warnings().is_ok() || asked.elapsed() < Duration::from_secs(1) {
+            return false;
+        }
+    }
+    kill(owner, Signal::SIGKILL).is_ok()
 }
 
 /// Stops `instance` once its `socket` is removed, since nobody could see or stop it then.

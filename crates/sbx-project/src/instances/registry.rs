@@ -196,7 +196,7 @@ impl Entry {
             return Ok(());
         }
         let Ok(lock) = File::open(self.path("lock")) else { return Ok(()) };
-        if self.connect().is_ok_and(|instance| owner::kill_if_silent(SOCKET, instance)) {
+        if self.connect().is_ok_and(|instance| owner::kill_if_silent(SOCKET, &instance)) {
             let (name, seconds) = (&self.name, owner::PATIENCE.as_secs());
             self.observer.notice(&format!("{name} was killed: it did not answer in {seconds} s"));
             return lock

@@ -39,7 +39,9 @@ impl Held {
         ignored: bool,
         most: Option<u64>,
     ) -> Result<Value, Error> {
-        let review = held::outlined(&self.context, self.pending.review()?.only(paths), ignored);
+        let review = self.pending.review()?;
+        review.require(paths)?;
+        let review = held::outlined(&self.context, review.only(paths), ignored);
         // Writing to a slice stops at its end.
         let mut text = vec![0; most.unwrap_or(u64::MAX).min(MAX_DIFF_BYTES) as usize];
         let mut room = text.as_mut_slice();
