@@ -48,7 +48,7 @@ fn tools_and_answers() {
     let answers = json!({
         "write_file": call("write_file", json!({"path": "notes", "content": "text"})),
         "run_command": call("run_command", json!({"command": r"printf '\377' >bytes"})),
-        "run_code": call("run_code", json!({"language": "bash", "code": "echo value"})),
+        "run_code": call("run_code", json!({"language": "bash", "code": "touch made; echo value"})),
         "read_file": call("read_file", json!({"path": "bytes"})),
         "capabilities": call("capabilities", json!({})),
         "diff": call("diff", json!({})),
