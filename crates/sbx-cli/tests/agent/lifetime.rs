@@ -169,3 +169,24 @@ open('ready', 'w'); signal.pause()";
     assert!(rig.call(&["stop", NAME]).exits(0).stderr.contains("did not answer"));
     assert!(!rig.entry().exists());
 }
+
+#[test]
+fn a_run_leaves_nothing_for_its_caller_to_reap() {
+    // Adopts orphans, as process 1 of a container does.
+    const PARENT: &str = "import ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+subprocess.run(sys.argv[1:], check=True)
+try: print(os.waitpid(-1, os.WNOHANG))
+except ChildProcessError: print('no child')";
+    if !sbx_testkit::has_programs(&["python3"]) {
+        return;
+    }
+    let rig = Rig::new();
+    for options in
+        [&[][..], &["--cow"], &["--allow-host", "example.test"], &["--engine", "landlock"]]
+    {
+        let mut parent = rig.command("python3");
+        parent.args(["-c", PARENT]).arg(rig.sbx_path()).arg("run").args(options).arg("true");
+        assert_eq!(parent.run().exits(0).stdout, "no child\n", "{options:?}");
+    }
+}

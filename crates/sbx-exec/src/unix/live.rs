@@ -211,26 +211,6 @@ impl Live {
         self.wrapper.wrap(job, id, terminal)
     }
 
-    /// Ends the sandbox of a process that is about to exit. Its processes are dead, and taking its
-    /// namespaces apart is slow, so that is left to go on where init is sure to
-    /// be reaped. Process 1 of a container often reaps nothing.
-    pub(super) fn leave(self) {
-        use std::os::unix::fs::MetadataExt;
-        const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
-        let is_reaped = || {
-            std::fs::metadata("/proc/self/ns/pid")
-                .is_ok_and(|namespace| namespace.ino() == INITIAL_PID_NAMESPACE)
-        };
-        // A layer stays locked until init has gone, and the next command may need it.
-        if self.plan.layers().is_empty()
-            && !self.plan.policy().is_workspace()
-            && !self.plan.policy().has_root()
-            && is_reaped()
-        {
-            self.link.abandon();
-        }
-    }
-
     pub(super) fn ran_out_of_memory(&self) -> bool {
         self.memory_kills() > 0
     }

@@ -222,9 +222,6 @@ impl Running {
         self.span
             .record("engine", outcome.engine.as_str())
             .record("exit_code", outcome.exit_code());
-        if let (Session::Own(live), Some(_)) = (self.session, self.signals) {
-            live.leave();
-        }
         Ok(outcome)
     }
 

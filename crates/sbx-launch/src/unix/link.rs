@@ -154,12 +154,6 @@ impl Link {
     pub fn hang_up(&self) {
         self.channel.hang_up();
     }
-
-    /// Leaves the teardown of a sandbox whose processes are dead to go on in the background. The
-    /// caller must be about to exit, so that the system reaps init.
-    pub fn abandon(mut self) {
-        self.child = None;
-    }
 }
 
 impl From<ToInit> for Link {
