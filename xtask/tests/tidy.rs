@@ -50,6 +50,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (
         "sbx-project",
         &[
+            "sbx-git",
             "sbx-protected",
             "sbx-credentials",
             "sbx-caches",

@@ -10,7 +10,8 @@ use crate::baseline::Doubt;
 use crate::guard::{Guard, guards};
 use crate::journal::Rest;
 use crate::land;
-use crate::pending::{Pending, is_among, normalize};
+use crate::named::{is_among, normalize, nothing_at};
+use crate::pending::Pending;
 use crate::review::Change;
 use crate::row::{self, Row};
 use crate::text::list;
@@ -189,11 +190,6 @@ impl Pending {
         });
         Ok(changes)
     }
-}
-
-pub(crate) fn nothing_at(path: &Path) -> Error {
-    let message = format!("no change is pending at {}", printable_path(path));
-    Error::new(ErrorKind::MissingPath, message, "`sbx diff --stat` lists the paths")
 }
 
 fn refuse_conflicts<'a>(

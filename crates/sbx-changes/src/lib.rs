@@ -11,6 +11,7 @@ mod git_data;
 mod guard;
 mod journal;
 mod land;
+mod named;
 mod origin;
 mod outline;
 mod patch;

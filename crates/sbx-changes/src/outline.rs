@@ -9,17 +9,7 @@ use sbx_git::{Global, Ignored, index};
 use crate::content;
 use crate::dir::{Dir, READ};
 use crate::guard::in_dot_git;
-use crate::review::{Change, Review};
-
-/// How much a change needs to be read, most first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Weight {
-    Source,
-    Ignored,
-    /// Ignored, and only counted.
-    Folded,
-    GitData,
-}
+use crate::review::{Change, Review, Weight};
 
 impl Review {
     /// Puts last the untracked files that the host's ignore rules match, and only counts them

@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
 use crate::entry::{BASELINE, Entry, LockGuard, is_empty};
 use crate::journal::Rest;
+use crate::named::normalize;
 use crate::review::Review;
 use crate::scan::Trees;
 use crate::stored;
@@ -28,25 +29,6 @@ pub struct Pending {
 pub struct Run {
     pending: Pending,
     lock: File,
-}
-
-/// `path` without `..`, by its text alone.
-pub(crate) fn normalize(path: &Path) -> PathBuf {
-    let mut whole = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = whole.pop(),
-            part => whole.push(part),
-        }
-    }
-    whole
-}
-
-/// Whether `file` is at or below one of `paths`. All are real paths or relative to `project`, and
-/// the empty path stands for every file, also those outside it.
-pub(crate) fn is_among(project: &Path, paths: &[PathBuf], file: &Path) -> bool {
-    let is_above = |path: &PathBuf| project.join(file).starts_with(normalize(&project.join(path)));
-    paths.iter().any(|path| path.as_os_str().is_empty() || is_above(path))
 }
 
 impl Pending {

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use sbx_escape::{printable, printable_path};
 use sbx_policy::Error;
 
-use crate::apply::nothing_at;
 use crate::baseline::{Baseline, Doubt};
 use crate::entry::{Entry, JOURNAL};
 use crate::git_data::is_git_data;
 use crate::guard::{Guard, guards};
-use crate::outline::Weight;
-use crate::pending::is_among;
+use crate::named::{is_among, nothing_at};
 use crate::row::Row;
 use crate::scan::Trees;
 use crate::stamp::Stamp;
@@ -40,6 +38,16 @@ impl ChangeKind {
             Self::Deleted => "deleted",
         }
     }
+}
+
+/// How much a change needs to be read, most first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    Source,
+    Ignored,
+    /// Ignored, and only counted.
+    Folded,
+    GitData,
 }
 
 /// One changed path. It displays as one line that is safe for a terminal.

@@ -13,7 +13,7 @@ use super::session::Session;
 use super::slot::{self, Reach};
 use crate::apply::{Applied, Apply};
 use crate::dir::{Dir, WRITE};
-use crate::pending::is_among;
+use crate::named::is_among;
 use crate::review::{Change, Stored};
 use crate::stamp::Stamp;
 use crate::stored::Escaped;
