@@ -103,7 +103,7 @@ pub struct Applied {
 impl Pending {
     /// Lands changes in the project. A conflict or a guard refuses before anything is written.
     pub fn apply(&self, request: &Apply) -> Result<Applied, Error> {
-        if !self.entry.dir.exists() {
+        if !self.is_known() {
             return self.select(request, &[], &[]).map(|_| Applied::default());
         }
         let _lock = self.entry.lock()?;

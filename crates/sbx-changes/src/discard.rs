@@ -27,7 +27,7 @@ impl Pending {
     pub fn discard_paths(&self, paths: &[PathBuf]) -> Result<(), Error> {
         let is_all =
             |path: &PathBuf| self.project().starts_with(normalize(&self.project().join(path)));
-        if !self.entry.dir.exists() {
+        if !self.is_known() {
             return Ok(());
         }
         let _lock = self.entry.lock()?;

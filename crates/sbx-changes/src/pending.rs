@@ -95,7 +95,7 @@ impl Pending {
 
     /// What is held now. It may be called while a run is live.
     pub fn review(&self) -> Result<Review, Error> {
-        if !self.entry.dir.exists() {
+        if !self.is_known() {
             return Ok(Review::new(&self.entry, &self.protected, &[], &Baseline::default()));
         }
         let _lock = self.entry.lock()?;

@@ -139,17 +139,6 @@ pub(crate) fn find<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Error> 
     Ok(file.map_or(Found::Damaged, |file| Found::Whole(file.data)))
 }
 
-/// As [`find`], for a file that nothing can go on without.
-pub(crate) fn load<T: DeserializeOwned>(
-    path: &Path,
-    damaged: fn(&Path) -> Error,
-) -> Result<Option<T>, Error> {
-    match find(path)? {
-        Found::Damaged => Err(damaged(path)),
-        found => Ok(found.whole()),
-    }
-}
-
 pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
     write(path, data, durably).at("write", path)
 }

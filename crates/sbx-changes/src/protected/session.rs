@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use super::blobs::Blobs;
 use super::record::{Record, Version};
 use super::slot::{self, Open};
 use crate::entry::LockGuard;
-use crate::stored::{self, Escaped};
+use crate::stored::{self, Escaped, Found};
 use crate::text::Context;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -51,12 +51,16 @@ impl Protected {
     }
 
     pub(super) fn load(&self) -> Result<State, Error> {
-        let damaged = |path: &Path| {
-            let message = format!("{} is damaged", sbx_escape::printable_path(path));
-            let hint = "copy what you need from `blobs` beside it, then remove that whole folder";
-            Error::new(ErrorKind::Invalid, message, hint)
-        };
-        stored::load(&self.state_file(), damaged).map(Option::unwrap_or_default)
+        let path = self.state_file();
+        match stored::find(&path)? {
+            Found::Damaged => {
+                let message = format!("{} is damaged", sbx_escape::printable_path(&path));
+                let hint =
+                    "copy what you need from `blobs` beside it, then remove that whole folder";
+                Err(Error::new(ErrorKind::Invalid, message, hint))
+            }
+            found => Ok(found.whole().unwrap_or_default()),
+        }
     }
 
     /// Locks the store, for the holder of the slot `own` if there is one.

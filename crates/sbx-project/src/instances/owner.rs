@@ -50,10 +50,9 @@ pub(super) fn stop_when_unreachable(
         let inode = || socket.metadata().map(|it| std::os::unix::fs::MetadataExt::ino(&it)).ok();
         let own = inode();
         while own.is_some() && inode() == own {
-            inotify
-                .read_events()
-                .map_or_else(|it| it == nix::Error::EINTR, |_| true)
-                .then_some(())?;
+            if inotify.read_events().is_err_and(|cause| cause != nix::Error::EINTR) {
+                return None;
+            }
         }
         instance.upgrade()?.stop().ok()
     };

@@ -199,15 +199,14 @@ impl Entry {
         if self.connect().is_ok_and(|instance| owner::kill_if_silent(SOCKET, &instance)) {
             let (name, seconds) = (&self.name, owner::PATIENCE.as_secs());
             self.observer.notice(&format!("{name} was killed: it did not answer in {seconds} s"));
-            return lock
-                .lock_shared()
-                .map_err(cannot("lock", &self.dir))
-                .and(self.is_alive().map(drop));
-        }
-        match self.connect().map(|instance| instance.stop()) {
-            Ok(Err(refusal)) if refusal.kind() != ErrorKind::MissingPath => return Err(refusal),
-            // An owner that no longer answers is on its way out.
-            _ => {}
+        } else {
+            match self.connect().map(|instance| instance.stop()) {
+                Ok(Err(refusal)) if refusal.kind() != ErrorKind::MissingPath => {
+                    return Err(refusal);
+                }
+                // An owner that no longer answers is on its way out.
+                _ => {}
+            }
         }
         lock.lock_shared().map_err(cannot("lock", &self.dir))?;
         self.is_alive().map(drop)
