@@ -12,6 +12,13 @@ pub(crate) type Interest<'a> = (BorrowedFd<'a>, PollFlags);
 /// A flag that wakes every thread waiting on it. It stays raised.
 pub(crate) struct Latch(PipeReader, PipeWriter);
 
+impl AsFd for Latch {
+    /// Readable once raised.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl Latch {
     pub(crate) fn new() -> io::Result<Self> {
         io::pipe().map(|(reader, writer)| Self(reader, writer))

@@ -13,6 +13,7 @@ mod parse;
 mod pipes;
 mod proxy;
 mod publish;
+mod pump;
 mod relay;
 mod report;
 mod server;

@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::sync::lock;
 
@@ -23,25 +23,25 @@ struct Pool {
 }
 
 impl Pipes {
-    pub(crate) fn take(&self) -> Option<Pipe<'_>> {
+    pub(crate) fn take(self: &Arc<Self>) -> Option<Pipe> {
         let mut pool = lock(&self.0);
         if pool.lent == MAX_PIPES {
             return None;
         }
         let ends = pool.idle.pop().or_else(large_pipe)?;
         pool.lent += 1;
-        Some(Pipe { pool: self, ends: Some(ends), queued: 0 })
+        Some(Pipe { pool: Arc::clone(self), ends: Some(ends), queued: 0 })
     }
 }
 
-pub(crate) struct Pipe<'a> {
-    pool: &'a Pipes,
+pub(crate) struct Pipe {
+    pool: Arc<Pipes>,
     /// Only `drop` takes them.
     ends: Option<Ends>,
     queued: usize,
 }
 
-impl Pipe<'_> {
+impl Pipe {
     fn ends(&self) -> io::Result<&Ends> {
         self.ends.as_ref().ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
@@ -61,7 +61,7 @@ impl Pipe<'_> {
     }
 }
 
-impl Drop for Pipe<'_> {
+impl Drop for Pipe {
     fn drop(&mut self) {
         let mut pool = lock(&self.pool.0);
         pool.lent -= 1;

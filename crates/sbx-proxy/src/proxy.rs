@@ -58,9 +58,10 @@ impl Builder {
             let shared = Arc::new(Shared {
                 dialer: self.dialer,
                 reporter: self.reporter,
-                pipes: Default::default(),
+                pipes: Arc::default(),
+                pump: Default::default(),
                 closing: Latch::new()?,
-                stop: Latch::new()?,
+                stop: Arc::new(Latch::new()?),
                 connections: Arc::default(),
                 undelivered: Arc::default(),
             });

@@ -2,64 +2,77 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::poll::PollFlags;
 
-use crate::latch::Interest;
+use crate::latch::{Interest, Latch};
 use crate::parse::body::Body;
 use crate::pipes::{Pipe, Pipes};
-use crate::shared::Shared;
 use crate::sockets::reset_on_close;
-use crate::sync::WaitGuard;
 
-/// Every connection's stack holds this much. Linux moves bulk data through pipes instead.
-const CHUNK: usize = if cfg!(target_os = "linux") { 8 * 1024 } else { 16 * 1024 };
-/// Chunks that one direction may move before the other gets its turn.
+/// Linux moves bulk data through pipes instead.
+const CHUNK: usize = 16 * 1024;
+/// Chunks that one direction may move before others get their turn.
 const TURN: usize = 32;
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Reading,
     Writing,
+    /// It has used up its turn.
+    Busy,
     Done,
+    /// The source broke.
+    Broken,
 }
 
-struct Direction<'a> {
-    from: &'a TcpStream,
-    to: &'a TcpStream,
+struct Direction {
+    from: Arc<TcpStream>,
+    to: Arc<TcpStream>,
     state: State,
-    pipes: &'a Pipes,
-    pipe: Option<Pipe<'a>>,
+    pipes: Arc<Pipes>,
+    pipe: Option<Pipe>,
     /// If set, nothing after the end of this HTTP body is passed on.
     body: Option<Body>,
 }
 
-impl<'a> Direction<'a> {
-    fn interest(&self) -> Option<Interest<'a>> {
+impl Drop for Direction {
+    /// A cut stream must not look complete, but a complete one must not be cut.
+    fn drop(&mut self) {
+        if self.state != State::Done {
+            reset_on_close(&self.to);
+        }
+    }
+}
+
+impl Direction {
+    fn interest(&self) -> Option<Interest<'_>> {
         match self.state {
             State::Reading => Some((self.from.as_fd(), PollFlags::POLLIN)),
-            State::Writing => Some((self.to.as_fd(), PollFlags::POLLOUT)),
-            State::Done => None,
+            State::Writing | State::Busy => Some((self.to.as_fd(), PollFlags::POLLOUT)),
+            State::Done | State::Broken => None,
         }
     }
 
-    /// Moves what can be moved without blocking. An error means that the source broke.
-    fn advance(&mut self) -> io::Result<()> {
+    /// Moves what can be moved without blocking.
+    fn advance(&mut self) {
+        if self.interest().is_none() {
+            return;
+        }
         for _ in 0..TURN {
             let step = if self.pipe.is_some() { self.splice() } else { self.copy() };
-            if let Some(state) = step? {
+            if let Some(state) = step.unwrap_or(Some(State::Broken)) {
                 self.state = state;
                 if state != State::Writing {
                     self.pipe = None;
                 }
-                return Ok(());
+                return;
             }
         }
-        self.state = State::Writing;
-        Ok(())
+        self.state = State::Busy;
     }
 
     /// Peeks, writes, then consumes only what was written. Returns the state to wait in, if any.
@@ -75,11 +88,11 @@ impl<'a> Direction<'a> {
         if length == 0 {
             return Ok(Some(self.end()));
         }
-        let written = match self.to.write(&chunk[..length]) {
+        let written = match (&*self.to).write(&chunk[..length]) {
             Ok(written) => written,
             Err(error) => return Ok(Some(after_failed_write(&error))),
         };
-        self.from.read_exact(&mut chunk[..written])?;
+        (&*self.from).read_exact(&mut chunk[..written])?;
         match &mut self.body {
             Some(body) => drop(body.take(&chunk[..written])?),
             None if written == CHUNK => self.pipe = self.pipes.take(),
@@ -91,14 +104,14 @@ impl<'a> Direction<'a> {
     fn splice(&mut self) -> io::Result<Option<State>> {
         let Some(pipe) = &mut self.pipe else { return Ok(None) };
         if pipe.is_empty() {
-            match pipe.fill(self.from) {
+            match pipe.fill(&self.from) {
                 Ok(0) => return Ok(Some(self.end())),
                 Ok(_) => {}
                 Err(e) if e.kind() == ErrorKind::WouldBlock => return Ok(Some(State::Reading)),
                 Err(error) => return Err(error),
             }
         }
-        Ok(pipe.drain(self.to).err().map(|error| after_failed_write(&error)))
+        Ok(pipe.drain(&self.to).err().map(|error| after_failed_write(&error)))
     }
 
     fn end(&self) -> State {
@@ -121,20 +134,34 @@ fn tune_for_loopback(socket: &TcpStream) {
     let _ = socket.set_tcp_notsent_lowat(128 * 1024);
 }
 
-pub(crate) struct Relay<'a> {
-    shared: &'a Shared,
-    outward: Direction<'a>,
-    inward: Direction<'a>,
+/// Where a relay stands after a turn.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Progress {
+    Busy,
+    Waiting,
+    Done,
+    Broken,
 }
 
-impl<'a> Relay<'a> {
-    pub(crate) fn new(shared: &'a Shared, inside: &'a TcpStream, outside: &'a TcpStream) -> Self {
+pub(crate) struct Relay {
+    outward: Direction,
+    inward: Direction,
+}
+
+impl Relay {
+    pub(crate) fn new(
+        pipes: &Arc<Pipes>,
+        inside: &TcpStream,
+        outside: &TcpStream,
+    ) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         tune_for_loopback(inside);
-        let pipes = &shared.pipes;
-        let direction =
-            |from, to| Direction { from, to, state: State::Reading, pipes, pipe: None, body: None };
-        Self { shared, outward: direction(inside, outside), inward: direction(outside, inside) }
+        let (inside, outside) = (Arc::new(inside.try_clone()?), Arc::new(outside.try_clone()?));
+        let direction = |from, to| {
+            let (from, to, pipes) = (Arc::clone(from), Arc::clone(to), Arc::clone(pipes));
+            Direction { from, to, state: State::Reading, pipes, pipe: None, body: None }
+        };
+        Ok(Self { outward: direction(&inside, &outside), inward: direction(&outside, &inside) })
     }
 
     /// Lets nothing out after the end of `body`.
@@ -143,57 +170,52 @@ impl<'a> Relay<'a> {
         self
     }
 
+    pub(crate) fn sockets(&self) -> [RawFd; 2] {
+        [self.outward.from.as_raw_fd(), self.inward.from.as_raw_fd()]
+    }
+
     /// Relays inward only, for protocols in which the server speaks first.
-    pub(crate) fn until_inside_speaks(&mut self) -> io::Result<()> {
-        while self.wait()? == [false, true] {
-            self.inward.advance()?;
-        }
-        Ok(())
-    }
-
-    /// Relays until both directions end. `undelivered` is dropped when the outward one has.
-    pub(crate) fn run(mut self, mut undelivered: Option<WaitGuard>) -> io::Result<()> {
-        while self.outward.state != State::Done || self.inward.state != State::Done {
-            if let Err(error) = self.step() {
-                // A cut stream must not look complete, but a complete one must not be cut.
-                for direction in [&self.outward, &self.inward] {
-                    if direction.state != State::Done {
-                        reset_on_close(direction.to);
-                    }
-                }
-                return if self.shared.stop.is_raised() { Ok(()) } else { Err(error) };
+    pub(crate) fn until_inside_speaks(&mut self, stop: &Latch) -> io::Result<()> {
+        loop {
+            let both = [self.outward.interest(), self.inward.interest()];
+            if stop.wait(&both.into_iter().flatten().collect::<Vec<_>>(), None)? == Some(0) {
+                return Ok(());
             }
-            if self.outward.state == State::Done {
-                drop(undelivered.take());
+            self.inward.advance();
+            if self.inward.state == State::Broken {
+                return Err(ErrorKind::ConnectionReset.into());
             }
         }
-        Ok(())
     }
 
-    fn step(&mut self) -> io::Result<()> {
-        let [outward, inward] = self.wait()?;
-        if outward {
-            self.outward.advance().inspect_err(|_| self.flush(self.outward.to))?;
+    /// Gives each direction a turn, without blocking.
+    pub(crate) fn advance(&mut self) -> Progress {
+        self.outward.advance();
+        self.inward.advance();
+        match [self.outward.state, self.inward.state] {
+            [State::Done, State::Done] => Progress::Done,
+            states if states.contains(&State::Broken) => Progress::Broken,
+            states if states.contains(&State::Busy) => Progress::Busy,
+            _ => Progress::Waiting,
         }
-        if inward {
-            self.inward.advance().inspect_err(|_| self.flush(self.inward.to))?;
-        }
-        Ok(())
     }
 
-    /// A reset discards what is unsent, yet the source was told that those bytes had arrived.
-    fn flush(&self, socket: &TcpStream) {
-        // With this mark, the socket is writable only when nothing is unsent.
-        #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(1);
-        let _ = self.shared.stop.wait(&[(socket.as_fd(), PollFlags::POLLOUT)], Some(FLUSH_TIMEOUT));
+    /// Whether the outward direction has ended.
+    pub(crate) fn has_delivered(&self) -> bool {
+        self.outward.state == State::Done
     }
 
-    /// Whether the outward and the inward direction can advance.
-    fn wait(&self) -> io::Result<[bool; 2]> {
-        let wanted = [self.outward.interest(), self.inward.interest()];
-        let interests: Vec<_> = wanted.iter().flatten().copied().collect();
-        let mut ready = self.shared.stop.wait_all(&interests, None)?.into_iter();
-        Ok(wanted.map(|interest| interest.is_some() && ready.next() == Some(true)))
+    /// Whether what a broken source had sent has left within `patience`. A reset discards what is
+    /// unsent, yet the source was told that those bytes had arrived.
+    pub(crate) fn flush(&self, stop: &Latch, patience: Duration) -> bool {
+        let mut broken =
+            [&self.outward, &self.inward].into_iter().filter(|it| it.state == State::Broken);
+        broken.all(|direction| {
+            // With this mark, the socket is writable only when nothing is unsent.
+            #[cfg(target_os = "linux")]
+            let _ = socket2::SockRef::from(&*direction.to).set_tcp_notsent_lowat(1);
+            let writable = [(direction.to.as_fd(), PollFlags::POLLOUT)];
+            !matches!(stop.wait(&writable, Some(patience)), Ok(None))
+        })
     }
 }

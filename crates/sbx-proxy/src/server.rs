@@ -14,12 +14,12 @@ use crate::report::setup_error;
 use crate::session::Session;
 use crate::shared::Shared;
 use crate::sockets::reset_on_close;
+use crate::sync;
 
 const MAX_CONNECTIONS: usize = 4096;
 /// Up to this many sockets fit within the lowest usual descriptor limit, the 256 of macOS.
 const FEW_SOCKETS: usize = 32;
 const ACCEPT_BATCH: usize = 64;
-const STACK_SIZE: usize = 256 * 1024;
 
 pub(crate) type Handler = Arc<dyn Fn(&mut Session<'_>) -> io::Result<()> + Send + Sync>;
 
@@ -96,20 +96,16 @@ fn spawn(shared: &Arc<Shared>, client: TcpStream, handler: &Handler) -> io::Resu
     // macOS refuses options on a socket that its peer has already reset.
     let _ = client.set_nodelay(true);
     client.set_nonblocking(true)?;
-    let (connection, undelivered) = (shared.connections.enter(), shared.undelivered.enter());
+    let (connection, undelivered) =
+        (Arc::new(shared.connections.enter()), shared.undelivered.enter());
     let (shared, handler) = (Arc::clone(shared), Arc::clone(handler));
-    let work = move || {
-        if handler(&mut Session::new(&shared, &client, undelivered)).is_err() {
+    sync::spawn(move || {
+        if handler(&mut Session::new(&shared, &client, &connection, undelivered)).is_err() {
             reset_on_close(&client);
         }
         drop((client, handler, shared));
         drop(connection);
-    };
-    std::thread::Builder::new()
-        .stack_size(STACK_SIZE)
-        .spawn(work)
-        .map(drop)
-        .map_err(io::Error::other)
+    })
 }
 
 /// Raises the descriptor limit, but only once it matters: processes started later inherit it.

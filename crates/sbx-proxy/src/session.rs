@@ -1,29 +1,36 @@
-//! One accepted connection, from its target being known to its end.
+//! One accepted connection, from its target being known until it is only relayed.
 
 use std::io::{self, ErrorKind};
 use std::net::TcpStream;
+use std::sync::Arc;
 
 use sbx_policy::egress::{Host, Port, Target};
 
 use crate::dial::{Refusal, Route};
 use crate::parse::http::Request;
 use crate::parse::tls;
+use crate::pump::Connection;
 use crate::relay::Relay;
 use crate::report::setup_error;
 use crate::shared::Shared;
-use crate::sockets::reset_on_close;
 use crate::sync::WaitGuard;
 use crate::wire::Wire;
 
 pub(crate) struct Session<'a> {
     pub(crate) shared: &'a Shared,
     pub(crate) client: &'a TcpStream,
+    open: &'a Arc<WaitGuard>,
     undelivered: Option<WaitGuard>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(shared: &'a Shared, client: &'a TcpStream, undelivered: WaitGuard) -> Self {
-        Self { shared, client, undelivered: Some(undelivered) }
+    pub(crate) fn new(
+        shared: &'a Shared,
+        client: &'a TcpStream,
+        open: &'a Arc<WaitGuard>,
+        undelivered: WaitGuard,
+    ) -> Self {
+        Self { shared, client, open, undelivered: Some(undelivered) }
     }
 
     pub(crate) fn wire(&self) -> Wire<'a> {
@@ -47,13 +54,19 @@ impl<'a> Session<'a> {
 
     /// Joins the client, which is inside the sandbox, to the `server` dialled for `target`.
     pub(crate) fn tunnel(&mut self, target: &Target, server: &TcpStream) -> io::Result<()> {
-        let mut relay = Relay::new(self.shared, self.client, server);
+        let mut relay = Relay::new(&self.shared.pipes, self.client, server)?;
         // A port of the host's loopback serves one thing, whatever it is called.
         if target.port() == Port::HTTPS && !target.host().is_localhost() {
-            relay.until_inside_speaks()?;
-            self.check_hello(target, server).inspect_err(|_| reset_on_close(server))?;
+            relay.until_inside_speaks(&self.shared.stop)?;
+            self.check_hello(target, server)?;
         }
-        relay.run(self.undelivered.take())
+        self.hand_over(relay)
+    }
+
+    /// Frees this thread: an open connection needs none.
+    fn hand_over(&mut self, relay: Relay) -> io::Result<()> {
+        let (undelivered, _open) = (self.undelivered.take(), Arc::clone(self.open));
+        self.shared.pump.add(Connection { relay, undelivered, _open }, &self.shared.stop)
     }
 
     /// Many sites share an address, and the TLS hello chooses between them.
@@ -94,11 +107,11 @@ impl<'a> Session<'a> {
             }
         };
         Wire::new(server, &self.shared.stop).write(&head)?;
-        Relay::new(self.shared, self.client, server).only(request.body).run(self.undelivered.take())
+        self.hand_over(Relay::new(&self.shared.pipes, self.client, server)?.only(request.body))
     }
 
     /// Joins the client, which is on the host, to a server inside the sandbox.
     pub(crate) fn admit(&mut self, inside: &TcpStream) -> io::Result<()> {
-        Relay::new(self.shared, inside, self.client).run(self.undelivered.take())
+        self.hand_over(Relay::new(&self.shared.pipes, inside, self.client)?)
     }
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use crate::dial::Dialer;
 use crate::latch::Latch;
 use crate::pipes::Pipes;
+use crate::pump::Pump;
 use crate::report::Reporter;
 use crate::sync::WaitGroup;
 
 pub(crate) struct Shared {
     pub(crate) dialer: Dialer,
     pub(crate) reporter: Reporter,
-    pub(crate) pipes: Pipes,
+    pub(crate) pipes: Arc<Pipes>,
+    pub(crate) pump: Pump,
     /// Ends the accepting thread.
     pub(crate) closing: Latch,
     /// Ends every connection.
-    pub(crate) stop: Latch,
+    pub(crate) stop: Arc<Latch>,
     pub(crate) connections: Arc<WaitGroup>,
     /// Connections that may still hold bytes which the sandbox sent.
     pub(crate) undelivered: Arc<WaitGroup>,

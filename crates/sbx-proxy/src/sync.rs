@@ -1,11 +1,18 @@
 //! Locks and counters between threads.
 
+use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// No lock here guards an invariant that a panic could break.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts a thread with a small stack, since there may be many.
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let thread = std::thread::Builder::new().stack_size(256 * 1024);
+    thread.spawn(work).map(drop).map_err(io::Error::other)
 }
 
 /// A count that can be waited on until it is zero.

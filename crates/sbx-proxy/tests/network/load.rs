@@ -10,15 +10,15 @@ fn resident_kib() -> usize {
 }
 
 #[test]
-fn a_thousand_connections_fit_in_50_mib() {
+fn the_most_connections_fit_in_30_mib() {
     on_host(&[], || {
         let server = "
 import resource, socket, sys
-resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
-listener = socket.create_server(('203.0.113.9', 443), backlog=1000)
+resource.setrlimit(resource.RLIMIT_NOFILE, (5000, 5000))
+listener = socket.create_server(('203.0.113.9', 443), backlog=4096)
 listener.settimeout(30)
 print(flush=True)
-clients = [listener.accept()[0] for _ in range(1000)]
+clients = [listener.accept()[0] for _ in range(4096)]
 for client in clients: client.sendall(client.recv(1) * 20000)";
         let mut command = shell("exec python3 -c \"$0\"");
         let mut server = command.arg(server).stdout(std::process::Stdio::piped()).spawn().unwrap();
@@ -27,13 +27,15 @@ for client in clients: client.sendall(client.recv(1) * 20000)";
         let _proxy = sandbox.start(proxy("--allow-host a.test")).unwrap();
         let client = "
 import resource
-resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
-clients = [socket.create_connection(('a.test', 443)) for _ in range(1000)]
-for client in clients: client.send(b'x')
+resource.setrlimit(resource.RLIMIT_NOFILE, (5000, 5000))
+clients = []
+for _ in range(4096):
+    clients.append(socket.create_connection(('a.test', 443)))
+    clients[-1].send(b'x')
 print(sum(client.makefile('rb').read() == b'x' * 20000 for client in clients))";
-        assert_eq!(sandbox.python(client), "1000");
+        assert_eq!(sandbox.python(client), "4096");
         assert!(server.wait().unwrap().success());
         println!("peak: {} KiB", resident_kib());
-        assert!(resident_kib() < 50 * 1024);
+        assert!(resident_kib() < 30 * 1024);
     });
 }
