@@ -110,18 +110,21 @@ impl Pending {
         self.entry.refuse_if_live()?;
         let rest = if request.excluded.is_empty() { Rest::Land } else { Rest::Hold };
         let mut landed = self.entry.resume(rest)?;
-        let (rows, baseline) = self.entry.rescan()?;
+        let scope = self.scope(&request.paths);
+        let (rows, mut baseline) = self.entry.rescan(&scope)?;
         let mut chosen = self.select(request, &rows, &landed)?;
         let skipped = self.hold_back(request, &rows, &mut chosen)?;
         land::check_access(&self.entry.trees, &chosen)?;
         if request.force {
             // The user has agreed to lose what is there now, also if this has to be resumed.
-            self.entry.save_baseline(&baseline.accepting(self.project(), &chosen))?;
+            baseline.accept(self.project(), &chosen);
+            baseline.save(&self.entry.dir)?;
         } else {
             let conflicts = chosen.iter().filter(|row| baseline.conflicts(self.project(), row));
             refuse_conflicts(conflicts.map(|row| &*row.path), baseline.doubt)?;
         }
-        landed.extend(self.entry.commit(&rows, &chosen)?);
+        drop(baseline);
+        landed.extend(self.entry.commit(&scope, &rows, &chosen)?);
         Ok(Applied { landed, skipped })
     }
 
@@ -163,8 +166,7 @@ impl Pending {
         chosen: &mut Vec<&Row>,
     ) -> Result<Vec<Change>, Error> {
         let barred = |row| {
-            guards(row, rows, &self.entry.trees, &self.protected)
-                .find(|&guard| !request.allows(guard))
+            guards(row, &self.entry.trees, &self.protected).find(|&guard| !request.allows(guard))
         };
         let is_excluded = |row: &&Row| is_among(self.project(), &request.excluded, &row.path);
         let (excluded, wanted): (Vec<&Row>, Vec<&Row>) =

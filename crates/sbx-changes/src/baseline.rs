@@ -1,16 +1,22 @@
 //! What the project held at each name when the layer first took it over.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use sbx_git::index;
+use sbx_policy::Error;
 use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
 
 use crate::content;
 use crate::dir::{Dir, READ};
 use crate::row::{Row, State};
-use crate::stamp::Stamp;
+use crate::scope::Scope;
+use crate::stamp::{Mark, Stamp};
 use crate::stored::Name;
+use crate::table::Table;
 
 /// Files up to this size are hashed, so that a save of the same content is no conflict.
 const MAX_HASHED: u64 = 1 << 20;
@@ -20,7 +26,7 @@ const MAX_HASHED: u64 = 1 << 20;
 enum Base {
     Absent,
     Present {
-        stamp: Stamp,
+        stamp: Box<Stamp>,
         hash: Option<String>,
     },
     /// The user changed it before it could be recorded.
@@ -32,15 +38,37 @@ struct Record {
     base: Base,
     /// The layer's entry, for as long as it holds no change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    idle: Option<Stamp>,
+    idle: Option<Box<Stamp>>,
     hides: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mark: Option<Mark>,
+    #[serde(default)]
+    noted: Moment,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+impl Record {
+    fn parse(text: &str) -> io::Result<Self> {
+        serde_json::from_str(text).or(Err(io::ErrorKind::InvalidData.into()))
+    }
+}
+
+/// Nanoseconds since the epoch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(crate) struct Moment(u64);
+
+impl Moment {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    pub(crate) fn now() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64)
+    }
+}
+
+/// The records of one scope.
+#[derive(Debug, Default)]
 pub(crate) struct Baseline {
     records: BTreeMap<Name, Record>,
-    #[serde(skip)]
+    unsaved: Vec<Name>,
     pub(crate) doubt: Option<Doubt>,
 }
 
@@ -68,13 +96,34 @@ impl Baseline {
         Self { doubt: Some(doubt), ..Self::default() }
     }
 
+    pub(crate) fn load(table: &Table, scope: &Scope) -> io::Result<Self> {
+        let (mut cursor, mut records) = (table.cursor()?, Vec::new());
+        for top in scope.tops() {
+            for path in top.ancestors().collect::<Vec<_>>().into_iter().rev() {
+                cursor.skip_to(path)?;
+                let wanted = |name: &Path| name == path || name.starts_with(top);
+                while let Some((name, text)) = cursor.next_if(wanted)? {
+                    records.push((name, Record::parse(&text)?));
+                }
+            }
+        }
+        Ok(Self { records: records.into_iter().collect(), ..Self::default() })
+    }
+
     pub(crate) fn is_idle(&self, path: &Path, new: Stamp) -> bool {
-        let idle = self.records.get(path).and_then(|record| record.idle);
+        let idle = self.records.get(path).and_then(|record| record.idle.as_deref().copied());
         idle.is_some_and(|idle| if new.is_dir() { new.same_mode(idle) } else { new == idle })
     }
 
-    /// The baseline for `rows`. Names that are new to it are believed only `after_run`.
-    pub(crate) fn updated(&self, project: &Path, rows: &[Row], after_run: bool) -> Self {
+    /// When sbx first saw the layer's entry at `path` as it is now.
+    pub(crate) fn noted(&self, path: &Path) -> Moment {
+        self.records.get(path).map(|record| record.noted).unwrap_or_default()
+    }
+
+    /// Makes this the baseline for `rows`, which are all of its scope. Names that are new to it are
+    /// believed only `after_run`.
+    pub(crate) fn update(&mut self, project: &Path, rows: &[Row], after_run: bool) {
+        let now = Moment::now();
         let record = |row: &Row| {
             let known = self.records.get(&*row.path);
             // Below a name that an earlier run hid, anything unrecorded was made by the user.
@@ -86,20 +135,45 @@ impl Baseline {
                 _ if row.disturbed || unseen() || !after_run => Base::Unknown,
                 _ => observe(project, row),
             };
-            let idle = row.new.filter(|_| !row.is_changed());
-            (Name(row.path.clone()), Record { base, idle, hides: row.hides })
+            let idle = row.new.filter(|_| !row.is_changed()).map(Box::new);
+            let noted = known.filter(|known| known.mark == row.mark).map_or(now, |it| it.noted);
+            let record = Record { base, idle, hides: row.hides, mark: row.mark, noted };
+            if known != Some(&record) {
+                self.unsaved.push(Name(row.path.clone()));
+            }
+            (Name(row.path.clone()), record)
         };
-        Self { records: rows.iter().map(record).collect(), doubt: self.doubt }
+        let updated = rows.iter().map(record).collect();
+        let earlier = std::mem::replace(&mut self.records, updated);
+        self.unsaved.extend(earlier.into_keys().filter(|name| !self.records.contains_key(name)));
     }
 
-    /// This baseline, with what the project now holds at `rows` as the base of any in conflict.
-    pub(crate) fn accepting(&self, project: &Path, rows: &[&Row]) -> Self {
-        let mut accepted = self.clone();
-        for row in rows.iter().filter(|row| self.conflicts(project, row)) {
-            let record = Record { base: observe(project, row), idle: None, hides: row.hides };
-            accepted.records.insert(Name(row.path.clone()), record);
+    /// Takes what the project now holds at `rows` as the base of any in conflict.
+    pub(crate) fn accept(&mut self, project: &Path, rows: &[&Row]) {
+        for row in rows {
+            if self.conflicts(project, row) {
+                let (base, hides, mark) = (observe(project, row), row.hides, row.mark);
+                let record = Record { base, idle: None, hides, mark, noted: self.noted(&row.path) };
+                self.records.insert(Name(row.path.clone()), record);
+                self.unsaved.push(Name(row.path.clone()));
+            }
         }
-        accepted
+    }
+
+    /// Tells whether there was room in the entry `dir`. An older baseline can only find more
+    /// conflicts.
+    pub(crate) fn save(&mut self, dir: &Path) -> Result<bool, Error> {
+        if self.unsaved.is_empty() && self.doubt.is_none() {
+            return Ok(true);
+        }
+        let table = Table::open(dir)?.filter(|_| self.doubt.is_none());
+        let edit = |name: &Name| {
+            (name.clone(), self.records.get(name).and_then(|record| to_raw_value(record).ok()))
+        };
+        let had_room =
+            table.unwrap_or_else(|| Table::empty(dir)).save(self.unsaved.iter().map(edit))?;
+        self.unsaved.retain(|_| !had_room);
+        Ok(had_room)
     }
 
     /// Whether landing `row` would undo something that the user did.
@@ -109,7 +183,9 @@ impl Baseline {
             (Some(Base::Present { stamp, hash }), Some(old)) => {
                 let emptied = old.is_dir() && stamp.is_dir() && !row.is_dir();
                 let rewritten = || hash.is_some() && *hash == hash_of(project, &row.path, old);
-                !(emptied || old.untouched_since(*stamp) || (old.same_mode(*stamp) && rewritten()))
+                !(emptied
+                    || old.untouched_since(**stamp)
+                    || (old.same_mode(**stamp) && rewritten()))
             }
             _ => true,
         }
@@ -120,7 +196,8 @@ fn observe(project: &Path, row: &Row) -> Base {
     let Some(stamp) = row.old else { return Base::Absent };
     // A deleted subtree can be vast, so its files are known by their stamps alone.
     let worth_it = row.new.is_some() || !row.covered;
-    Base::Present { stamp, hash: worth_it.then(|| hash_of(project, &row.path, stamp)).flatten() }
+    let hash = worth_it.then(|| hash_of(project, &row.path, stamp)).flatten();
+    Base::Present { stamp: Box::new(stamp), hash }
 }
 
 /// The hash of a small file or a link, provided that it is still what `stamp` saw.
@@ -139,4 +216,16 @@ fn hash_of(project: &Path, path: &Path, stamp: Stamp) -> Option<String> {
     // times. Only a change to what is staged is the user's work.
     let bytes = is_index.then(|| index::staged(&bytes)).flatten().unwrap_or(bytes);
     dir.stamp(name).ok()??.looks_like(stamp).then(|| content::hash(&bytes))
+}
+
+/// A path that held a change when it was last recorded, with nothing below it.
+pub(crate) fn likely_change(table: &Table) -> io::Result<Option<PathBuf>> {
+    let mut cursor = table.cursor()?;
+    while let Some((name, text)) = cursor.next_if(|_| true)? {
+        let Record { idle, hides, .. } = Record::parse(&text)?;
+        if idle.is_none() && hides && !cursor.is_at(|next| next.starts_with(&name.0)) {
+            return Ok(Some(name.0));
+        }
+    }
+    Ok(None)
 }

@@ -42,13 +42,14 @@ pub(crate) fn equal(a: &File, b: &File, size: u64) -> io::Result<bool> {
 
 pub(crate) fn copy(mut from: &File, mut to: &File, size: u64) -> io::Result<()> {
     let mut at = 0;
-    while let Some(range) = extent(from, at, size)? {
+    while at < size {
+        let Some(range) = extent(from, at, size)? else { return to.set_len(size) };
         from.seek(io::SeekFrom::Start(range.start))?;
         to.seek(io::SeekFrom::Start(range.start))?;
         io::copy(&mut from.take(range.end - range.start), &mut to)?;
         at = range.end;
     }
-    to.set_len(size)
+    Ok(())
 }
 
 /// The whole of `file`, unless it is longer than `most`.
@@ -62,5 +63,5 @@ pub(crate) fn read(file: &File, most: u64) -> io::Result<Option<Vec<u8>>> {
 }
 
 pub(crate) fn hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:x}", Sha256::digest(bytes))
 }

@@ -3,11 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
@@ -37,6 +38,14 @@ impl Drop for Dir {
         if let Some(mode) = self.restore {
             let _ = fs::fchmod(&self.fd, mode);
         }
+    }
+}
+
+/// A live run or the user may remove or replace a name at any moment.
+pub(crate) fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -77,6 +86,10 @@ impl Dir {
 
     /// The directory `path` below `root`. `path` holds only plain names.
     pub(crate) fn walk(root: &Path, path: &Path, need: u32) -> io::Result<Self> {
+        let allows = |dir: &Self| fs::fstat(dir).is_ok_and(|stat| stat.st_mode & need == need);
+        if let Some(dir) = Self::open_direct(&root.join(path)).filter(allows) {
+            return Ok(dir);
+        }
         let depth = path.iter().count();
         let need_at = |level| if level == depth { need } else { READ };
         let mut names = path.iter().zip(1..);
@@ -103,14 +116,25 @@ impl Dir {
     }
 
     pub(crate) fn names(&self) -> io::Result<Vec<OsString>> {
-        let mut names = Vec::new();
-        for entry in fs::Dir::read_from(self)? {
-            match entry?.file_name().to_bytes() {
-                b"." | b".." => {}
-                name => names.push(OsStr::from_bytes(name).to_owned()),
-            }
-        }
-        Ok(names)
+        self.list(|_| true)?.collect()
+    }
+
+    /// The names that may be of folders.
+    pub(crate) fn folders(&self) -> io::Result<Vec<OsString>> {
+        self.list(|kind| matches!(kind, FileType::Directory | FileType::Unknown))?.collect()
+    }
+
+    /// Reads no further than it is asked to.
+    pub(crate) fn list(
+        &self,
+        is_wanted: fn(FileType) -> bool,
+    ) -> io::Result<impl Iterator<Item = io::Result<OsString>>> {
+        let name = move |entry: fs::DirEntry| match entry.file_name().to_bytes() {
+            b"." | b".." => None,
+            name => is_wanted(entry.file_type()).then(|| OsStr::from_bytes(name).to_owned()),
+        };
+        let entries = fs::Dir::read_from(self)?;
+        Ok(entries.filter_map(move |entry| entry.map(name).map_err(Into::into).transpose()))
     }
 
     pub(crate) fn link(&self, name: &OsStr) -> io::Result<OsString> {

@@ -1,6 +1,5 @@
 //! Dropping changes from the layer.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,10 +9,10 @@ use sbx_policy::Error;
 use crate::dir::{Dir, READ, WRITE};
 use crate::entry::{Entry, TRASH};
 use crate::journal::Rest;
-use crate::named::normalize;
 use crate::pending::Pending;
 use crate::row;
 use crate::scan::{OPAQUE, is_opaque};
+use crate::scope::Scope;
 use crate::stamp::Stamp;
 use crate::text::Context;
 
@@ -25,23 +24,23 @@ impl Pending {
 
     /// Drops the changes at and below `paths`, which are real paths or relative to the project.
     pub fn discard_paths(&self, paths: &[PathBuf]) -> Result<(), Error> {
-        let is_all =
-            |path: &PathBuf| self.project().starts_with(normalize(&self.project().join(path)));
         if !self.is_known() {
             return Ok(());
         }
         let _lock = self.entry.lock()?;
         self.entry.refuse_if_live()?;
-        if paths.iter().any(is_all) {
+        let scope = self.scope(paths);
+        if scope.is_whole() {
             self.entry.abandon_journal()?;
             return self.entry.clear();
         }
         self.entry.resume(Rest::Hold)?;
-        let (rows, _) = self.entry.rescan()?;
-        let paths: BTreeSet<_> = paths.iter().filter_map(|path| self.relative(path)).collect();
-        let is_top = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| paths.contains(above));
-        for row in paths.iter().filter(is_top).filter_map(|path| row::find(&rows, path)) {
+        let (rows, _) = self.entry.rescan(&scope)?;
+        let mut touched = scope.tops().to_vec();
+        for row in scope.tops().iter().filter_map(|path| row::find(&rows, path)) {
             if row.covered && row.old.is_some() {
+                // What the user has added below a hidden folder must go on record as theirs.
+                touched.extend(row.path.iter().next().map(PathBuf::from));
                 let above: Vec<_> = row.path.ancestors().skip(1).collect();
                 for folder in above.iter().rev().skip(1) {
                     self.entry.uncover(folder)?;
@@ -49,7 +48,7 @@ impl Pending {
             }
             self.entry.remove_atomically(&self.entry.trees.upper, &row.path)?;
         }
-        self.entry.trim_baseline()
+        self.entry.trim_baseline(&Scope::from_iter(touched))
     }
 }
 

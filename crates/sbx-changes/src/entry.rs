@@ -6,7 +6,7 @@
 //!            since           a link whose text is "VERSION SECONDS NANOSECONDS": when the earliest
 //!                            run that is not fully in the baseline began
 //!            project.json    the folder that the layer was made for
-//!            baseline.json
+//!            baseline.json   with baseline.sorted: what the project held at each of the layer's names
 //!            journal.json    an apply that has not finished
 //!            layer/{upper,work}
 //! ```
@@ -21,19 +21,16 @@ use std::time::SystemTime;
 use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 
-use crate::baseline::{Baseline, Doubt};
 use crate::dir::{Dir, WRITE};
-use crate::row::Row;
-use crate::scan::{Trees, scan};
+use crate::scan::Trees;
 use crate::stamp::Time;
-use crate::stored::Found;
+use crate::table::Table;
 use crate::text::Context;
 use crate::{content, stored};
 
 pub(crate) const TRASH: &str = "trash";
-pub(crate) const BASELINE: &str = "baseline.json";
 pub(crate) const JOURNAL: &str = "journal.json";
-const SINCE: &str = "since";
+pub(crate) const SINCE: &str = "since";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
@@ -129,41 +126,6 @@ impl Entry {
         Ok(Some(numbers.next().zip(numbers.next()).unwrap_or_default()))
     }
 
-    /// Scans the layer, and brings the baseline up to date with any run that it lacks.
-    pub(crate) fn rescan(&self) -> Result<(Vec<Row>, Baseline), Error> {
-        let baseline = match stored::find(&self.dir.join(BASELINE))? {
-            _ if self.is_for_another_folder() => Baseline::doubted(Doubt::OtherFolder),
-            Found::Damaged => Baseline::doubted(Doubt::Damaged),
-            found => found.whole().unwrap_or_default(),
-        };
-        // Asked first: a run that dies during the scan may have written behind it.
-        let (since, live) = (self.since()?, self.is_live()?);
-        let rows = scan(&self.trees, &baseline, since)?;
-        if baseline.doubt.is_some() {
-            let unknown = baseline.updated(&self.trees.project, &rows, false);
-            return Ok((rows, unknown));
-        }
-        if since.is_none() {
-            return Ok((rows, baseline));
-        }
-        let updated = baseline.updated(&self.trees.project, &rows, true);
-        if (updated == baseline || self.save_baseline(&updated)?) && !live {
-            stored::remove(&self.dir.join(SINCE))?;
-        }
-        Ok((rows, updated))
-    }
-
-    /// Tells whether there was room. An older baseline can only find more conflicts.
-    pub(crate) fn save_baseline(&self, baseline: &Baseline) -> Result<bool, Error> {
-        stored::save_if_room(&self.dir.join(BASELINE), baseline, false)
-    }
-
-    /// Takes out of the baseline what has left the layer.
-    pub(crate) fn trim_baseline(&self) -> Result<(), Error> {
-        let (rows, baseline) = self.rescan()?;
-        self.save_baseline(&baseline.updated(&self.trees.project, &rows, false)).map(drop)
-    }
-
     /// Takes `path`, below `root`, away in one step: half an opaque folder would read as deletions.
     pub(crate) fn remove_atomically(&self, root: &Path, path: &Path) -> Result<(), Error> {
         let trash = TRASH.as_ref();
@@ -183,6 +145,7 @@ impl Entry {
         for dir in ["layer/upper", "layer/work"] {
             self.remove_atomically(&self.dir, Path::new(dir))?;
         }
-        [BASELINE, SINCE, JOURNAL].iter().try_for_each(|file| stored::remove(&self.dir.join(file)))
+        Table::remove(&self.dir)?;
+        [SINCE, JOURNAL].iter().try_for_each(|file| stored::remove(&self.dir.join(file)))
     }
 }

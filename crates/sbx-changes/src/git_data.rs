@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::content;
 use crate::dir::{Dir, READ};
 use crate::guard::in_dot_git;
-use crate::row::{self, Row};
+use crate::row::Row;
 use crate::scan::Trees;
 
 const MAX_TEXT: u64 = 16 << 20;
@@ -18,16 +18,14 @@ const PACK_SIGNATURES: &[&[u8]] = &[b"PACK", b"\xfftOc", b"RIDX", b"BITM", b"MTM
 const ADDS_HISTORY: &[&str] = &["am", "cherry-pick", "commit", "merge", "pull", "revert"];
 
 /// Whether `row` has the place, the name and the form of git's own data, and loses no history.
-pub(crate) fn is_git_data(row: &Row, rows: &[Row], trees: &Trees) -> bool {
+pub(crate) fn is_git_data(row: &Row, trees: &Trees) -> bool {
     let Some(inside) = in_dot_git(&row.path).and_then(Path::to_str) else { return false };
     let names: Vec<_> = inside.split('/').collect();
     // The folders of submodules and work trees lie at any depth below these.
     let starts = if matches!(names[0], "modules" | "worktrees") { 2..names.len() } else { 0..1 };
     starts.into_iter().any(|start| {
         let head = row.path.ancestors().nth(names.len() - start).map(|dir| dir.join("HEAD"));
-        head.is_some_and(|head| {
-            row::find(rows, &head).is_some() || trees.project.join(head).exists()
-        }) && has_form(&names[start..], row, trees)
+        head.is_some_and(|head| trees.has(&head)) && has_form(&names[start..], row, trees)
     })
 }
 

@@ -8,7 +8,7 @@ use sbx_protected::{AT_ANY_DEPTH, IN_GIT_DIR, Rule};
 
 use crate::content;
 use crate::dir::{Dir, READ};
-use crate::row::{self, Row};
+use crate::row::Row;
 use crate::scan::Trees;
 use crate::stamp::Stamp;
 
@@ -49,7 +49,6 @@ impl Guard {
 /// Every guard on `row`, gravest first.
 pub(crate) fn guards(
     row: &Row,
-    rows: &[Row],
     trees: &Trees,
     protected: &[PathBuf],
 ) -> impl Iterator<Item = Guard> + use<> {
@@ -58,7 +57,7 @@ pub(crate) fn guards(
         FileType::Directory => false,
         _ => new.permissions() & 0o6000 != 0,
     });
-    let protected = is_protected(row, rows, &trees.project, protected) && !is_harmless(row, trees);
+    let protected = is_protected(row, trees, protected) && !is_harmless(row, trees);
     [(row.too_deep, Guard::TooDeep), (special, Guard::Special), (protected, Guard::Protected)]
         .into_iter()
         .filter_map(|(applies, guard)| applies.then_some(guard))
@@ -69,7 +68,7 @@ fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-fn is_protected(row: &Row, rows: &[Row], project: &Path, protected: &[PathBuf]) -> bool {
+fn is_protected(row: &Row, trees: &Trees, protected: &[PathBuf]) -> bool {
     let only_folders = row.old.into_iter().chain(row.new).all(Stamp::is_dir);
     let by_policy = |path: &PathBuf| {
         let mut pairs = path.iter().zip(&row.path);
@@ -80,7 +79,7 @@ fn is_protected(row: &Row, rows: &[Row], project: &Path, protected: &[PathBuf]) 
         || row.path.file_name().is_some_and(|name| is_one_of(name, AT_ANY_DEPTH))
         || match in_dot_git(&row.path) {
             Some(inside) => !only_folders && controls_git(row, inside),
-            None => controls_bare_repository(row, rows, project),
+            None => controls_bare_repository(row, trees),
         }
 }
 
@@ -124,17 +123,14 @@ fn is_harmless(row: &Row, trees: &Trees) -> bool {
 }
 
 /// Git takes any folder with a `HEAD` for a repository, whatever its name.
-fn controls_bare_repository(row: &Row, rows: &[Row], project: &Path) -> bool {
-    let has = |dir: &Path, name| {
-        let path = dir.join(name);
-        row::find(rows, &path).is_some() || project.join(path).symlink_metadata().is_ok()
-    };
+fn controls_bare_repository(row: &Row, trees: &Trees) -> bool {
+    let has = |dir: &Path, name: &str| trees.has(&dir.join(name));
     let is_leaf = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| !stamp.is_dir());
     row.path.ancestors().skip(1).any(|dir| {
         let Ok(inside) = row.path.strip_prefix(dir) else { return false };
         // A new `HEAD` makes a repository of what landed earlier as ordinary files.
         if is_one_of(inside.as_os_str(), &["HEAD"]) && is_leaf(row.new) && !is_leaf(row.old) {
-            return TOP_CONTROL.iter().any(|name| has(dir, *name));
+            return TOP_CONTROL.iter().any(|name| has(dir, name));
         }
         let at_top = inside.iter().next().is_some_and(|first| is_one_of(first, TOP_CONTROL));
         // Names further down are common, so a stray `HEAD` is not enough to guard them.

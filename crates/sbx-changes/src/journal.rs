@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::entry::{Entry, JOURNAL};
 use crate::review::Change;
 use crate::row::{self, Row};
+use crate::scope::Scope;
 use crate::stored::{self, Found, Name};
 use crate::{content, land};
 
@@ -49,12 +50,17 @@ pub(crate) enum Rest {
 }
 
 impl Entry {
-    /// Records that `chosen` is to land, then lands it.
-    pub(crate) fn commit(&self, rows: &[Row], chosen: &[&Row]) -> Result<Vec<Change>, Error> {
+    /// Records that `chosen`, of the `rows` of `scope`, is to land, then lands it.
+    pub(crate) fn commit(
+        &self,
+        scope: &Scope,
+        rows: &[Row],
+        chosen: &[&Row],
+    ) -> Result<Vec<Change>, Error> {
         let journal = self.journal(rows, chosen)?;
         // Without a journal a kill loses nothing either, but leaves more to do by hand.
         stored::save_if_room(&self.dir.join(JOURNAL), &journal, !chosen.is_empty())?;
-        self.execute(&journal, rows, chosen)
+        self.execute(&journal, scope, rows, chosen)
     }
 
     fn journal(&self, rows: &[Row], chosen: &[&Row]) -> Result<Journal, Error> {
@@ -87,7 +93,7 @@ impl Entry {
             Found::Whole(journal) => journal,
         };
         land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
-        let (rows, baseline) = self.rescan()?;
+        let (rows, baseline) = self.rescan(&Scope::whole())?;
         let chosen: Vec<_> = rows.iter().filter(|row| journal.is_left(row)).collect();
         // What is new in a folder that has yet to go was made by the user.
         let in_the_way = |row: &Row| {
@@ -102,7 +108,7 @@ impl Entry {
         if rest == Rest::Land
             && !rows.iter().any(in_the_way)
             && !chosen.iter().any(edited)
-            && let Ok(landed) = self.execute(&journal, &rows, &chosen)
+            && let Ok(landed) = self.execute(&journal, &Scope::whole(), &rows, &chosen)
         {
             return Ok(landed);
         }
@@ -112,10 +118,11 @@ impl Entry {
     /// Leaves things as an apply of only what has landed would have.
     fn give_up(&self, journal: &Journal) -> Result<(), Error> {
         land::clean_up(&self.trees, &journal.temporary.0, &journal.folders)?;
-        let (rows, baseline) = self.rescan()?;
+        let (rows, mut baseline) = self.rescan(&Scope::whole())?;
         let half_made: Vec<_> = rows.iter().filter(|row| journal.is_half_made(row)).collect();
-        self.save_baseline(&baseline.accepting(&self.trees.project, &half_made))?;
-        self.forget(&journal.paths)
+        baseline.accept(&self.trees.project, &half_made);
+        baseline.save(&self.dir)?;
+        self.forget(&Scope::whole(), &journal.paths)
     }
 
     /// Clears away what an interrupted apply left lying in the project.
@@ -130,6 +137,7 @@ impl Entry {
     fn execute(
         &self,
         journal: &Journal,
+        scope: &Scope,
         rows: &[Row],
         chosen: &[&Row],
     ) -> Result<Vec<Change>, Error> {
@@ -140,19 +148,22 @@ impl Entry {
                         or keep a path held with `sbx apply --exclude PATH`";
             return Err(Error::new(error.kind(), error.message(), hint));
         }
-        if chosen.len() == rows.iter().filter(|row| row.is_changed()).count() {
+        let is_all =
+            scope.is_whole() && chosen.len() == rows.iter().filter(|row| row.is_changed()).count();
+        if !is_all {
+            self.forget(scope, &journal.paths)?;
+        }
+        if is_all || !self.has_changes()? {
             self.clear()?;
-        } else {
-            self.forget(&journal.paths)?;
         }
         let landed = chosen.iter().map(|row| Change::new(row, None, false));
         Ok(landed.filter(|change| !change.is_implied()).collect())
     }
 
     /// Takes landed paths out of the layer, so that later runs see the user's edits to them.
-    fn forget(&self, landed: &BTreeSet<Name>) -> Result<(), Error> {
+    fn forget(&self, scope: &Scope, landed: &BTreeSet<Name>) -> Result<(), Error> {
         let mut gone: Option<&Path> = None;
-        let (rows, _) = self.rescan()?;
+        let (rows, _) = self.rescan(scope)?;
         for row in rows.iter().filter(|row| landed.contains(&*row.path)) {
             let spent = !row.is_changed() && !row.changed_below && !row.covered;
             if spent && !gone.is_some_and(|gone| row.path.starts_with(gone)) {
@@ -160,7 +171,7 @@ impl Entry {
                 gone = Some(&row.path);
             }
         }
-        self.trim_baseline()?;
+        self.trim_baseline(scope)?;
         stored::remove(&self.dir.join(JOURNAL))
     }
 }

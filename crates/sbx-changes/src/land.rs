@@ -128,7 +128,8 @@ impl Placement<'_> {
         let Self { new, temporary, .. } = *self;
         // Opened for a moment only: a kill must not find a folder's mode relaxed.
         let source = || Dir::holding(&self.trees.upper, self.path, READ);
-        let private = Mode::RUSR | Mode::WUSR;
+        // Most entries then need no change of mode. Other bits wait for the contents and the owner.
+        let mode = Mode::from_raw_mode(new.permissions() & 0o755);
         let mut file = None;
         if new.is_dir() {
             fs::mkdirat(dir, temporary, Mode::RWXU)?;
@@ -136,16 +137,19 @@ impl Placement<'_> {
             fs::symlinkat(source().and_then(|(dir, name)| dir.link(name))?, dir, temporary)?;
         } else if new.is_file() {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let copy = file.insert(File::from(fs::openat(dir, temporary, flags, private)?));
+            let copy = file.insert(File::from(fs::openat(dir, temporary, flags, mode)?));
             let original = source().and_then(|(dir, name)| dir.file(name))?;
             content::copy(&original, copy, new.size)?;
         } else {
-            fs::mknodat(dir, temporary, new.kind(), private, new.device)?;
+            fs::mknodat(dir, temporary, new.kind(), Mode::RUSR | Mode::WUSR, new.device)?;
         }
-        // Without the right to give files away this fails, and the file stays the caller's.
-        let (user, group) = (Uid::from_raw(new.owner.0), Gid::from_raw(new.owner.1));
-        let _ = fs::chownat(dir, temporary, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
-        if !new.is_link() {
+        let made = dir.stamp(temporary)?.unwrap_or_default();
+        if made.owner != new.owner {
+            // Without the right to give files away this fails, and the file stays the caller's.
+            let (user, group) = (Uid::from_raw(new.owner.0), Gid::from_raw(new.owner.1));
+            let _ = fs::chownat(dir, temporary, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+        }
+        if !new.is_link() && !made.same_mode(new) {
             dir.set_permissions(temporary, new.permissions())?;
         }
         // Build tools compare the times of what a run made.

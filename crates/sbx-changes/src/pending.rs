@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
-use crate::entry::{BASELINE, Entry, LockGuard, is_empty};
+use crate::entry::{Entry, LockGuard, is_empty};
+use crate::follower::Follower;
 use crate::journal::Rest;
 use crate::named::normalize;
 use crate::review::Review;
 use crate::scan::Trees;
-use crate::stored;
+use crate::scope::Scope;
+use crate::table::Table;
 use crate::text::Context;
 
 /// The changes held for one project.
@@ -29,6 +31,7 @@ pub struct Pending {
 pub struct Run {
     pending: Pending,
     lock: File,
+    follower: Option<Follower>,
 }
 
 impl Pending {
@@ -62,12 +65,24 @@ impl Pending {
         whole.strip_prefix(&self.entry.trees.project).ok().map(Path::to_owned)
     }
 
+    /// The part of the project that `paths` name.
+    pub(crate) fn scope(&self, paths: &[PathBuf]) -> Scope {
+        let inside = |path: &PathBuf| match self
+            .project()
+            .starts_with(normalize(&self.project().join(path)))
+        {
+            true => Some(PathBuf::new()),
+            false => self.relative(path),
+        };
+        paths.iter().filter_map(inside).collect()
+    }
+
     /// The folder that holds `upper` and `work`. Other names in it are the caller's.
     pub fn layer(&self) -> PathBuf {
         self.entry.dir.join("layer")
     }
 
-    /// Readies the layer for a run. Call it before the mount.
+    /// Readies the layer for a run. Call it before the mount. A thread lives as long as the run.
     pub fn begin(&self) -> Result<Run, Error> {
         let layer = self.layer();
         let work = layer.join("work");
@@ -77,30 +92,42 @@ impl Pending {
             self.entry.adopt()?;
             self.entry.resume(Rest::Land)?;
             if self.entry.since()?.is_some() {
-                self.entry.rescan()?;
+                self.entry.rescan(&Scope::default())?;
             }
             fs::create_dir_all(&work).at("make", &work)?;
         }
         let Trees { project, upper } = &self.entry.trees;
         if !upper.exists() {
-            stored::remove(&self.entry.dir.join(BASELINE))?;
+            Table::remove(&self.entry.dir)?;
             fs::create_dir(upper).at("make", upper)?;
             // The root of the mount takes its mode from here.
             let permissions = fs::metadata(project).at("read", project)?.permissions();
             fs::set_permissions(upper, permissions).at("set the mode of", upper)?;
         }
         let lock = self.entry.register_run()?;
-        Ok(Run { pending: self.clone(), lock })
+        Ok(Run { pending: self.clone(), lock, follower: Follower::start(self.entry.clone()) })
     }
 
     /// What is held now. It may be called while a run is live.
     pub fn review(&self) -> Result<Review, Error> {
+        self.review_at(&[])
+    }
+
+    /// As [`review`](Self::review) followed by [`Review::only`], and as quick as `paths` are small.
+    pub fn review_at(&self, paths: &[PathBuf]) -> Result<Review, Error> {
         if !self.is_known() {
             return Ok(Review::new(&self.entry, &self.protected, &[], &Baseline::default()));
         }
         let _lock = self.entry.lock()?;
-        let (rows, baseline) = self.entry.rescan()?;
-        Ok(Review::new(&self.entry, &self.protected, &rows, &baseline))
+        let scope = if paths.is_empty() { Scope::whole() } else { self.scope(paths) };
+        let (rows, baseline) = self.entry.rescan(&scope)?;
+        Ok(Review::new(&self.entry, &self.protected, &rows, &baseline).only(paths))
+    }
+
+    /// Whether any change is held.
+    pub fn has_changes(&self) -> Result<bool, Error> {
+        let _lock = self.is_known().then(|| self.entry.lock()).transpose()?;
+        Ok(self.is_known() && self.entry.has_changes()?)
     }
 }
 
@@ -119,9 +146,21 @@ impl Run {
     /// Ends the run, records what the project held at the names that it changed, and returns all
     /// that is now held. Call it once nothing can write to the layer on this run's behalf.
     pub fn finish(self) -> Result<Review, Error> {
+        self.end(|Pending { entry, protected }| {
+            let (rows, baseline) = entry.rescan(&Scope::whole())?;
+            Ok(Review::new(entry, protected, &rows, &baseline))
+        })
+    }
+
+    /// As [`finish`](Self::finish), without the cost of a list.
+    pub fn finish_unlisted(self) -> Result<(), Error> {
+        self.end(|pending| pending.entry.rescan(&Scope::default()).map(drop))
+    }
+
+    fn end<T>(self, record: impl FnOnce(&Pending) -> Result<T, Error>) -> Result<T, Error> {
+        drop(self.follower);
         let _lock = self.pending.entry.lock()?;
         drop(LockGuard(self.lock));
-        let (rows, baseline) = self.pending.entry.rescan()?;
-        Ok(Review::new(&self.pending.entry, &self.pending.protected, &rows, &baseline))
+        record(&self.pending)
     }
 }

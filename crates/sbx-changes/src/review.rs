@@ -171,9 +171,9 @@ impl Review {
         baseline: &Baseline,
     ) -> Self {
         let change = |row| {
-            let guard = guards(row, rows, &entry.trees, protected).next();
+            let guard = guards(row, &entry.trees, protected).next();
             let mut change = Change::new(row, guard, baseline.conflicts(&entry.trees.project, row));
-            if guard.is_none() && !change.conflict && is_git_data(row, rows, &entry.trees) {
+            if guard.is_none() && !change.conflict && is_git_data(row, &entry.trees) {
                 change.weight = Weight::GitData;
             }
             change
@@ -223,16 +223,6 @@ impl Review {
             self.changes.iter().any(|change| is_among(&self.trees.project, path, &change.path))
         };
         paths.chunks(1).find(|path| !has_change(path)).map_or(Ok(()), |it| Err(nothing_at(&it[0])))
-    }
-
-    /// Only what was written after the `earlier` review.
-    pub fn since(&self, earlier: &Self) -> Self {
-        let is_known = |change: &Change| {
-            let found = earlier.changes.binary_search_by(|known| known.path.cmp(&change.path));
-            found.is_ok_and(|at| earlier.changes[at].new == change.new)
-        };
-        let changes = self.changes.iter().filter(|change| !is_known(change)).cloned().collect();
-        Self { trees: self.trees.clone(), changes, ..*self }
     }
 
     /// Why every change counts as a conflict, if that is so.

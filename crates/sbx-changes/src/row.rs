@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::stamp::Stamp;
+use crate::stamp::{Mark, Stamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -19,6 +19,8 @@ pub(crate) struct Row {
     pub(crate) path: PathBuf,
     pub(crate) old: Option<Stamp>,
     pub(crate) new: Option<Stamp>,
+    /// Of the layer's entry, if it has one.
+    pub(crate) mark: Option<Mark>,
     pub(crate) state: State,
     /// The project's entries below this name do not show through.
     pub(crate) hides: bool,
@@ -26,6 +28,7 @@ pub(crate) struct Row {
     pub(crate) covered: bool,
     /// The project's version was edited, moved or removed after the run began.
     pub(crate) disturbed: bool,
+    /// What is below it and was not scanned counts as changed.
     pub(crate) changed_below: bool,
     pub(crate) too_deep: bool,
 }

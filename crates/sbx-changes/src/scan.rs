@@ -1,8 +1,7 @@
 //! Walks the upper layer beside the project and says how each name differs.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{fgetxattr, fstat};
@@ -10,8 +9,9 @@ use sbx_policy::Error;
 
 use crate::baseline::Baseline;
 use crate::content;
-use crate::dir::{Dir, READ};
+use crate::dir::{Dir, READ, unless_gone};
 use crate::row::{Row, State};
+use crate::scope::Scope;
 use crate::stamp::{Stamp, Time};
 use crate::text::Context;
 
@@ -28,9 +28,24 @@ pub(crate) struct Trees {
     pub(crate) upper: PathBuf,
 }
 
+impl Trees {
+    /// Whether either tree has the name `path`, or may have.
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        let held = Dir::holding(&self.upper, path, READ).and_then(|(dir, name)| dir.stamp(name));
+        !unless_gone(held).is_ok_and(|held| held.flatten().is_none())
+            || self.project.join(path).symlink_metadata().is_ok()
+    }
+}
+
+/// Whether the folder `path`, which has `depth` names, is not looked into.
+pub(crate) fn is_too_deep(path: &Path, depth: usize) -> bool {
+    depth >= MAX_DEPTH || path.as_os_str().len() > MAX_PATH_BYTES
+}
+
 /// `since` is when the earliest run that is not yet in `baseline` began.
 pub(crate) fn scan(
     trees: &Trees,
+    scope: &Scope,
     baseline: &Baseline,
     since: Option<Time>,
 ) -> Result<Vec<Row>, Error> {
@@ -41,16 +56,8 @@ pub(crate) fn scan(
     let mut scan = Scan { baseline, since, rows: Vec::new() };
     let (upper, lower) = (Some(upper), Some(lower));
     let root = Level { path: PathBuf::new(), upper, lower, depth: 1, hidden: false, moved: false };
-    scan.level(&root)?;
+    scan.level(&root, (!scope.is_whole()).then(|| scope.tops()))?;
     Ok(scan.rows)
-}
-
-/// A live run or the user may remove or replace a name at any moment.
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 struct Scan<'a> {
@@ -70,24 +77,54 @@ struct Level {
     moved: bool,
 }
 
-impl Scan<'_> {
-    /// Tells whether anything in the directory changed.
-    fn level(&mut self, level: &Level) -> Result<bool, Error> {
+/// The tops of the scope that are below a folder, or `None` if all of the folder is in scope.
+type Wanted<'a> = Option<&'a [PathBuf]>;
+
+impl Level {
+    /// The names to scan, sorted, and whether there are others.
+    fn names<'a>(&self, wanted: Wanted<'a>) -> io::Result<(Vec<(OsString, Wanted<'a>)>, bool)> {
+        let dirs = self.upper.iter().chain(self.lower.iter().filter(|_| self.hidden));
         let mut names = Vec::new();
-        for dir in level.upper.iter().chain(level.lower.iter().filter(|_| level.hidden)) {
-            names.extend(unless_gone(dir.names()).at("list", &level.path)?.unwrap_or_default());
+        let Some(tops) = wanted else {
+            for dir in dirs {
+                names.extend(unless_gone(dir.names())?.into_iter().flatten().map(|it| (it, None)));
+            }
+            names.sort_unstable();
+            names.dedup();
+            return Ok((names, false));
+        };
+        let name_in = |top: &'a PathBuf| top.iter().nth(self.depth - 1).unwrap_or_default();
+        let mut rest = tops;
+        while let Some(first) = rest.first() {
+            let name = name_in(first);
+            let same = rest.iter().take_while(|&top| name_in(top) == name).count();
+            let is_top = first.iter().nth(self.depth).is_none();
+            names.push((name.to_owned(), (!is_top).then_some(&rest[..same])));
+            rest = &rest[same..];
         }
-        names.sort_unstable();
-        names.dedup();
-        let mut any_changed = false;
-        for name in names {
+        let is_wanted = |name: &OsString| names.binary_search_by(|(it, _)| it.cmp(name)).is_ok();
+        let has_others = |dir: &Dir| {
+            let all = dir.list(|_| true);
+            !all.is_ok_and(|mut all| all.all(|name| name.is_ok_and(|name| is_wanted(&name))))
+        };
+        // No row stands for the project's own folder.
+        let has_others = self.depth > 1 && dirs.into_iter().any(has_others);
+        Ok((names, has_others))
+    }
+}
+
+impl Scan<'_> {
+    /// Tells whether anything in the directory changed, or was left out.
+    fn level(&mut self, level: &Level, wanted: Wanted) -> Result<bool, Error> {
+        let (names, mut any_changed) = level.names(wanted).at("list", &level.path)?;
+        for (name, wanted) in names {
             let path = level.path.join(&name);
             let Some((row, below)) = self.entry(level, &name, &path).at("read", &path)? else {
                 continue;
             };
             let index = self.rows.len();
             self.rows.push(row);
-            let changed_below = below.map_or(Ok(false), |below| self.level(&below))?;
+            let changed_below = below.map_or(Ok(false), |below| self.level(&below, wanted))?;
             let row = &mut self.rows[index];
             row.changed_below = changed_below;
             if row.too_deep || (changed_below && row.was_dir() != row.is_dir()) {
@@ -106,7 +143,7 @@ impl Scan<'_> {
     ) -> io::Result<Option<(Row, Option<Level>)>> {
         let stamp = |dir: &Option<Dir>| dir.as_ref().map_or(Ok(None), |dir| dir.stamp(name));
         let (old, held) = (stamp(&level.lower)?, stamp(&level.upper)?);
-        if held.is_none() && !level.hidden {
+        if held.is_none() && !(level.hidden && old.is_some()) {
             return Ok(None);
         }
         let new = held.filter(|stamp| !stamp.is_whiteout());
@@ -122,11 +159,15 @@ impl Scan<'_> {
             _ => Ok(None),
         };
         let (upper, lower) = (open(&level.upper, new)?, open(&level.lower, old)?);
-        let hides = level.hidden || upper.as_ref().is_none_or(is_opaque);
-        // New entries move both times of a directory; a rename moves only one.
+        let is_opaque = upper.as_ref().is_some_and(is_opaque);
+        let hides = level.hidden || upper.is_none() || is_opaque;
+        let mark = held.map(|held| held.mark(is_opaque));
+        // New entries move both times of a directory; a rename moves only one. So does the `chmod`
+        // with which an earlier scan has opened one that its owner may not read.
         let moved = level.moved
             || old.is_some_and(|old| {
-                old.is_dir() && self.is_recent(old) && old.changed != old.modified
+                let is_open = old.is_dir() && old.permissions() & READ == READ;
+                is_open && self.is_recent(old) && old.changed != old.modified
             });
         let disturbed = moved
             || match old {
@@ -134,8 +175,7 @@ impl Scan<'_> {
                 None => self.was_removed(level, name, upper.as_ref()),
             };
         let has_entries = upper.is_some() || lower.is_some();
-        let too_deep =
-            has_entries && (level.depth >= MAX_DEPTH || path.as_os_str().len() > MAX_PATH_BYTES);
+        let too_deep = has_entries && is_too_deep(path, level.depth);
         let (path, covered, depth) = (path.to_owned(), level.hidden, level.depth + 1);
         let below = (has_entries && !too_deep).then(|| Level {
             path: path.clone(),
@@ -146,7 +186,8 @@ impl Scan<'_> {
             moved,
         });
         let changed_below = false;
-        let row = Row { path, old, new, state, hides, covered, disturbed, changed_below, too_deep };
+        let row =
+            Row { path, old, new, mark, state, hides, covered, disturbed, changed_below, too_deep };
         Ok(Some((row, below)))
     }
 

@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 /// Seconds and nanoseconds since the epoch.
 pub(crate) type Time = (i64, i64);
 
+/// A digest of one of the layer's entries, which changes when a run writes to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark(u64);
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     mode: u32,
@@ -36,6 +40,21 @@ impl Stamp {
     /// A stand-in for a file of which only the type and permissions are known.
     pub(crate) fn with_mode(mode: u32) -> Self {
         Self { mode, ..Self::default() }
+    }
+
+    pub(crate) fn mark(self, is_opaque: bool) -> Mark {
+        let (mode, (seconds, nanoseconds)) = (u64::from(self.mode), self.changed);
+        let parts: &[u64] = match self {
+            // All whiteouts share an inode, whose time moves with each new one.
+            _ if self.is_whiteout() => &[],
+            // A folder's entries have marks of their own.
+            _ if self.is_dir() => &[mode, self.inode, is_opaque.into()],
+            _ => &[mode, self.inode, self.size, seconds as u64, nanoseconds as u64],
+        };
+        // It is stored, so it must not depend on the standard library's choice of hash.
+        let mix =
+            |sum: u64, part: &u64| (sum.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Mark(parts.iter().fold(0, mix))
     }
 
     pub(crate) fn has_other_names(self) -> bool {

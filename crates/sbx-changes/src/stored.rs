@@ -2,8 +2,9 @@
 
 use std::borrow::Borrow;
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -54,6 +55,12 @@ impl std::ops::Deref for Escaped {
 
 impl Serialize for Escaped {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for Escaped {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let bytes = self.0.as_os_str().as_bytes();
         let mut text = String::with_capacity(bytes.len());
         for &byte in bytes {
@@ -62,7 +69,7 @@ impl Serialize for Escaped {
                 _ => text += &format!("%{byte:02X}"),
             }
         }
-        serializer.serialize_str(&text)
+        f.write_str(&text)
     }
 }
 
@@ -70,6 +77,9 @@ impl TryFrom<String> for Escaped {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        if !text.contains('%') {
+            return Ok(Self(text.into()));
+        }
         let mut pieces = text.split('%');
         let mut bytes = Vec::from(pieces.next().unwrap_or_default());
         for piece in pieces {
@@ -140,7 +150,11 @@ pub(crate) fn find<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Error> 
 }
 
 pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
-    write(path, data, durably).at("write", path)
+    write(path, durably, json(data)).at("write", path)
+}
+
+fn json(data: &impl Serialize) -> impl FnOnce(&mut dyn Write) -> io::Result<()> {
+    move |out| out.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)
 }
 
 /// As [`save`], but tells whether the disk had room. A run can fill it, and must stay reviewable.
@@ -149,8 +163,16 @@ pub(crate) fn save_if_room(
     data: &impl Serialize,
     durably: bool,
 ) -> Result<bool, Error> {
+    write_if_room(path, durably, json(data))
+}
+
+pub(crate) fn write_if_room(
+    path: &Path,
+    durably: bool,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<bool, Error> {
     use io::ErrorKind::{QuotaExceeded, StorageFull};
-    match write(path, data, durably) {
+    match write(path, durably, fill) {
         Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
             remove(&path.with_extension("new")).map(|()| false)
         }
@@ -159,10 +181,15 @@ pub(crate) fn save_if_room(
 }
 
 /// The caller holds the entry's lock, so one temporary name is enough.
-fn write(path: &Path, data: &impl Serialize, durably: bool) -> io::Result<()> {
+fn write(
+    path: &Path,
+    durably: bool,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let temporary = path.with_extension("new");
-    let mut file = File::create(&temporary)?;
-    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)?;
+    let mut out = BufWriter::new(File::create(&temporary)?);
+    fill(&mut out)?;
+    let file = out.into_inner()?;
     if durably {
         file.sync_all()?;
     }

@@ -1,5 +1,6 @@
 //! Offering the person at the terminal to land what a command has just had held.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use nix::sys::termios::{FlushArg, tcflush};
@@ -22,6 +23,16 @@ pub(crate) fn to_apply(project: &Path, outcome: &Outcome) {
         && let Err(error) = ask(project, outcome)
     {
         output::say(&error.to_string());
+    }
+}
+
+/// After a `--cow` run, says how to go on.
+pub(crate) fn to_review(project: &Path) {
+    let has_changes = || Held::of(&observer::context()?, project)?.layer().has_changes();
+    if std::io::stderr().is_terminal() && has_changes().unwrap_or(false) {
+        output::say(
+            "the changes are held: `sbx diff` shows them, `sbx apply` lands them, and `sbx discard` drops them",
+        );
     }
 }
 

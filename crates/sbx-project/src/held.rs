@@ -53,13 +53,13 @@ impl Held {
     }
 
     /// What `cow` runs hold.
-    pub(crate) fn layer(&self) -> &Pending {
+    pub fn layer(&self) -> &Pending {
         &self.layer
     }
 
-    /// What is held now.
-    pub fn review(&self) -> Result<Review, Error> {
-        Ok(self.layer.review()?.with(self.told(self.plain.changes()?)))
+    /// What is held now at and below `paths`, or anywhere if there are none.
+    pub fn review(&self, paths: &[PathBuf]) -> Result<Review, Error> {
+        Ok(self.layer.review_at(paths)?.with(self.told(self.plain.changes()?)).only(paths))
     }
 
     /// Lands changes. One that a plain run holds never keeps the layer's from landing.
@@ -69,9 +69,7 @@ impl Held {
         let plain = self.told(self.plain.apply(&request)?);
         applied.landed.extend(plain.landed);
         applied.skipped.extend(plain.skipped);
-        if crate::caches::has_held(&self.context, self.project())
-            && self.layer.review()?.changes().is_empty()
-        {
+        if crate::caches::has_held(&self.context, self.project()) && !self.layer.has_changes()? {
             crate::caches::settle_held(&self.context, self.project(), true);
         }
         Ok(applied)
@@ -100,7 +98,7 @@ impl Held {
         } else {
             self.layer.discard_paths(paths)?;
         }
-        if paths.is_empty() || self.layer.review()?.changes().is_empty() {
+        if paths.is_empty() || !self.layer.has_changes()? {
             crate::caches::settle_held(&self.context, self.project(), false);
         }
         self.told(((), self.plain.discard(paths)?));
@@ -109,7 +107,7 @@ impl Held {
 
     /// Fails unless a change is held at or below each of `paths`.
     pub fn require(&self, paths: &[PathBuf]) -> Result<(), Error> {
-        if paths.is_empty() { Ok(()) } else { self.review()?.require(paths) }
+        if paths.is_empty() { Ok(()) } else { self.review(paths)?.require(paths) }
     }
 
     fn told<T>(&self, (result, notices): (T, Vec<String>)) -> T {

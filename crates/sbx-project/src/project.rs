@@ -250,7 +250,7 @@ impl Prepared {
         self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
         if let Some(run) = self.in_use.held {
-            run.finish()?;
+            run.finish_unlisted()?;
         }
         outcome
     }

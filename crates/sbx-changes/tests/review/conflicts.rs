@@ -56,6 +56,21 @@ fn an_edit_during_the_run_conflicts_whether_or_not_the_run_is_finished() {
 }
 
 #[test]
+fn removing_a_file_that_the_run_has_replaced_by_renaming_conflicts() {
+    let world = world!(START);
+    let run = world.pending.begin().unwrap();
+    let record = world.pending.layer().with_file_name("baseline.json");
+    let recorded = || std::fs::read_to_string(&record).unwrap_or_default();
+    for (script, path) in [("sed -i s/1/2/ f", "f"), ("rm d/g; echo 2 >d/g", "d/g")] {
+        world.inside(&run, script);
+        sbx_testkit::wait_until("it is recorded", || recorded().contains(&format!("{path:?}")));
+    }
+    world.meanwhile("mv f renamed; rm d/g");
+    run.finish().unwrap();
+    assert_refused(&world, "d/g, f");
+}
+
+#[test]
 fn unrelated_and_harmless_edits_are_no_conflict() {
     let world = world!(&format!("{START}; echo 1 >touched; echo 1 >same"));
     let run = world.pending.begin().unwrap();

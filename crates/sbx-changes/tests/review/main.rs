@@ -6,6 +6,7 @@ mod diff;
 mod formats;
 mod guards;
 mod interrupted;
+mod large;
 mod random;
 mod recovery;
 mod world;

@@ -89,7 +89,8 @@ impl World {
     pub(crate) fn cow(&self, script: &str) -> Review {
         let run = self.pending.begin().unwrap();
         self.inside(&run, script);
-        run.finish().unwrap()
+        run.finish_unlisted().unwrap();
+        self.pending.review().unwrap()
     }
 
     /// Another test's child may hold a dropped run's lock until it execs.

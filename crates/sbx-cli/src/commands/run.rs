@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use sbx_exec::{Command, Error, Outcome, Sandbox, Status, Stdio};
@@ -88,23 +87,20 @@ fn run(
         if let (Ok(outcome), false) = (&outcome, reporting.json) {
             crate::offer::to_apply(prepared.sandbox().policy().project(), outcome);
         }
-        let is_held = prepared.sandbox().policy().cow_layer().is_some();
-        if is_held && !reporting.json && std::io::stderr().is_terminal() {
-            prepared.finish(outcome).inspect(say_held)
-        } else if reporting.is_wanted() {
-            prepared.finish(outcome)
-        } else {
-            prepared.finish_unreported(outcome)
-        }
+        #[cfg(target_os = "linux")]
+        let policy = prepared.sandbox().policy();
+        #[cfg(target_os = "linux")]
+        let held_for = policy.cow_layer().map(|_| policy.project().to_owned());
+        let outcome = match reporting.is_wanted() {
+            true => prepared.finish(outcome),
+            false => prepared.finish_unreported(outcome),
+        };
+        #[cfg(target_os = "linux")]
+        held_for
+            .filter(|_| outcome.is_ok() && !reporting.json)
+            .inspect(|it| crate::offer::to_review(it));
+        outcome
     })
-}
-
-fn say_held(outcome: &Outcome) {
-    if !outcome.changes().is_empty() {
-        output::say(
-            "the changes are held: `sbx diff` shows them, `sbx apply` lands them, and `sbx discard` drops them",
-        );
-    }
 }
 
 impl Reporting {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use sbx_changes::{Output, Pending, Review};
+use sbx_changes::{Feed, Output, Pending, Review};
 use sbx_exec::Error;
 use sbx_project::{Context, held};
 use serde_json::{Value, json};
@@ -14,22 +14,18 @@ const MAX_DIFF_BYTES: u64 = 16 << 20;
 pub(super) struct Held {
     context: Context,
     pending: Pending,
-    /// What was held at the last answer. Its lock also keeps calls from each taking the memory of
-    /// a review at once.
-    told: Mutex<Review>,
+    feed: Mutex<Feed>,
 }
 
 impl Held {
     pub(super) fn new(context: &Context, pending: Pending) -> Result<Self, Error> {
-        Ok(Self { context: context.clone(), told: Mutex::new(pending.review()?), pending })
+        Ok(Self { context: context.clone(), feed: Mutex::new(pending.feed()?), pending })
     }
 
     /// Adds to a command's result what has changed since the last one.
     pub(super) fn add_news(&self, document: &mut Value) -> Result<(), Error> {
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = self.pending.review()?;
-        list(&held::outlined(&self.context, now.since(&told), false), document);
-        *told = now;
+        let news = self.feed.lock().unwrap_or_else(PoisonError::into_inner).news()?;
+        list(&held::outlined(&self.context, news, false), document);
         Ok(())
     }
 
@@ -39,9 +35,9 @@ impl Held {
         ignored: bool,
         most: Option<u64>,
     ) -> Result<Value, Error> {
-        let review = self.pending.review()?;
+        let review = self.pending.review_at(paths)?;
         review.require(paths)?;
-        let review = held::outlined(&self.context, review.only(paths), ignored);
+        let review = held::outlined(&self.context, review, ignored);
         // Writing to a slice stops at its end.
         let mut text = vec![0; most.unwrap_or(u64::MAX).min(MAX_DIFF_BYTES) as usize];
         let mut room = text.as_mut_slice();

@@ -132,7 +132,7 @@ impl Diff {
         }
         let project = self.project.open()?;
         let (context, held) = (project.context(), project.held_changes()?);
-        let review = held.review()?.only(&located(context, held.project(), &self.paths));
+        let review = held.review(&located(context, held.project(), &self.paths))?;
         let is_terminal = std::io::stdout().is_terminal();
         let is_folded = !self.ignored && (self.stat || is_terminal);
         let review = if self.json { review } else { held::outlined(context, review, !is_folded) };
