@@ -13,7 +13,7 @@ use sbx_policy::Error;
 use crate::content;
 use crate::dir::{Dir, READ, WRITE};
 use crate::row::Row;
-use crate::scan::Trees;
+use crate::scan::{ORIGIN, Trees};
 use crate::stamp::Stamp;
 use crate::stored::Name;
 use crate::text::Context;
@@ -44,6 +44,14 @@ pub(crate) fn check_access(trees: &Trees, rows: &[&Row]) -> Result<(), Error> {
 /// Makes the project hold what the layer holds at `rows`, and syncs it, for the layer goes next.
 pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(), Error> {
     let singly = rows.len() <= MAX_SYNCED_SINGLY;
+    let sync_all = || {
+        let root = Dir::open(&trees.project, READ).at("open", &trees.project)?;
+        fs::syncfs(root).at("sync", &trees.project)
+    };
+    if !singly && rows.iter().any(|row| row.old.is_some()) {
+        // A file that is moved must be on the disk before it takes the place of the user's.
+        sync_all()?;
+    }
     let goes =
         |row: &Row| row.old.is_some() && (row.new.is_none() || row.was_dir() != row.is_dir());
     let remove_all = |rows: &[&Row]| {
@@ -53,9 +61,11 @@ pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(),
     let place_all = |rows: &[&Row]| {
         rows.iter().try_for_each(|row| {
             let Some(new) = row.new else { return Ok(()) };
+            // Below a folder that hides the project's, a name that left the layer would be deleted.
+            let may_move = !row.covered && new.is_file() && !new.has_other_names();
             let present = row.old.filter(|_| !goes(row));
             let (path, temporary) = (&*row.path, temporary.as_os_str());
-            Placement { trees, path, new, present, temporary, sync: singly }
+            Placement { trees, path, new, present, temporary, may_move, sync: singly }
                 .make()
                 .at("write", path)
         })
@@ -70,8 +80,7 @@ pub(crate) fn land(trees: &Trees, rows: &[&Row], temporary: &Path) -> Result<(),
     place_all(&swapped)?;
     remove_all(&plain)?;
     if !singly {
-        let root = Dir::open(&trees.project, READ).at("open", &trees.project)?;
-        return fs::syncfs(root).at("sync", &trees.project);
+        return sync_all();
     }
     for path in parents(rows) {
         if let Ok(dir) = Dir::walk(&trees.project, path, READ) {
@@ -104,6 +113,7 @@ struct Placement<'a> {
     new: Stamp,
     present: Option<Stamp>,
     temporary: &'a OsStr,
+    may_move: bool,
     sync: bool,
 }
 
@@ -113,6 +123,9 @@ impl Placement<'_> {
         if self.new.is_dir() && self.present.is_some() {
             return dir.set_permissions(name, self.new.permissions());
         }
+        if self.may_move && self.take_from_layer(&dir, name).is_ok() {
+            return Ok(());
+        }
         let placed = self.prepare(&dir).and_then(|()| {
             expect(&dir, name, self.present)?;
             Ok(fs::renameat(&dir, self.temporary, &dir, name)?)
@@ -121,6 +134,24 @@ impl Placement<'_> {
             let _ = dir.unlink(self.temporary);
         }
         placed
+    }
+
+    /// Moves the layer's own file into place, which takes no room and no time for its contents. It
+    /// fails wherever a copy would come out differently, and on another file system.
+    fn take_from_layer(&self, dir: &Dir, name: &OsStr) -> io::Result<()> {
+        let folder = self.path.parent().map(|above| self.trees.upper.join(above));
+        let source = folder.and_then(|it| Dir::open_direct(&it)).ok_or(io::ErrorKind::NotFound)?;
+        let file = source.file(name)?;
+        let mut names = [0u8; ORIGIN.len() + 1];
+        if fs::flistxattr(&file, &mut names)? > 0 {
+            names.starts_with(ORIGIN.as_bytes()).then_some(()).ok_or(io::ErrorKind::Unsupported)?;
+            fs::fremovexattr(&file, ORIGIN)?;
+        }
+        if self.sync {
+            file.sync_all()?;
+        }
+        expect(dir, name, self.present)?;
+        Ok(fs::renameat(&source, name, dir, name)?)
     }
 
     /// Builds the entry, complete, under the temporary name.

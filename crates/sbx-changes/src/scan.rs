@@ -21,6 +21,8 @@ const MAX_DEPTH: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
 /// Marks a folder of the layer through which the project's does not show.
 pub(crate) const OPAQUE: &str = "user.overlay.opaque";
+/// Marks an entry of the layer that began as a copy of the project's.
+pub(crate) const ORIGIN: &str = "user.overlay.origin";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trees {
@@ -198,7 +200,6 @@ impl Scan<'_> {
     /// Whether the layer's entry is a copy of something, in a folder that has since lost or gained
     /// an entry in the project.
     fn was_removed(&self, level: &Level, name: &OsStr, opened: Option<&Dir>) -> bool {
-        const ORIGIN: &str = "user.overlay.origin";
         let (Some(upper), Some(lower)) = (&level.upper, &level.lower) else { return false };
         fstat(lower).is_ok_and(|stat| self.is_recent(Stamp::new(&stat)))
             && match opened {

@@ -14,6 +14,8 @@ const SCRIPT: &str = "rm -r gone z; echo 2 >a; seq 99999 >ro/big; mkdir z; echo 
 
 /// Applies in a process that the kernel kills in the middle of writing `ro/big`.
 fn kill_half_way(world: &World) {
+    // A file with a second name is copied, as all are to another file system.
+    world.host("ln ../store/*/layer/upper/a ../store/*/layer/upper/ro/big ..");
     let mut child = Command::new("prlimit");
     child.args(["--fsize=100000", "--core=0"]).arg(std::env::current_exe().unwrap());
     child.arg("the_next_apply_finishes").env("APPLY_IN", world.at("")).stdout(Stdio::null());
@@ -74,20 +76,22 @@ fn what_is_left_out_after_a_kill_does_not_land() {
     }
 }
 
-/// Every call that writes or syncs. A kill at any other equals one at the next of these.
-const WRITING_CALLS: &str = "write copy_file_range ftruncate mkdirat symlinkat renameat rename unlinkat \
-    unlink fchmodat utimensat fsync";
+/// Every call on files but those that the test program also needs to start. A kill at one of
+/// those equals one at the next of these.
+const CALLS: &str = "write copy_file_range ftruncate mkdirat symlinkat renameat rename unlinkat \
+    unlink fchmodat utimensat fsync fremovexattr flistxattr fgetxattr readlinkat getdents64 flock";
 
 /// Brings `fault` on each call of an apply in turn.
 fn at_each_call(fault: &str) {
     let start = "mkdir -p d/e; echo old >d/e/f; echo old >f; echo old >edited; echo moved >a";
-    let script = "mv a z; rm -r d f; echo new >d; mkdir f; ln -s x f/l; echo new >edited";
+    let script =
+        "mv a z; rm -r d f; echo new >d; mkdir f; ln -s x f/l; echo new >f/c; echo new >edited";
     let direct = world!(&format!("{start}; {script}")).snapshot();
     if !sbx_testkit::has_programs(&["strace"]) {
         return;
     }
     let mut faults = 0;
-    for call in WRITING_CALLS.split_whitespace() {
+    for call in CALLS.split_whitespace() {
         for nth in 1.. {
             let world = world!(start);
             world.cow(script);
@@ -102,7 +106,7 @@ fn at_each_call(fault: &str) {
             }
             faults += 1;
             let read = |name| std::fs::read_to_string(world.at("project").join(name)).ok();
-            for name in ["a", "z", "d", "d/e/f", "f", "edited"] {
+            for name in ["a", "z", "d", "d/e/f", "f", "f/c", "edited"] {
                 let is_whole = |text: String| ["old\n", "new\n", "moved\n"].contains(&&*text);
                 assert!(read(name).is_none_or(is_whole), "{name} after {trace}");
             }

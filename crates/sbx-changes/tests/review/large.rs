@@ -45,6 +45,24 @@ fn single_paths_land_and_go_and_conflicts_are_kept() {
 }
 
 #[test]
+fn a_file_is_moved_into_the_project_unless_a_copy_would_differ() {
+    if !sbx_testkit::has_programs(&["python3"]) {
+        return;
+    }
+    let world = world!("echo 1 >edited");
+    let tag = r#"python3 -c 'import os; os.setxattr("tagged", "user.tag", b"x")'"#;
+    run_unlisted(&world, &format!("echo 2 >>edited; touch new tagged one; ln one two; {tag}"));
+    let inodes = |dir| world.host(&format!("cd {dir}; stat -c %i edited new tagged one two"));
+    let held = inodes("../store/*/layer/upper");
+    world.pending.apply(&Apply::all()).unwrap();
+    let landed = inodes(".");
+    let is_moved: Vec<_> = held.lines().zip(landed.lines()).map(|(a, b)| a == b).collect();
+    assert_eq!(is_moved, [true, true, false, false, false]);
+    let names = "python3 -c 'import os; print([a for f in os.listdir() for a in os.listxattr(f)])'";
+    assert_eq!(world.host(names), "[]\n");
+}
+
+#[test]
 fn a_damaged_record_of_many_makes_every_change_a_conflict() {
     for damage in ["truncate -s 0", "truncate -s -3000", "fallocate -p -o 8192 -l 4096"] {
         let world = world!(START);
