@@ -11,6 +11,7 @@
 //!       copies/NAME/   what commands get in place of a protected path
 //!       windows/N      locked while a command runs; lists what it can reach
 //!       earlier/NAME.HASH  versions that may be the user's, and that sbx needs no longer
+//!       damaged-N/     what the store had when its state could not be read
 //!       indexes        what git's large indexes were last seen to track
 //! ```
 

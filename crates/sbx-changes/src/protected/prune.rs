@@ -27,6 +27,8 @@ fn prune(dir: PathBuf) -> Option<()> {
     let owner = dir.join(OWNER).read_link().ok()?;
     owner.symlink_metadata().err().filter(|cause| cause.kind() == NotFound)?;
     let store = Protected::new(dir, owner);
+    // Locking a damaged store would set its files aside, with nobody told.
+    store.load().ok()?;
     let session = store.lock(None).ok()?;
     let holds = session.state.records.values().any(|record| record.hold.is_some());
     (!holds && session.others.is_empty()).then_some(())?;

@@ -1,16 +1,18 @@
 //! The store while it is locked.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
+use sbx_escape::printable_path;
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::Protected;
-use super::blobs::Blobs;
+use super::blobs::{self, Blobs};
 use super::record::{Record, Version};
 use super::slot::{self, Open};
+use crate::dir::{Dir, WRITE};
 use crate::entry::LockGuard;
 use crate::stored::{self, Escaped, Found};
 use crate::text::Context;
@@ -51,29 +53,63 @@ impl Protected {
     }
 
     pub(super) fn load(&self) -> Result<State, Error> {
-        let path = self.state_file();
-        match stored::find(&path)? {
-            Found::Damaged => {
-                let message = format!("{} is damaged", sbx_escape::printable_path(&path));
-                let hint =
-                    "copy what you need from `blobs` beside it, then remove that whole folder";
-                Err(Error::new(ErrorKind::Invalid, message, hint))
-            }
+        match stored::find(&self.state_file())? {
+            Found::Damaged => Err(self.damaged()),
             found => Ok(found.whole().unwrap_or_default()),
         }
+    }
+
+    fn damaged(&self) -> Error {
+        let message = format!("{} is damaged", printable_path(&self.state_file()));
+        let hint = "let the project's runs end, and run `sbx discard`, which sets its files aside";
+        Error::new(ErrorKind::Invalid, message, hint)
+    }
+
+    /// Starts afresh from the host's files, and says where all that the store had has gone.
+    fn set_aside(&self) -> Result<String, Error> {
+        let is_free = |path: &PathBuf| !path.exists();
+        let aside = (1..).map(|number| self.dir.join(format!("damaged-{number}"))).find(is_free);
+        let aside = aside.unwrap_or_default();
+        let move_all = || {
+            // The copies themselves stay, since a run may be mounting them.
+            let copies = fs::read_dir(self.dir.join("copies"))?.flatten();
+            let copies = copies.map(|copy| Path::new("copies").join(copy.file_name()));
+            for folder in copies.chain([blobs::FOLDER, slot::FOLDER].map(PathBuf::from)) {
+                fs::create_dir_all(aside.join(&folder))?;
+                let from = Dir::open(&self.dir.join(&folder), WRITE)?;
+                let to = Dir::open(&aside.join(&folder), WRITE)?;
+                from.names()?.iter().try_for_each(|name| from.move_to(name, &to, name))?;
+            }
+            fs::rename(self.state_file(), aside.join("state.json"))
+        };
+        move_all().at("make", &aside)?;
+        Ok(format!(
+            "sbx's record of the protected files was damaged, so yours count as they are now; check them if a run was cut off, and find what was held in {}",
+            printable_path(&aside)
+        ))
     }
 
     /// Locks the store, for the holder of the slot `own` if there is one.
     pub(super) fn lock(&self, own: Option<u32>) -> Result<Session<'_>, Error> {
         let lock = self.lock_file()?;
-        let state = self.load()?;
+        let mut others = slot::others(&self.dir, own).at("read", &self.dir)?;
+        let (state, notices) = match stored::find::<State>(&self.state_file())? {
+            Found::Damaged if own.is_some() || others.iter().any(|other| other.is_live) => {
+                return Err(self.damaged());
+            }
+            Found::Damaged => {
+                others.clear();
+                (State::default(), vec![self.set_aside()?])
+            }
+            found => (found.whole().unwrap_or_default(), Vec::new()),
+        };
         Ok(Session {
             store: self,
             blobs: Blobs::of(&self.dir),
             saved: state.clone(),
             state,
-            others: slot::others(&self.dir, own).at("read", &self.dir)?,
-            notices: Vec::new(),
+            others,
+            notices,
             _lock: lock,
         })
     }
@@ -84,7 +120,7 @@ impl Session<'_> {
         self.others.iter().all(|other| !other.is_live)
     }
 
-    /// Writes the state if it has changed. What is newly held is made to outlast a power cut.
+    /// Writes the state if it has changed. What is held is made to outlast a power cut.
     pub(super) fn save(&mut self) -> Result<(), Error> {
         self.state.records.retain(|_, record| !record.is_blank());
         if self.state == self.saved {
@@ -93,8 +129,8 @@ impl Session<'_> {
         let (path, mut is_precious) = (self.store.state_file(), false);
         for (file, record) in &self.state.records {
             let before = self.saved.records.get(file).and_then(|record| record.hold.as_ref());
+            is_precious |= record.hold.is_some();
             if record.hold.is_some() && record.hold.as_ref() != before {
-                is_precious = true;
                 record.versions().try_for_each(|it| self.blobs.sync(it)).at("keep", file)?;
             }
         }

@@ -7,6 +7,7 @@ mod examples;
 mod lifetime;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod power_cut;
 mod random;
 mod review;
 mod rig;

@@ -115,7 +115,8 @@ impl Entry {
         if self.is_alive()? {
             Ok(())
         } else {
-            self.tell_left_warnings().and(Err(self.not_running()))
+            self.tell_left_warnings();
+            Err(self.not_running())
         }
     }
 
@@ -137,7 +138,7 @@ impl Entry {
         idle_timeout: Option<Duration>,
         on_ready: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.tell_left_warnings()?;
+        self.tell_left_warnings();
         // First, because a plan hides only the state folders that exist.
         let (claim, listener) = self.claim(&context.cwd)?;
         let prepared = Project::open(context, options)?.prepare(Purpose::Run)?;
@@ -184,7 +185,9 @@ impl Entry {
 
     /// Ends the instance, and tells its warnings once its owner has tidied up.
     pub fn stop(&self) -> Result<(), Error> {
-        self.end().and(self.tell_left_warnings())
+        let ended = self.end();
+        self.tell_left_warnings();
+        ended
     }
 
     fn end(&self) -> Result<(), Error> {

@@ -24,8 +24,9 @@ struct Left {
 /// Tells the observer the warnings that ended instances have left.
 pub fn tell_left_warnings(context: &Context) -> Result<(), Error> {
     let files: Vec<String> = names_in(&root(context).join(FOLDER))?;
-    let mut names = files.iter().filter_map(|file| file.strip_suffix(".json")?.parse().ok());
-    names.try_for_each(|name| Entry::new(context, name).tell_left_warnings())
+    let names = files.iter().filter_map(|file| file.strip_suffix(".json")?.parse().ok());
+    names.for_each(|name| Entry::new(context, name).tell_left_warnings());
+    Ok(())
 }
 
 impl Entry {
@@ -53,16 +54,17 @@ impl Entry {
             return Ok(());
         }
         make_private(&self.root.join(FOLDER))?;
-        let mut left: Left = load(&self.left_file())?.unwrap_or_default();
+        let mut left: Left = load(&self.left_file()).ok().flatten().unwrap_or_default();
         left.warnings.extend(warnings);
         save(&self.left_file(), &left)
     }
 
-    pub(super) fn tell_left_warnings(&self) -> Result<(), Error> {
-        if let Some(Left { warnings }) = load(&self.left_file())? {
-            self.tell(&warnings);
-            let _ = fs::remove_file(self.left_file());
+    pub(super) fn tell_left_warnings(&self) {
+        match load(&self.left_file()) {
+            Ok(None) => return,
+            Ok(Some(Left { warnings })) => self.tell(&warnings),
+            Err(error) => self.tell(&[format!("its warnings are lost: {}", error.message())]),
         }
-        Ok(())
+        let _ = fs::remove_file(self.left_file());
     }
 }
