@@ -36,25 +36,20 @@ impl Host {
     pub(crate) fn parse(mountinfo: &[u8], membership: &[u8]) -> Self {
         let mut host = Self::default();
         // A later mount covers an earlier one, so it is the one kept.
-        for line in lines(mountinfo) {
-            let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
-            let [_, _, _, root, mount, .., b"-", kind @ (b"cgroup" | b"cgroup2"), _, options] =
-                fields[..]
-            else {
-                continue;
-            };
-            let options = String::from_utf8_lossy(options);
-            let has = |name: &str| options.split(',').any(|option| option == name);
+        for mount in sbx_mounts::parse(mountinfo).filter(|it| it.kind.starts_with("cgroup")) {
             for (controllers, group) in groups(membership) {
-                let mut found =
-                    Hierarchy { mount: unescape(mount), root: unescape(root), own: PathBuf::new() };
+                let mut found = Hierarchy {
+                    mount: mount.point.clone(),
+                    root: mount.root.clone(),
+                    own: PathBuf::new(),
+                };
                 let Some(own) = found.directory(&group) else { continue };
                 found.own = own;
-                if kind == b"cgroup2" && controllers.is_empty() {
-                    host.namespace_confines = has("nsdelegate");
+                if mount.kind == "cgroup2" && controllers.is_empty() {
+                    host.namespace_confines = mount.has_option("nsdelegate");
                     host.unified = Some(found);
-                } else if kind == b"cgroup" {
-                    let mounted = controllers.split(',').filter(|name| has(name));
+                } else if mount.kind == "cgroup" {
+                    let mounted = controllers.split(',').filter(|name| mount.has_option(name));
                     host.legacy.extend(mounted.map(|name| (name.to_owned(), found.clone())));
                 }
             }
@@ -78,17 +73,4 @@ fn groups(membership: &[u8]) -> impl Iterator<Item = (&str, PathBuf)> {
         let controllers = str::from_utf8(fields.next()?).ok()?;
         Some((controllers, OsString::from_vec(fields.next()?.to_vec()).into()))
     })
-}
-
-/// Undoes the `\040` escapes of mountinfo.
-fn unescape(mut field: &[u8]) -> PathBuf {
-    let mut bytes = Vec::new();
-    while let [first, rest @ ..] = field {
-        let digits = rest.get(..3).filter(|_| *first == b'\\');
-        let code =
-            digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
-        bytes.push(code.unwrap_or(*first));
-        field = if code.is_some() { &rest[3..] } else { rest };
-    }
-    OsString::from_vec(bytes).into()
 }

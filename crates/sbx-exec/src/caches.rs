@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-#[cfg(unix)]
-use sbx_caches::is_small;
 use sbx_policy::{Access, Error, Features, MountKind, Plan};
 
 /// Plans with `plan`, having found the caches to copy where this host cannot overlay them.
@@ -27,7 +25,7 @@ pub(crate) fn with_copies(
         };
         features.copyable = layered(&ideal)
             .filter(falls_back)
-            .filter(|cache| is_leaf(cache) && is_small(cache))
+            .filter(|cache| is_leaf(cache) && is_copyable(cache))
             .map(Path::to_owned)
             .collect();
     }
@@ -48,21 +46,24 @@ fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
 /// The overlaid caches with a mount beneath them, which the kernel refuses; failing that, all.
 #[cfg(unix)]
 pub(crate) fn suspects(plan: &Plan) -> Vec<std::path::PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-
-    let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
-    let points = table
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
-    let points: Vec<_> =
-        points.map(|point| Path::new(std::ffi::OsStr::from_bytes(point))).collect();
-    let has_mount =
-        |cache: &&Path| points.iter().any(|point| point != cache && point.starts_with(cache));
-    let with_mounts: Vec<_> = layered(plan).filter(has_mount).map(Path::to_owned).collect();
+    let with_mounts: Vec<_> =
+        layered(plan).filter(|it| has_mount_beneath(it)).map(Path::to_owned).collect();
     if with_mounts.is_empty() { layered(plan).map(Path::to_owned).collect() } else { with_mounts }
 }
 
+#[cfg(unix)]
+fn has_mount_beneath(cache: &Path) -> bool {
+    sbx_mounts::current().iter().any(|mount| mount.point != cache && mount.point.starts_with(cache))
+}
+
+/// A walk must not enter a mount whose server may be dead or silent.
+#[cfg(unix)]
+fn is_copyable(cache: &Path) -> bool {
+    let is_served = |it: &sbx_mounts::Mount| it.has_server() && it.point.starts_with(cache);
+    !sbx_mounts::current().iter().any(is_served) && sbx_caches::is_small(cache)
+}
+
 #[cfg(not(unix))]
-fn is_small(_: &Path) -> bool {
+fn is_copyable(_: &Path) -> bool {
     false
 }

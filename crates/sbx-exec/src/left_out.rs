@@ -33,6 +33,9 @@ pub(crate) fn all(plan: &Plan, caller: &Caller) -> Vec<(String, String)> {
                 format!("--read {}", sbx_argv::quote(&file)),
             )
         }),
+        LeftOut::TooLarge(file) => {
+            Some((format!("{}, which has 4 MiB or more", file.display()), "trim that file".into()))
+        }
         LeftOut::Unreadable(file) => Some((
             format!("{}, which cannot be parsed", file.display()),
             "correct that file".into(),

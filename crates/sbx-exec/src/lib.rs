@@ -10,6 +10,8 @@ mod denials;
 #[cfg(unix)]
 mod diagnosis;
 mod engines;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 #[cfg(target_os = "linux")]
 mod held_view;
 mod host;
@@ -25,6 +27,7 @@ mod report;
 mod sandbox;
 mod selection;
 mod settings;
+mod stall;
 mod stdio;
 #[cfg(unix)]
 mod symptoms;

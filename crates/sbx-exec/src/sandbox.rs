@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::engines::{self, Driver};
 use crate::host::Caller;
 use crate::platform::Target;
+use crate::stall::unless_stalled;
 use crate::{Command, planner, selection, variables};
 
 /// A policy on this host. Each command that it makes runs in a sandbox of its own.
@@ -24,7 +25,7 @@ impl Sandbox {
     /// The caller's variables and current directory are read now, not at each command.
     pub fn new(policy: Policy) -> Result<Self, Error> {
         let sandbox = Self::unchecked(policy, Caller::current()?);
-        selection::check_policy(&sandbox.0)?;
+        unless_stalled(&sandbox.0, None, selection::check_policy)?;
         Ok(sandbox)
     }
 

@@ -100,6 +100,10 @@ impl User<'_> {
 impl Gathering<'_> {
     fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
         let bytes = small_file::read(path)?;
+        if bytes.len() as u64 == small_file::MAX_BYTES {
+            self.provided.left_out.push(LeftOut::TooLarge(path.to_owned()));
+            return None;
+        }
         let is_planted = sbx_git::is_redirected(path, Some(self.project), self.user.home);
         self.provided.left_out.extend(is_planted.then(|| LeftOut::Redirected(path.to_owned())));
         (!is_planted).then_some(bytes)

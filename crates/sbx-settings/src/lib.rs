@@ -43,6 +43,8 @@ pub enum LeftOut {
     Credentials(PathBuf),
     /// All of this file, which cannot be parsed.
     Unreadable(PathBuf),
+    /// All of this file, which has 4 MiB or more.
+    TooLarge(PathBuf),
     /// The credential in this variable.
     Variable(String),
     /// All of this file, which is behind a link that a command could have made.

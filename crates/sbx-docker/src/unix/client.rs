@@ -156,7 +156,9 @@ impl Client {
         let in_home = || Some(Path::new(self.env.get("HOME")?).join(".docker"));
         let config = self.env.get("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home)?;
         let read = |path: PathBuf, pointer| {
-            let json: Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+            let json: Value =
+                serde_json::from_reader(std::io::BufReader::new(std::fs::File::open(path).ok()?))
+                    .ok()?;
             Some(json.pointer(pointer)?.as_str()?.to_owned())
         };
         let named = named.map(|name| name.to_string_lossy().into_owned());

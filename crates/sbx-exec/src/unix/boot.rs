@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use sbx_caches::RunDir;
 use sbx_launch::setup::{Setup, Start};
@@ -19,6 +20,7 @@ use crate::diagnosis::Retry;
 use crate::engines::{self, Prepared, Run};
 use crate::planner::Accepted;
 use crate::selection::{self, StartError};
+use crate::stall::unless_stalled;
 use crate::{IS_OWN_HELPER, caches, os_error, planner, variables};
 
 /// How often a set-up is tried that the user's own saves keep racing with.
@@ -52,7 +54,16 @@ pub(super) fn spawner(context: &Context, may_fork: bool) -> Result<Spawner, Erro
     Ok(Spawner { helper, may_fork })
 }
 
-pub(super) fn boot(context: &Context, purpose: Purpose) -> Result<Live, Error> {
+/// `timeout` is the command's own, if it has one.
+pub(super) fn boot(
+    context: &Context,
+    purpose: Purpose,
+    timeout: Option<Duration>,
+) -> Result<Live, Error> {
+    unless_stalled(context, timeout, move |context| boot_first(context, purpose))
+}
+
+fn boot_first(context: &Context, purpose: Purpose) -> Result<Live, Error> {
     let spawner = spawner(context, purpose == Purpose::Run { may_fork: true })?;
     let start = |engine: Engine| {
         let (sandbox, name) = (context.policy.name(), engine.as_str());

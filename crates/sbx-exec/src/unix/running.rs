@@ -72,8 +72,10 @@ pub(crate) fn start(
     let empty = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = empty, engine = empty, exit_code = empty);
     let session = span.in_scope(|| match target {
-        Target::Fresh(context) => boot(context, Purpose::Run { may_fork: command.is_foreground })
-            .map(|live| Session::Own(Box::new(live))),
+        Target::Fresh(context) => {
+            boot(context, Purpose::Run { may_fork: command.is_foreground }, command.timeout)
+                .map(|live| Session::Own(Box::new(live)))
+        }
         Target::Instance(instance) => instance.attach().map(Box::new).map(Session::Attached),
     })?;
     let SandboxInfo { name, max_output, has_image } = session.info();

@@ -9,6 +9,8 @@ use std::sync::Arc;
 pub(crate) use owner::Owner;
 use owner::Ticket;
 use remote::Client;
+#[cfg(fuzzing)]
+pub(crate) use remote::fuzz;
 pub(crate) use remote::serve;
 use sbx_launch::job::Job;
 use sbx_launch::unix::Link;

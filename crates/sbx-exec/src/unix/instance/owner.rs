@@ -40,7 +40,7 @@ pub(super) struct Ticket {
 
 impl Owner {
     pub(crate) fn start(context: &Context) -> Result<Self, Error> {
-        let live = Arc::new(boot(context, Purpose::Instance)?);
+        let live = Arc::new(boot(context, Purpose::Instance, None)?);
         let failed = |cause| os_error("start the instance", cause);
         if !live.plan.engine().capabilities().oci {
             live.link.send(&Request::StayUp, &[]).map_err(failed)?;

@@ -234,3 +234,11 @@ fn refusal(reply: Reply) -> Error {
         )
     })
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    use sbx_launch::unix::decode;
+    let _ = decode::<Call>(bytes);
+    let _ = decode::<Reply>(bytes).map(refusal);
+    let _ = report::from_json(&String::from_utf8_lossy(bytes)).map(|outcome| outcome.to_json());
+}
