@@ -10,7 +10,7 @@ use crate::baseline::Doubt;
 use crate::guard::{Guard, guards};
 use crate::journal::Rest;
 use crate::land;
-use crate::named::{is_among, normalize, nothing_at};
+use crate::named::{Named, normalize, nothing_at};
 use crate::pending::Pending;
 use crate::review::Change;
 use crate::row::{self, Row};
@@ -76,9 +76,10 @@ impl Apply {
         Self { beside: changes.iter().map(|change| project.join(change.path())).collect(), ..self }
     }
 
-    /// Whether one of its paths is at or above the real path `file`, or it is for every change.
-    pub fn names(&self, project: &Path, file: &Path) -> bool {
-        is_among(project, &self.paths, file) && !is_among(project, &self.excluded, file)
+    /// Tells whether a file, real or relative to `project`, is among those that it is for.
+    pub fn naming<'a>(&self, project: &'a Path) -> impl Fn(&Path) -> bool + use<'a> {
+        let [paths, excluded] = [&self.paths, &self.excluded].map(|it| Named::new(project, it));
+        move |file| paths.covers(file) && !excluded.covers(file)
     }
 
     fn allows(&self, guard: Guard) -> bool {
@@ -135,6 +136,7 @@ impl Pending {
         landed: &[Change],
     ) -> Result<Vec<&'a Row>, Error> {
         let mut chosen = BTreeMap::new();
+        let just_landed = Named::new(self.project(), landed.iter().map(Change::path));
         for named in &request.paths {
             let unknown = || nothing_at(named);
             let whole = normalize(&self.project().join(named));
@@ -146,8 +148,10 @@ impl Pending {
             let from = &rows[rows.partition_point(|row| row.path < path)..];
             let below = from.iter().take_while(|row| row.path.starts_with(&path));
             let mut below = below.filter(|row| row.is_changed()).peekable();
-            let just_landed = || landed.iter().any(|change| change.path().starts_with(&path));
-            if below.peek().is_none() && path.file_name().is_some() && !just_landed() && !is_beside
+            if below.peek().is_none()
+                && path.file_name().is_some()
+                && !just_landed.reaches_into(&path)
+                && !is_beside
             {
                 return Err(unknown());
             }
@@ -168,7 +172,8 @@ impl Pending {
         let barred = |row| {
             guards(row, &self.entry.trees, &self.protected).find(|&guard| !request.allows(guard))
         };
-        let is_excluded = |row: &&Row| is_among(self.project(), &request.excluded, &row.path);
+        let named = Named::new(self.project(), &request.excluded);
+        let is_excluded = |row: &&Row| named.covers(&row.path);
         let (excluded, wanted): (Vec<&Row>, Vec<&Row>) =
             chosen.iter().copied().partition(is_excluded);
         let held: Vec<_> = wanted.iter().filter_map(|&row| Some((row, barred(row)?))).collect();

@@ -11,7 +11,7 @@ use crate::baseline::{Baseline, Doubt};
 use crate::entry::{Entry, JOURNAL};
 use crate::git_data::is_git_data;
 use crate::guard::{Guard, guards};
-use crate::named::{is_among, nothing_at};
+use crate::named::{Named, nothing_at};
 use crate::row::Row;
 use crate::scan::Trees;
 use crate::stamp::Stamp;
@@ -204,25 +204,27 @@ impl Review {
     /// paths stand for all.
     #[must_use]
     pub fn only(mut self, paths: &[PathBuf]) -> Self {
-        let project = &self.trees.project;
+        let named = Named::new(&self.trees.project, paths);
         // Landing a path also replaces a file that is where its folder must be.
         let is_in_the_way = |change: &Change| {
-            let is_below =
-                |path: &PathBuf| project.join(path).starts_with(project.join(&change.path));
-            change.old.is_some_and(|old| !old.is_dir()) && paths.iter().any(is_below)
+            change.old.is_some_and(|old| !old.is_dir()) && named.reaches_into(&change.path)
         };
         self.changes.retain(|change| {
-            paths.is_empty() || is_among(project, paths, &change.path) || is_in_the_way(change)
+            paths.is_empty() || named.covers(&change.path) || is_in_the_way(change)
         });
         self
     }
 
     /// Fails unless there is a change at or below each of `paths`.
     pub fn require(&self, paths: &[PathBuf]) -> Result<(), Error> {
-        let has_change = |path: &[PathBuf]| {
-            self.changes.iter().any(|change| is_among(&self.trees.project, path, &change.path))
-        };
-        paths.chunks(1).find(|path| !has_change(path)).map_or(Ok(()), |it| Err(nothing_at(&it[0])))
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let changed = Named::new(&self.trees.project, self.changes.iter().map(Change::path));
+        paths
+            .iter()
+            .find(|path| !changed.reaches_into(path))
+            .map_or(Ok(()), |it| Err(nothing_at(it)))
     }
 
     /// Why every change counts as a conflict, if that is so.

@@ -1,5 +1,6 @@
 //! sbx's own words, and what it prints for programs.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Mutex;
 
@@ -19,8 +20,20 @@ pub(crate) fn say(message: &str) {
     let mut stderr = io::stderr().lock();
     // A command may have the terminal in raw mode.
     let end = if stderr.is_terminal() { "\r\n" } else { "\n" };
-    let lines: Vec<_> = message.split('\n').map(sbx_escape::printable).collect();
+    let lines: Vec<_> =
+        message.split('\n').map(|line| sbx_escape::printable(&abridged(line))).collect();
     let _ = stderr.write_all(format!("sbx: {}{end}", lines.join(end)).as_bytes());
+}
+
+/// A message may quote a huge value. Its start has the place, and its end the cause and remedy.
+fn abridged(line: &str) -> Cow<'_, str> {
+    const KEPT_BYTES: usize = 4096;
+    if line.len() <= 2 * KEPT_BYTES {
+        return line.into();
+    }
+    let (start, end) =
+        (line.floor_char_boundary(KEPT_BYTES), line.ceil_char_boundary(line.len() - KEPT_BYTES));
+    format!("{} [{} bytes left out] {}", &line[..start], end - start, &line[end..]).into()
 }
 
 /// Whether something that was said ended in `words`.

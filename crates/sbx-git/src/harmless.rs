@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::allow_list::Host;
 use crate::edits::{self, values};
 use crate::work_tree::is_missing;
-use crate::{config, pointer};
+use crate::{config, pointer, small_file};
 
 const STRATEGIES: &[&str] = &["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
 
@@ -32,7 +32,9 @@ pub fn config(git_dir: &Path, host: &[u8], from: &[u8], to: &[u8]) -> Option<Mer
         let name = format!("{} {:?}", section.name, text(section.subsection.as_ref()?));
         Some((name, text(keys.get("url")?.first()?)))
     });
-    Some(Merged { new_urls: new_urls.collect(), text: edits::apply(host, &harmless)? })
+    // Padding must not push the user's own keys past the part that sbx reads.
+    let fits = |text: &Vec<u8>| text.len() as u64 <= small_file::MAX_BYTES / 4;
+    Some(Merged { new_urls: new_urls.collect(), text: edits::apply(host, &harmless).filter(fits)? })
 }
 
 /// Whether the configuration `to` can replace `host` as it is written.
@@ -142,6 +144,12 @@ mod tests {
         {
             assert_eq!(landed(&HOST.replace(old, new)), [""; 0], "{old}");
         }
+    }
+
+    #[test]
+    fn a_harmless_key_of_a_huge_size_does_not_land() {
+        let to = format!("{HOST}[user]\nname = {}\n", "a".repeat(1 << 20));
+        assert!(config("/".as_ref(), HOST.as_bytes(), HOST.as_bytes(), to.as_bytes()).is_none());
     }
 
     #[test]

@@ -4,7 +4,8 @@ use std::fs::OpenOptions;
 use std::io::Read;
 use std::path::Path;
 
-const MAX_BYTES: u64 = 4 << 20;
+/// What [`read`] reads at most.
+pub const MAX_BYTES: u64 = 4 << 20;
 
 /// The start of a regular file. A pipe or device gives `None` instead of blocking.
 pub fn read(path: &Path) -> Option<Vec<u8>> {

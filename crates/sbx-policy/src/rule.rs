@@ -19,7 +19,7 @@ pub enum Access {
 }
 
 /// Where a rule came from.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Origin {
     /// Part of the default sandbox, for the reason given.

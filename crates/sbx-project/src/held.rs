@@ -78,7 +78,8 @@ impl Held {
     /// What [`apply_protected`](Self::apply_protected) would be about.
     pub fn review_protected(&self, request: &Apply) -> Result<Review, Error> {
         let mut changes = self.told(self.plain.changes()?);
-        changes.retain(|change| request.names(self.project(), &self.project().join(change.path())));
+        let names = request.naming(self.project());
+        changes.retain(|change| names(change.path()));
         Ok(Review::of(changes))
     }
 

@@ -13,7 +13,7 @@ use super::session::Session;
 use super::slot::{self, Reach};
 use crate::apply::{Applied, Apply};
 use crate::dir::{Dir, WRITE};
-use crate::named::is_among;
+use crate::named::Named;
 use crate::review::{Change, Stored};
 use crate::stamp::Stamp;
 use crate::stored::Escaped;
@@ -36,9 +36,8 @@ impl Protected {
     /// Lands the changes that `request` names and allows. The others stay held, and refuse nothing.
     pub fn apply(&self, request: &Apply) -> Result<(Applied, Vec<String>), Error> {
         self.with_held(|session| {
-            let is_named = |file: &Path, record: &Record| {
-                self.is_own(file, record) && request.names(&self.project, file)
-            };
+            let names = request.naming(&self.project);
+            let is_named = |file: &Path, record: &Record| self.is_own(file, record) && names(file);
             let lands =
                 |record: &Record| request.allow_protected && (request.force || !record.conflicts());
             let landed = session.changes(|file, record| is_named(file, record) && lands(record));
@@ -58,9 +57,10 @@ impl Protected {
     /// Drops the changes at and below `paths`, or all if there are none, and gives what the user
     /// must be told.
     pub fn discard(&self, paths: &[PathBuf]) -> Result<Vec<String>, Error> {
+        let named = Named::new(&self.project, paths);
         let dropped = self.with_held(|session| {
             for (file, record) in &mut session.state.records {
-                let is_named = paths.is_empty() || is_among(&self.project, paths, file);
+                let is_named = paths.is_empty() || named.covers(file);
                 if is_named && self.is_own(file, record) {
                     record.hold = None;
                 }

@@ -155,12 +155,15 @@ fn network_flags(plan: &Plan) -> Vec<String> {
 
 /// The names of the variables, each with the rule that sets it. A value may be a secret.
 fn variables(sandbox: &Sandbox, plan: &Plan) -> Vec<(String, String)> {
-    let names = sandbox.variables(plan).into_keys();
-    names
-        .map(|name| {
-            (name.to_string_lossy().into_owned(), sandbox.variable_origin(&name).to_string())
-        })
-        .collect()
+    // Asking for each would go through all that are named each time.
+    let named: std::collections::HashMap<_, _> =
+        sandbox.policy().env().map(|(name, _, origin)| (name, origin)).collect();
+    let row = |name: std::ffi::OsString| {
+        let origin =
+            named.get(&*name).map_or_else(|| sandbox.variable_origin(&name), |&it| it.clone());
+        (name.to_string_lossy().into_owned(), origin.to_string())
+    };
+    sandbox.variables(plan).into_keys().map(row).collect()
 }
 
 fn text(sandbox: &Sandbox, plan: &Plan) -> String {

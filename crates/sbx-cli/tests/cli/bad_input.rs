@@ -3,6 +3,20 @@
 use sbx_testkit::{Run, Who, has_programs, scene};
 
 #[test]
+fn a_huge_value_is_not_repeated_in_full() {
+    let ran = scene!(Who::User).sbx(&["run", "--read", &"é/".repeat(30_000), "--", "true"]).run();
+    assert!(ran.refuses(&["bytes left out", "create it"]).stderr.len() < 9000);
+}
+
+#[test]
+fn a_settings_file_past_the_limit_is_left_out_and_named() {
+    let scene = scene!(Who::User);
+    scene.file("home/.npmrc", "fund=false\n".repeat(400_000));
+    scene.sbx(&["run", "-c", "test ! -e ~/.npmrc"]).run().ok();
+    assert!(scene.sbx(&["explain"]).run().ok().contains(".npmrc, which has 4 MiB or more"));
+}
+
+#[test]
 fn each_mistake_is_named_with_its_remedy() {
     let scene = scene!(Who::User);
     scene.file("home/project/file", "");

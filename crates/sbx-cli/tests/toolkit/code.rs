@@ -98,6 +98,7 @@ fn there_is_always_one_document() {
     let world = World::new();
     let status = |ran: Ran| ran.json()["result"]["status"].take();
     assert_eq!(status(world.sbx("code --lang bash absent").refuses(&["absent"])), "error");
+    assert_eq!(status(world.sbx("code --lang bash /dev/zero").refuses(&["64 MiB"])), "error");
     world.file("home/project/list.json", "[]");
     let ran = world.piping("code --lang bash --input list.json -", "true");
     assert_eq!(status(ran.refuses(&["not a JSON object"])), "error");

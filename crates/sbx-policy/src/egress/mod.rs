@@ -18,58 +18,60 @@ mod host;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod unique;
 
 pub use decision::{Decision, Reason};
 pub use host::{Host, HostName, Port, Target};
 pub use rules::{AllowRule, DenyRule, Pin, Publish};
+use unique::Unique;
 
 /// What may cross the boundary. The default lets nothing through; adding a value twice is harmless.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Egress {
-    allowed: Vec<AllowRule>,
-    denied: Vec<DenyRule>,
-    denied_by: Vec<(DenyRule, crate::Origin)>,
-    pins: Vec<Pin>,
-    host_ports: Vec<Port>,
-    published: Vec<Publish>,
+    allowed: Unique<AllowRule>,
+    denied: Unique<DenyRule>,
+    denied_by: Unique<(DenyRule, crate::Origin)>,
+    pins: Unique<Pin>,
+    host_ports: Unique<Port>,
+    published: Unique<Publish>,
 }
 
 impl Egress {
     /// Adds an `--allow-host` rule.
     pub fn allow_host(&mut self, rule: AllowRule) -> &mut Self {
-        push_new(&mut self.allowed, rule);
+        self.allowed.push(rule);
         self
     }
 
     /// Adds a `--deny-host` rule, which wins over every `--allow-host`.
     pub fn deny_host(&mut self, rule: DenyRule) -> &mut Self {
-        push_new(&mut self.denied, rule);
+        self.denied.push(rule);
         self
     }
 
     /// As [`deny_host`](Self::deny_host). If `origin` is a file, hints name it instead of the flag.
     pub fn deny_host_by(&mut self, rule: DenyRule, origin: crate::Origin) -> &mut Self {
         if let crate::Origin::File(_) = origin {
-            push_new(&mut self.denied_by, (rule.clone(), origin));
+            self.denied_by.push((rule.clone(), origin));
         }
         self.deny_host(rule)
     }
 
     /// Adds an `--add-host` pin. It says where a name leads, and does not allow the name.
     pub fn add_host(&mut self, pin: Pin) -> &mut Self {
-        push_new(&mut self.pins, pin);
+        self.pins.push(pin);
         self
     }
 
     /// Adds a `--host-port`.
     pub fn host_port(&mut self, port: Port) -> &mut Self {
-        push_new(&mut self.host_ports, port);
+        self.host_ports.push(port);
         self
     }
 
     /// Adds a `--publish` mapping.
     pub fn publish(&mut self, mapping: Publish) -> &mut Self {
-        push_new(&mut self.published, mapping);
+        self.published.push(mapping);
         self
     }
 
@@ -108,11 +110,5 @@ impl Egress {
     /// Whether all five lists are empty.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
-    }
-}
-
-fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
     }
 }

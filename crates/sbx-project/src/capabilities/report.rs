@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::time::Duration;
 
-use sbx_exec::{Command, Error, ErrorKind, Network, Policy};
+use sbx_exec::{Command, Engine, Error, ErrorKind, Network, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::target::Target;
@@ -98,13 +98,17 @@ impl Capabilities {
             let message = format!("the probe was cut short (status {code}): {}", said.trim());
             return Err(Error::new(ErrorKind::Setup, message, "raise the sandbox's limits"));
         }
+        Ok(Self::of(&facts, outcome.engine(), policy, target))
+    }
+
+    fn of(facts: &Facts, engine: Engine, policy: &Policy, target: Option<&Target>) -> Self {
         let worked = |name| facts.get("network", name).map(|verdict| verdict == "yes");
         let kibibytes = |(name, text): (String, &str)| {
             Some((name, text.parse::<u64>().ok()?.saturating_mul(1024)))
         };
-        Ok(Self {
+        Self {
             version: 1,
-            engine: outcome.engine().to_string(),
+            engine: engine.to_string(),
             runtimes: facts.programs(RUNTIMES),
             tools: facts.programs(TOOLS),
             network: Connectivity {
@@ -117,7 +121,19 @@ impl Capabilities {
             writable: facts.all("writable").map(|(name, text)| (name, text == "yes")).collect(),
             system: facts.all("system").map(|(name, text)| (name, text.to_owned())).collect(),
             free_bytes: facts.all("free").filter_map(kibibytes).collect(),
-        })
+        }
+    }
+
+    /// Reads `bytes` as a probe's output and as a stored report, and puts the result into words.
+    #[cfg(fuzzing)]
+    pub fn fuzz(bytes: &[u8]) {
+        let (text, policy) = (String::from_utf8_lossy(bytes), Policy::builder(".").build());
+        let probed =
+            Self::of(&Facts::parse(&text), Engine::Native, &policy.expect("a policy"), None);
+        assert_eq!(serde_json::from_str::<Self>(&probed.to_json()).ok().as_ref(), Some(&probed));
+        for report in serde_json::from_slice(bytes).into_iter().chain([probed.clone()]) {
+            drop((report.changes_since(&probed), report.summary(), report.prompt()));
+        }
     }
 
     /// The document, on one line.

@@ -95,6 +95,10 @@ fn literals(egress: &Egress) -> Vec<SocketAddr> {
 }
 
 fn cannot_set_up(error: io::Error) -> Error {
+    if error.raw_os_error() == Some(nix::libc::EMFILE) {
+        let message = "the ports to forward need more open files than `ulimit -Hn` allows";
+        return setup_error(message.to_owned(), "name fewer ports, or use --net host");
+    }
     setup_error(
         format!("cannot set up the sandbox's network: {error}"),
         "run `sbx doctor`, or use --engine landlock, which needs no network namespace",

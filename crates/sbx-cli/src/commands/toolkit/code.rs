@@ -11,6 +11,8 @@ use sbx_project::snippet::{Document, Language, Snippet};
 use crate::options::SandboxOptions;
 use crate::output;
 
+const MAX_MIB: u64 = 64;
+
 #[derive(clap::Args)]
 pub(crate) struct Code {
     /// The snippet's language
@@ -58,13 +60,19 @@ impl Code {
 
 fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
+    let mut fill = |source: &mut dyn Read| source.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes);
     let read = match path == Path::new("-") {
-        true => io::stdin().read_to_end(&mut bytes),
-        false => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+        true => fill(&mut io::stdin()),
+        false => std::fs::File::open(path).and_then(|mut file| fill(&mut file)),
     };
-    read.map_err(|cause| {
+    let length = read.map_err(|cause| {
         let message = format!("cannot read {path:?}: {cause}");
         Error::new(ErrorKind::MissingPath, message, "name a file, or `-` for standard input")
     })?;
+    if length as u64 > MAX_MIB << 20 {
+        let message = format!("{path:?} is larger than {MAX_MIB} MiB");
+        let hint = "keep the data in a file in the project, and let the snippet read it";
+        return Err(Error::new(ErrorKind::Invalid, message, hint));
+    }
     sbx_config::decode(&path.to_string_lossy(), &bytes).map(String::from)
 }

@@ -81,9 +81,10 @@ fn read_value() -> Result<Vec<u8>, Error> {
     match read {
         Err(cause) => refuse(&format!("cannot read the value: {cause}"), "pipe it in"),
         _ if value.is_empty() => refuse("the value is empty", "type it, or pipe it in"),
-        _ if bytes.len() > MAX_BYTES => {
-            refuse("the value is too long for a variable", "share a file with --read instead")
-        }
+        _ if bytes.len() > MAX_BYTES => refuse(
+            "the value is over 127 KiB, too long for a variable",
+            "share a file with --read instead",
+        ),
         _ if value.contains(&0) => refuse(
             "the value holds a NUL byte, which no variable can",
             "save it as UTF-8, or encode it",
