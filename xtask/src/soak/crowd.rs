@@ -74,8 +74,13 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
     } else {
         format!("sleep {marker} >/dev/null 2>&1 &")
     };
+    // Not every kind of run has a cache or a repository.
+    let kept = format!(
+        "for at in ~/.npm .git/hooks; do echo {code} > $at/file{}; done 2>/dev/null;",
+        pick(3, 20)
+    );
     let script = format!(
-        ": {marker}; {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}",
+        ": {marker}; {kept} {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}",
         pick(3, 20),
         pick(4, 5)
     );

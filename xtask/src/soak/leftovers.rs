@@ -25,7 +25,8 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
         "image list",
         "diff",
         // Plain runs wrote the same files, so there are conflicts.
-        "apply --force",
+        "apply --force --allow-protected",
+        "cache list",
     ];
     for args in uses {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();

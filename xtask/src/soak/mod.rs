@@ -1,6 +1,7 @@
 //! `cargo xtask soak`: many runs at once, killed at random, and nothing left afterwards.
 
 mod crowd;
+mod faults;
 mod leftovers;
 mod starved;
 
@@ -46,6 +47,7 @@ impl Soak {
         let cgroups = &leftovers::cgroups() - &earlier_cgroups;
         ensure!(cgroups.is_empty(), "cgroups are left: {cgroups:?}");
         println!("nothing was left behind, and every record opens");
+        faults::check(&Scene::new(&built, Who::User), self.runs.div_ceil(100), self.seed)?;
         starved::check(&Scene::new(&built, Who::User))
     }
 }
