@@ -2,14 +2,17 @@
 
 mod agents;
 mod containers;
+mod held;
 mod jobs;
 mod load;
 mod network;
 mod one_core;
 mod rig;
+mod sizes;
 mod startup;
 mod workspaces;
 
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -34,6 +37,8 @@ pub(crate) struct Bench {
     /// The scratch folder, once this runs as an ordinary user
     #[arg(long, hide = true)]
     rig: Option<PathBuf>,
+    #[arg(last = true, hide = true)]
+    command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -45,6 +50,10 @@ enum Part {
     Workspaces,
     Network,
     Agents,
+    /// Calls with 10,000 and 100,000 changes held
+    Held,
+    /// Large output and long configurations
+    Sizes,
     /// Projects in five languages, from install to test, inside against outside
     Jobs,
     /// Starts a daemon of its own, which needs root, or uses SBX_TEST_DOCKER_HOST
@@ -55,6 +64,9 @@ enum Part {
     /// The client that `network` runs inside a sandbox
     #[value(hide = true)]
     Client,
+    /// Runs the command after `--`, and prints its peak memory
+    #[value(hide = true)]
+    Peak,
 }
 
 impl Bench {
@@ -71,10 +83,13 @@ impl Bench {
             Part::Workspaces => workspaces::measure(&rig),
             Part::Network => network::measure(&rig),
             Part::Agents => agents::measure(&rig),
+            Part::Held => held::measure(&rig),
+            Part::Sizes => sizes::measure(&rig),
             Part::Jobs => jobs::measure(&rig),
             Part::Docker => containers::measure(&rig),
             Part::Fallback => startup::measure_fallback(&rig),
             Part::Client => network::be_client(),
+            Part::Peak => rig::print_peak(&self.command),
         })
     }
 }

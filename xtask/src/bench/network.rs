@@ -12,7 +12,7 @@ use super::rig::{Rig, command, mebibytes, race, row};
 
 const BULK_CHUNKS: usize = 4096;
 const CHUNK: usize = 256 << 10;
-const CONNECTIONS: usize = 1000;
+const CONNECTIONS: [(usize, &str); 2] = [(410, "410"), (4096, "4,096")];
 
 /// A client's first byte asks for one of these.
 const BULK: u8 = b'b';
@@ -49,7 +49,7 @@ pub(super) fn be_client() -> Result<()> {
         let (mut server, mut chunk) = (connect()?, vec![0; CHUNK]);
         return Ok((0..BULK_CHUNKS).try_for_each(|_| server.read_exact(&mut chunk))?);
     }
-    let open = (0..CONNECTIONS)
+    let open = (0..std::env::var("COUNT")?.parse()?)
         .map(|_| connect().and_then(|mut server| server.read_exact(&mut [0]).map(|()| server)));
     let _open = open.collect::<Result<Vec<_>, _>>()?;
     println!();
@@ -72,7 +72,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         command
     };
     let filtered = |wish| {
-        let mut sbx = rig.sbx(&project, &format!("run -e ADDRESS -e WISH --allow-host server.test:{port} --add-host server.test:127.0.0.1 --read"));
+        let mut sbx = rig.sbx(&project, &format!("run -e ADDRESS -e WISH -e COUNT --allow-host server.test:{port} --add-host server.test:127.0.0.1 --read"));
         sbx.arg(&xtask).arg("--").arg(&xtask);
         client(sbx, "server.test", wish)
     };
@@ -88,14 +88,14 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         AtLeast(0.6),
     );
 
-    let mut holder = filtered(HOLD).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    holder.stdout.as_mut().context("it is piped")?.read_exact(&mut [0])?;
-    row(
-        "1,000 connections through it",
-        None,
-        mebibytes(holder.id(), "status", "VmHWM")?,
-        " MiB resident",
-        AtMost(50.0),
-    );
-    Ok(holder.wait().map(drop)?)
+    for (count, words) in CONNECTIONS {
+        let mut holder = filtered(HOLD);
+        holder.env("COUNT", count.to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut holder = holder.spawn()?;
+        holder.stdout.as_mut().context("it is piped")?.read_exact(&mut [0])?;
+        let peak = mebibytes(holder.id(), "status", "VmHWM")?;
+        row(&format!("{words} connections through it"), None, peak, " MiB resident", AtMost(30.0));
+        holder.wait()?;
+    }
+    Ok(())
 }

@@ -1,12 +1,13 @@
 //! Making commands, timing them against each other, and printing rows.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
 
 pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -109,6 +110,22 @@ impl Rig {
         sbx.args(args.split_whitespace());
         sbx
     }
+
+    /// The peak memory of the largest process of `measured`, which [`sbx`](Self::sbx) has made.
+    pub(super) fn peak_mebibytes(&self, measured: &Command) -> Result<f64> {
+        let project = measured.get_current_dir().context("it has a project")?;
+        // The kernel keeps one peak for all children, so the command needs a parent of its own.
+        let mut parent = command(project, self.path("bin/xtask"));
+        parent.args(["bench", "peak", "--rig", "/", "--"]).arg(measured.get_program());
+        Ok(output(parent.args(measured.get_args()))?.trim().parse::<f64>()? / 1024.0)
+    }
+}
+
+pub(super) fn print_peak(words: &[OsString]) -> Result<()> {
+    let (program, args) = words.split_first().context("no command is given")?;
+    crate::workspace::run(Command::new(program).args(args).stdout(Stdio::null()))?;
+    println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss());
+    Ok(())
 }
 
 /// `program` in `project`, whose parent is the home.
