@@ -64,6 +64,15 @@ impl Moment {
     }
 }
 
+/// The runs whose writes a baseline lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Runs {
+    /// So a name that is new to it is not believed.
+    None,
+    Live,
+    Ended,
+}
+
 /// The records of one scope.
 #[derive(Debug, Default)]
 pub(crate) struct Baseline {
@@ -120,9 +129,8 @@ impl Baseline {
         self.records.get(path).map(|record| record.noted).unwrap_or_default()
     }
 
-    /// Makes this the baseline for `rows`, which are all of its scope. Names that are new to it are
-    /// believed only `after_run`.
-    pub(crate) fn update(&mut self, project: &Path, rows: &[Row], after_run: bool) {
+    /// Makes this the baseline for `rows`, which are all of its scope.
+    pub(crate) fn update(&mut self, project: &Path, rows: &[Row], runs: Runs) {
         let now = Moment::now();
         let record = |row: &Row| {
             let known = self.records.get(&*row.path);
@@ -132,12 +140,17 @@ impl Baseline {
             let base = match (row.state, known) {
                 (State::Same, _) => observe(project, row),
                 (_, Some(known)) => known.base.clone(),
-                _ if row.disturbed || unseen() || !after_run => Base::Unknown,
+                _ if row.disturbed || unseen() || runs == Runs::None => Base::Unknown,
                 _ => observe(project, row),
             };
-            let idle = row.new.filter(|_| !row.is_changed()).map(Box::new);
-            let noted = known.filter(|known| known.mark == row.mark).map_or(now, |it| it.noted);
-            let record = Record { base, idle, hides: row.hides, mark: row.mark, noted };
+            // A write through a mapping may leave the times as they are.
+            let is_settled = runs != Runs::Live
+                || row.state != State::Same
+                || !row.new.is_some_and(Stamp::is_file);
+            let idle = row.new.filter(|_| is_settled && !row.is_changed()).map(Box::new);
+            let mark = row.mark.filter(|_| is_settled);
+            let noted = known.filter(|known| known.mark == mark).map_or(now, |it| it.noted);
+            let record = Record { base, idle, hides: row.hides, mark, noted };
             if known != Some(&record) {
                 self.unsaved.push(Name(row.path.clone()));
             }
@@ -160,8 +173,7 @@ impl Baseline {
         }
     }
 
-    /// Tells whether there was room in the entry `dir`. An older baseline can only find more
-    /// conflicts.
+    /// Tells whether there was room in the entry `dir`.
     pub(crate) fn save(&mut self, dir: &Path) -> Result<bool, Error> {
         if self.unsaved.is_empty() && self.doubt.is_none() {
             return Ok(true);

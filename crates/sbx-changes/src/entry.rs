@@ -5,6 +5,7 @@
 //!            run.lock        shared by live runs
 //!            since           a link whose text is "VERSION SECONDS NANOSECONDS": when the earliest
 //!                            run that is not fully in the baseline began
+//!            replaced        files of the project that those runs have replaced, each ending in NUL
 //!            project.json    the folder that the layer was made for
 //!            baseline.json   with baseline.sorted: what the project held at each of the layer's names
 //!            journal.json    an apply that has not finished
@@ -30,6 +31,7 @@ use crate::{content, stored};
 
 pub(crate) const TRASH: &str = "trash";
 pub(crate) const JOURNAL: &str = "journal.json";
+pub(crate) const REPLACED: &str = "replaced";
 pub(crate) const SINCE: &str = "since";
 
 #[derive(Debug, Clone)]
@@ -79,7 +81,7 @@ impl Entry {
         let marker = format!("{} {} {}", stored::VERSION, now.as_secs(), now.subsec_nanos());
         match symlink(marker, self.dir.join(SINCE)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => made.at("write in", &self.dir)?,
+            made => made.at("write in", &self.dir).and(stored::remove(&self.dir.join(REPLACED)))?,
         }
         Ok(lock)
     }
@@ -121,7 +123,7 @@ impl Entry {
         };
         let mut numbers = text.split(' ').map_while(|number| number.parse::<i64>().ok());
         let version = numbers.next().and_then(|number| number.try_into().ok());
-        stored::check_version(version.unwrap_or(stored::VERSION), &path)?;
+        stored::check_version(version.unwrap_or(stored::VERSION), stored::VERSION, &path)?;
         // If the time is lost, any edit may have come after it.
         Ok(Some(numbers.next().zip(numbers.next()).unwrap_or_default()))
     }
@@ -146,6 +148,6 @@ impl Entry {
             self.remove_atomically(&self.dir, Path::new(dir))?;
         }
         Table::remove(&self.dir)?;
-        [SINCE, JOURNAL].iter().try_for_each(|file| stored::remove(&self.dir.join(file)))
+        [SINCE, REPLACED, JOURNAL].iter().try_for_each(|file| stored::remove(&self.dir.join(file)))
     }
 }

@@ -6,7 +6,7 @@ use crate::baseline::{Baseline, Moment};
 use crate::pending::Pending;
 use crate::review::Review;
 use crate::scope::Scope;
-use crate::watch::{Interest, Watch};
+use crate::watch::Watch;
 
 /// The changes of a live run, each given once.
 #[derive(Debug)]
@@ -20,7 +20,7 @@ impl Pending {
     /// A feed of what is written from now on. A run must have begun.
     pub fn feed(&self) -> Result<Feed, Error> {
         let _lock = self.entry.lock()?;
-        let watch = Watch::new(&self.entry.trees, Interest::Writes);
+        let watch = Watch::new(&self.entry.trees.upper);
         self.entry.rescan(&Scope::default())?;
         Ok(Feed { pending: self.clone(), watch, told: Moment::now() })
     }

@@ -141,6 +141,9 @@ impl Placement<'_> {
     fn take_from_layer(&self, dir: &Dir, name: &OsStr) -> io::Result<()> {
         let folder = self.path.parent().map(|above| self.trees.upper.join(above));
         let source = folder.and_then(|it| Dir::open_direct(&it)).ok_or(io::ErrorKind::NotFound)?;
+        if fs::fgetxattr(dir, "system.posix_acl_default", &mut [0u8; 0]).is_ok() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         let file = source.file(name)?;
         let mut names = [0u8; ORIGIN.len() + 1];
         if fs::flistxattr(&file, &mut names)? > 0 {

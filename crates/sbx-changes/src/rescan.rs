@@ -1,17 +1,18 @@
 //! Scanning a part of the layer, with the baseline brought up to date.
 
+use std::cell::LazyCell;
 use std::io;
 
 use sbx_policy::Error;
 
-use crate::baseline::{self, Baseline, Doubt, Moment};
+use crate::baseline::{self, Baseline, Doubt, Moment, Runs};
 use crate::entry::{Entry, SINCE};
 use crate::row::Row;
 use crate::scan::scan;
 use crate::scope::Scope;
 use crate::table::Table;
 use crate::text::Context;
-use crate::{stale, stored};
+use crate::{follower, stale, stored};
 
 impl Entry {
     /// The rows of `scope`, and of all that runs have written since the baseline was updated.
@@ -28,11 +29,16 @@ impl Entry {
         // Asked first: a run that dies during the scan may have written behind it.
         let (since, live) = (self.since()?, self.is_live()?);
         let (scope, mut baseline) = self.load(scope, since.map(|_| after))?;
-        let rows = scan(&self.trees, &scope, &baseline, since)?;
+        let replaced = LazyCell::new(|| follower::replaced(&self.dir));
+        let rows = scan(&self.trees, &scope, &baseline, since, &|path| replaced.contains(path))?;
         if baseline.doubt.is_some() {
-            baseline.update(&self.trees.project, &rows, false);
+            baseline.update(&self.trees.project, &rows, Runs::None);
         } else if since.is_some() {
-            baseline.update(&self.trees.project, &rows, true);
+            baseline.update(
+                &self.trees.project,
+                &rows,
+                if live { Runs::Live } else { Runs::Ended },
+            );
             if baseline.save(&self.dir)? && !live {
                 stored::remove(&self.dir.join(SINCE))?;
             }
@@ -65,7 +71,7 @@ impl Entry {
     /// Takes out of the baseline what has left the layer in `scope`.
     pub(crate) fn trim_baseline(&self, scope: &Scope) -> Result<(), Error> {
         let (rows, mut baseline) = self.rescan(scope)?;
-        baseline.update(&self.trees.project, &rows, false);
+        baseline.update(&self.trees.project, &rows, Runs::None);
         baseline.save(&self.dir).map(drop)
     }
 

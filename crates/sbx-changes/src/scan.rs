@@ -50,12 +50,13 @@ pub(crate) fn scan(
     scope: &Scope,
     baseline: &Baseline,
     since: Option<Time>,
+    was_replaced: &dyn Fn(&Path) -> bool,
 ) -> Result<Vec<Row>, Error> {
     let Some(upper) = unless_gone(Dir::open(&trees.upper, READ)).at("open", &trees.upper)? else {
         return Ok(Vec::new());
     };
     let lower = Dir::open(&trees.project, READ).at("open", &trees.project)?;
-    let mut scan = Scan { baseline, since, rows: Vec::new() };
+    let mut scan = Scan { baseline, since, was_replaced, rows: Vec::new() };
     let (upper, lower) = (Some(upper), Some(lower));
     let root = Level { path: PathBuf::new(), upper, lower, depth: 1, hidden: false, moved: false };
     scan.level(&root, (!scope.is_whole()).then(|| scope.tops()))?;
@@ -65,6 +66,7 @@ pub(crate) fn scan(
 struct Scan<'a> {
     baseline: &'a Baseline,
     since: Option<Time>,
+    was_replaced: &'a dyn Fn(&Path) -> bool,
     rows: Vec<Row>,
 }
 
@@ -77,6 +79,14 @@ struct Level {
     hidden: bool,
     /// The project's directory was put here during the run, so its files' times prove nothing.
     moved: bool,
+}
+
+/// What a scan has learnt of all that is in a directory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Contents {
+    Unchanged,
+    Unknown,
+    Changed,
 }
 
 /// The tops of the scope that are below a folder, or `None` if all of the folder is in scope.
@@ -116,9 +126,9 @@ impl Level {
 }
 
 impl Scan<'_> {
-    /// Tells whether anything in the directory changed, or was left out.
-    fn level(&mut self, level: &Level, wanted: Wanted) -> Result<bool, Error> {
-        let (names, mut any_changed) = level.names(wanted).at("list", &level.path)?;
+    fn level(&mut self, level: &Level, wanted: Wanted) -> Result<Contents, Error> {
+        let (names, has_others) = level.names(wanted).at("list", &level.path)?;
+        let mut all = if has_others { Contents::Unknown } else { Contents::Unchanged };
         for (name, wanted) in names {
             let path = level.path.join(&name);
             let Some((row, below)) = self.entry(level, &name, &path).at("read", &path)? else {
@@ -126,15 +136,16 @@ impl Scan<'_> {
             };
             let index = self.rows.len();
             self.rows.push(row);
-            let changed_below = below.map_or(Ok(false), |below| self.level(&below, wanted))?;
+            let below =
+                below.map_or(Ok(Contents::Unchanged), |below| self.level(&below, wanted))?;
             let row = &mut self.rows[index];
-            row.changed_below = changed_below;
-            if row.too_deep || (changed_below && row.was_dir() != row.is_dir()) {
+            row.changed_below = below != Contents::Unchanged;
+            if row.too_deep || (below == Contents::Changed && row.was_dir() != row.is_dir()) {
                 row.state = State::Changed;
             }
-            any_changed |= changed_below || row.is_changed();
+            all = all.max(if row.is_changed() { Contents::Changed } else { below });
         }
-        Ok(any_changed)
+        Ok(all)
     }
 
     fn entry(
@@ -165,7 +176,7 @@ impl Scan<'_> {
         let hides = level.hidden || upper.is_none() || is_opaque;
         let mark = held.map(|held| held.mark(is_opaque));
         // New entries move both times of a directory; a rename moves only one. So does the `chmod`
-        // with which an earlier scan has opened one that its owner may not read.
+        // with which a scan opens one that its owner may not read.
         let moved = level.moved
             || old.is_some_and(|old| {
                 let is_open = old.is_dir() && old.permissions() & READ == READ;
@@ -197,13 +208,14 @@ impl Scan<'_> {
         self.since.is_some_and(|since| stamp.changed > since)
     }
 
-    /// Whether the layer's entry is a copy of something, in a folder that has since lost or gained
-    /// an entry in the project.
+    /// Whether the layer's entry took the place of something, in a folder that has since lost or
+    /// gained an entry in the project.
     fn was_removed(&self, level: &Level, name: &OsStr, opened: Option<&Dir>) -> bool {
         let (Some(upper), Some(lower)) = (&level.upper, &level.lower) else { return false };
         fstat(lower).is_ok_and(|stat| self.is_recent(Stamp::new(&stat)))
             && match opened {
                 Some(dir) => fgetxattr(dir, ORIGIN, &mut [0u8; 256]).is_ok(),
+                None if (self.was_replaced)(&level.path.join(name)) => true,
                 None => {
                     upper.file(name).is_ok_and(|f| fgetxattr(f, ORIGIN, &mut [0u8; 256]).is_ok())
                 }

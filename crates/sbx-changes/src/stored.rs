@@ -107,17 +107,17 @@ impl TryFrom<Escaped> for Name {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    data: T,
+pub(crate) struct Versioned<T> {
+    pub(crate) version: u32,
+    pub(crate) data: T,
 }
 
-pub(crate) fn check_version(version: u32, path: &Path) -> Result<(), Error> {
-    if version <= VERSION {
+pub(crate) fn check_version(version: u32, newest: u32, path: &Path) -> Result<(), Error> {
+    if version <= newest {
         return Ok(());
     }
     let message =
-        format!("{} has format version {version}, newer than {VERSION}", printable_path(path));
+        format!("{} has format version {version}, newer than {newest}", printable_path(path));
     Err(Error::new(ErrorKind::Invalid, message, "use the newer sbx that wrote it"))
 }
 
@@ -135,6 +135,18 @@ impl<T> Found<T> {
 }
 
 pub(crate) fn find<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Error> {
+    Ok(match find_up_to(VERSION, path)? {
+        Found::Missing => Found::Missing,
+        Found::Damaged => Found::Damaged,
+        Found::Whole(file) => Found::Whole(file.data),
+    })
+}
+
+/// As [`find`], for a file that has versions up to `newest`.
+pub(crate) fn find_up_to<T: DeserializeOwned>(
+    newest: u32,
+    path: &Path,
+) -> Result<Found<Versioned<T>>, Error> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Missing),
         read => read.at("read", path)?,
@@ -144,17 +156,19 @@ pub(crate) fn find<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Error> 
         version: u32,
     }
     let Ok(Header { version }) = serde_json::from_slice(&bytes) else { return Ok(Found::Damaged) };
-    check_version(version, path)?;
-    let file = serde_json::from_slice::<Versioned<T>>(&bytes);
-    Ok(file.map_or(Found::Damaged, |file| Found::Whole(file.data)))
+    check_version(version, newest, path)?;
+    Ok(serde_json::from_slice(&bytes).map_or(Found::Damaged, Found::Whole))
 }
 
 pub(crate) fn save(path: &Path, data: &impl Serialize, durably: bool) -> Result<(), Error> {
-    write(path, durably, json(data)).at("write", path)
+    write(path, durably, json(VERSION, data)).at("write", path)
 }
 
-fn json(data: &impl Serialize) -> impl FnOnce(&mut dyn Write) -> io::Result<()> {
-    move |out| out.write_all(&serde_json::to_vec(&Versioned { version: VERSION, data })?)
+pub(crate) fn json(
+    version: u32,
+    data: &impl Serialize,
+) -> impl FnOnce(&mut dyn Write) -> io::Result<()> {
+    move |out| out.write_all(&serde_json::to_vec(&Versioned { version, data })?)
 }
 
 /// As [`save`], but tells whether the disk had room. A run can fill it, and must stay reviewable.
@@ -163,7 +177,7 @@ pub(crate) fn save_if_room(
     data: &impl Serialize,
     durably: bool,
 ) -> Result<bool, Error> {
-    write_if_room(path, durably, json(data))
+    write_if_room(path, durably, json(VERSION, data))
 }
 
 pub(crate) fn write_if_room(

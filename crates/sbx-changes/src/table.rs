@@ -15,13 +15,16 @@ use std::path::{Path, PathBuf};
 use sbx_policy::Error;
 use serde_json::value::RawValue;
 
-use crate::stored::{self, Escaped, Found, Name};
+use crate::dir::unless_gone;
+use crate::stored::{self, Escaped, Found, Name, Versioned};
 use crate::text::Context;
 
 const LATEST: &str = "baseline.json";
 const SORTED: &str = "baseline.sorted";
+/// The version of a JSON file that is not whole without the sorted one.
+const WITH_SORTED: u32 = 2;
 /// Ends the sorted file, so that one that was cut is not taken for a shorter one.
-const LAST_LINE: &[u8] = b"end of version 1\n";
+const LAST_LINE: &[u8] = b"end\n";
 const MOST_LATEST: usize = 512;
 /// A path that is this near is reached sooner by reading on than by searching.
 const NEAR_LINES: usize = 32;
@@ -39,17 +42,14 @@ pub(crate) struct Table {
 impl Table {
     /// The table in the folder `dir`, unless it is damaged. The caller holds the entry's lock.
     pub(crate) fn open(dir: &Path) -> Result<Option<Self>, Error> {
-        let latest = match stored::find(&dir.join(LATEST))? {
+        let latest = match stored::find_up_to(WITH_SORTED, &dir.join(LATEST))? {
+            Found::Missing => return Ok(Some(Self::empty(dir))),
             Found::Damaged => return Ok(None),
-            found => found.whole().unwrap_or_default(),
+            Found::Whole(Versioned { version: WITH_SORTED, data }) => data,
+            Found::Whole(file) => return Ok(Some(Self { latest: file.data, ..Self::empty(dir) })),
         };
         let (dir, path) = (dir.to_owned(), dir.join(SORTED));
-        let file = match File::open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Some(Self { dir, latest, sorted: None }));
-            }
-            opened => opened.at("open", &path)?,
-        };
+        let Some(file) = unless_gone(File::open(&path)).at("open", &path)? else { return Ok(None) };
         let end = file.metadata().at("read", &path)?.len().saturating_sub(LAST_LINE.len() as u64);
         let mut last = [0; LAST_LINE.len()];
         file.read_at(&mut last, end).at("read", &path)?;
@@ -62,7 +62,7 @@ impl Table {
     }
 
     pub(crate) fn remove(dir: &Path) -> Result<(), Error> {
-        [SORTED, LATEST].iter().try_for_each(|file| stored::remove(&dir.join(file)))
+        [LATEST, SORTED].iter().try_for_each(|file| stored::remove(&dir.join(file)))
     }
 
     /// Starts at the first record. Only the latest cursor may be used.
@@ -81,17 +81,16 @@ impl Table {
         edits: impl Iterator<Item = (Name, Option<Box<RawValue>>)>,
     ) -> Result<bool, Error> {
         self.latest.append(&mut edits.collect());
-        if self.sorted.is_none() {
-            self.latest.retain(|_, record| record.is_some());
-            stored::remove(&self.dir.join(SORTED))?;
-        }
+        self.latest.retain(|_, record| record.is_some() || self.sorted.is_some());
+        let mut version = if self.sorted.is_some() { WITH_SORTED } else { stored::VERSION };
         if self.latest.len() > MOST_LATEST {
-            if !stored::write_if_room(&self.dir.join(SORTED), false, |out| self.merge(out))? {
+            if !stored::write_if_room(&self.dir.join(SORTED), true, |out| self.merge(out))? {
                 return Ok(false);
             }
             self.latest.clear();
+            version = WITH_SORTED;
         }
-        stored::save_if_room(&self.dir.join(LATEST), &self.latest, false)
+        stored::write_if_room(&self.dir.join(LATEST), false, stored::json(version, &self.latest))
     }
 
     fn merge(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -2,46 +2,38 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use crate::dir::{Dir, READ, unless_gone};
-use crate::scan::{Trees, is_too_deep};
+use crate::scan::is_too_deep;
 
-/// The user's editor and build tools need watches too.
-const SHARE_OF_WATCHES: usize = 8;
+/// How many watches one user of them may have. The user's editor and build tools need some too.
+pub(crate) fn allowance() -> usize {
+    let most = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
+    most.ok().and_then(|text| text.trim().parse::<usize>().ok()).unwrap_or_default() / 8
+}
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Interest {
-    /// Any write.
-    Writes,
-    /// New names in folders that the project has too.
-    SharedNames,
+pub(crate) fn add(inotify: &OwnedFd, dir: &Dir, events: WatchFlags) -> io::Result<i32> {
+    Ok(inotify::add_watch(inotify, format!("/proc/self/fd/{}", dir.as_fd().as_raw_fd()), events)?)
 }
 
 #[derive(Debug)]
 pub(crate) struct Watch {
     inotify: OwnedFd,
-    trees: Trees,
-    interest: Interest,
-    /// Whether every folder of interest is watched.
+    upper: PathBuf,
+    /// Whether every folder is watched.
     is_complete: bool,
-}
-
-impl AsFd for Watch {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.inotify.as_fd()
-    }
 }
 
 impl Watch {
     /// `None` if the kernel cannot do it. Here and below, the caller holds the entry's lock.
-    pub(crate) fn new(trees: &Trees, interest: Interest) -> Option<Self> {
-        (interest != Interest::Writes || reports_writes_to_layers()).then_some(())?;
+    pub(crate) fn new(upper: &Path) -> Option<Self> {
+        reports_writes_to_layers().then_some(())?;
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        let mut watch = Self { inotify, trees: trees.clone(), interest, is_complete: false };
+        let mut watch = Self { inotify, upper: upper.to_owned(), is_complete: false };
         watch.cover();
         Some(watch)
     }
@@ -62,32 +54,22 @@ impl Watch {
     }
 
     fn cover(&mut self) {
-        let most = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
-        let most = most.ok().and_then(|text| text.trim().parse::<usize>().ok());
-        let mut left = most.unwrap_or_default() / SHARE_OF_WATCHES;
-        let root = Dir::open(&self.trees.upper, READ);
-        self.is_complete = root.and_then(|dir| self.add(&dir, "".as_ref(), 1, &mut left)).is_ok();
+        let cover = |root| self.cover_below(&root, Path::new(""), &mut allowance());
+        self.is_complete = Dir::open(&self.upper, READ).and_then(cover).is_ok();
     }
 
     /// A folder is watched before it is listed, so none that is made meanwhile is missed.
-    fn add(&self, dir: &Dir, path: &Path, depth: usize, left: &mut usize) -> io::Result<()> {
+    fn cover_below(&self, dir: &Dir, path: &Path, left: &mut usize) -> io::Result<()> {
         *left = left.checked_sub(1).ok_or(io::ErrorKind::QuotaExceeded)?;
-        let mut events = WatchFlags::CREATE | WatchFlags::MOVED_TO;
-        if self.interest == Interest::Writes {
-            events |= WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::ATTRIB;
-            events |= WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
-        }
-        let by_descriptor = format!("/proc/self/fd/{}", dir.as_fd().as_raw_fd());
-        inotify::add_watch(&self.inotify, by_descriptor, events)?;
+        let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let contents = WatchFlags::ATTRIB | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
+        add(&self.inotify, dir, names | contents)?;
         for name in unless_gone(dir.folders())?.unwrap_or_default() {
             let path = path.join(&name);
-            let is_shared =
-                || self.trees.project.join(&path).symlink_metadata().is_ok_and(|it| it.is_dir());
-            if !is_too_deep(&path, depth)
-                && (self.interest == Interest::Writes || is_shared())
+            if !is_too_deep(&path, path.iter().count())
                 && let Some(below) = unless_gone(dir.child(&name, READ))?
             {
-                self.add(&below, &path, depth + 1, left)?;
+                self.cover_below(&below, &path, left)?;
             }
         }
         Ok(())

@@ -59,11 +59,11 @@ fn an_edit_during_the_run_conflicts_whether_or_not_the_run_is_finished() {
 fn removing_a_file_that_the_run_has_replaced_by_renaming_conflicts() {
     let world = world!(START);
     let run = world.pending.begin().unwrap();
-    let record = world.pending.layer().with_file_name("baseline.json");
+    let record = world.pending.layer().with_file_name("replaced");
     let recorded = || std::fs::read_to_string(&record).unwrap_or_default();
     for (script, path) in [("sed -i s/1/2/ f", "f"), ("rm d/g; echo 2 >d/g", "d/g")] {
         world.inside(&run, script);
-        sbx_testkit::wait_until("it is recorded", || recorded().contains(&format!("{path:?}")));
+        sbx_testkit::wait_until("it is recorded", || recorded().contains(&format!("{path}\0")));
     }
     world.meanwhile("mv f renamed; rm d/g");
     run.finish().unwrap();

@@ -1,4 +1,4 @@
-//! Stored files of version 1 still open, and newer ones are refused.
+//! Stored files of every version still open, and newer ones are refused.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 use crate::world::world;
 
 const BASELINE: &str = include_str!("../../../../fixtures/formats/changes-baseline-v1.json");
+const LATEST: &str = include_str!("../../../../fixtures/formats/changes-baseline-v2.json");
+const SORTED: &str = include_str!("../../../../fixtures/formats/changes-baseline-v2.sorted");
 const JOURNAL: &str = include_str!("../../../../fixtures/formats/changes-journal-v1.json");
 const SINCE: &str = include_str!("../../../../fixtures/formats/changes-since-v1");
 
@@ -26,10 +28,20 @@ fn version_1_opens_and_a_newer_one_is_refused() {
     assert_eq!(world.pending.apply(&Apply::paths(["f"])).unwrap().landed.len(), 2);
     assert_eq!(world.host("ls -A; cat f g"), "f\ng\né%\n2\n1\n");
 
-    fs::write(entry.join("baseline.json"), r#"{"version": 2}"#).unwrap();
-    assert!(world.pending.review().unwrap_err().message().contains("format version 2"));
+    fs::write(entry.join("baseline.json"), r#"{"version": 3}"#).unwrap();
+    assert!(world.pending.review().unwrap_err().message().contains("format version 3"));
     world.pending.discard().unwrap();
     assert!(world.listed().is_empty());
+}
+
+#[test]
+fn a_baseline_in_two_files_opens() {
+    let world = world!("true");
+    world.cow("touch a b c 'é%'");
+    let file = |name| world.pending.layer().with_file_name(name);
+    fs::write(file("baseline.json"), LATEST).unwrap();
+    fs::write(file("baseline.sorted"), SORTED).unwrap();
+    assert_eq!(world.listed(), ["added a", "added b (conflict)", "added c (conflict)", "added é%"]);
 }
 
 #[test]

@@ -60,11 +60,21 @@ fn a_file_is_moved_into_the_project_unless_a_copy_would_differ() {
     assert_eq!(is_moved, [true, true, false, false, false]);
     let names = "python3 -c 'import os; print([a for f in os.listdir() for a in os.listxattr(f)])'";
     assert_eq!(world.host(names), "[]\n");
+
+    // A default ACL with entries for the owner, the group, a mask and others.
+    let acl =
+        "struct.pack('<I' + 'HHi' * 4, 2, *[n for tag in (1, 4, 16, 32) for n in (tag, 7, -1)])";
+    run_unlisted(&world, "touch shared");
+    world.host(&format!(
+        "python3 -c \"import os, struct; os.setxattr('.', 'system.posix_acl_default', {acl})\""
+    ));
+    world.pending.apply(&Apply::all()).unwrap();
+    assert_eq!(world.host(names), "['system.posix_acl_access']\n");
 }
 
 #[test]
 fn a_damaged_record_of_many_makes_every_change_a_conflict() {
-    for damage in ["truncate -s 0", "truncate -s -3000", "fallocate -p -o 8192 -l 4096"] {
+    for damage in ["rm", "truncate -s 0", "truncate -s -3000", "fallocate -p -o 8192 -l 4096"] {
         let world = world!(START);
         run_unlisted(&world, SCRIPT);
         world.host(&format!("{damage} ../store/*/baseline.sorted; echo mine >old/7"));
@@ -73,6 +83,33 @@ fn a_damaged_record_of_many_makes_every_change_a_conflict() {
         world.pending.apply(&Apply::paths(["new/1"]).force(true)).unwrap();
         assert_eq!(conflicts(&world).len(), 1200, "{damage}");
     }
+}
+
+#[test]
+fn a_folder_that_was_partly_scanned_becomes_no_change() {
+    let world = world!("mkdir d; touch d/g");
+    run_unlisted(&world, ": >>d/g; touch d/new keep");
+    world.host("rm -r d");
+    world.pending.discard_paths(&["d/new".into()]).unwrap();
+    assert_eq!(world.listed(), ["added keep"]);
+}
+
+#[test]
+fn a_write_through_a_mapping_is_held_even_after_a_review() {
+    if !sbx_testkit::has_programs(&["python3"]) {
+        return;
+    }
+    let world = world!("printf AAAA >db; mkfifo ../mapped ../reviewed");
+    let script = "import mmap, os; m = mmap.mmap(os.open('db', os.O_RDWR), 0); m[0] = 66; m[0] = 65
+open('../mapped', 'w').close(); open('../reviewed').close(); m[:] = b'BBBB'";
+    std::thread::scope(|scope| {
+        scope.spawn(|| run_unlisted(&world, &format!("python3 -c \"{script}\"")));
+        world.host("cat ../mapped");
+        let listed = world.listed();
+        world.host(": >../reviewed");
+        assert_eq!(listed, [""; 0]);
+    });
+    assert_eq!(world.listed(), ["modified db"]);
 }
 
 #[test]
