@@ -1,7 +1,8 @@
 //! `sbx secret`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 
+use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::Context;
 use serde_json::json;
@@ -66,11 +67,7 @@ fn read_value() -> Result<Vec<u8>, Error> {
     let refuse = |message: &str, hint| Err(Error::new(ErrorKind::Invalid, message, hint));
     let mut bytes = Vec::new();
     let read = if io::stdin().is_terminal() {
-        let terminal = console::Term::stderr();
-        let typed = terminal
-            .write_str("sbx: value (not shown): ")
-            .and_then(|()| terminal.read_secure_line());
-        typed.map(|line| bytes = line.into())
+        read_unseen(&mut bytes)
     } else {
         io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(drop)
     };
@@ -91,4 +88,16 @@ fn read_value() -> Result<Vec<u8>, Error> {
         ),
         _ => Ok(value.to_vec()),
     }
+}
+
+/// Echo goes off before the prompt, so that a quick paste is neither shown nor lost.
+fn read_unseen(line: &mut Vec<u8>) -> io::Result<()> {
+    let usual = tcgetattr(io::stdin())?;
+    let mut unseen = usual.clone();
+    unseen.local_flags = (usual.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
+    tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &unseen)?;
+    let _ = write!(io::stderr(), "sbx: value (not shown): ");
+    let read = io::stdin().lock().read_until(b'\n', line);
+    tcsetattr(io::stdin(), SetArg::TCSANOW, &usual)?;
+    read.map(drop)
 }
