@@ -1,13 +1,15 @@
 """Uses every tool of `sbx mcp`. Arguments: the client's mode, sbx, and a file that is not granted."""
 
 import asyncio
+import base64
 import os
 import sys
 
 from mcp import Client, MCPError, StdioServerParameters
 
 MODE, SBX, SECRET = sys.argv[1:]
-TOOLS = ["run_command", "run_code", "read_file", "write_file", "capabilities"]
+TOOLS = ["run_command", "run_code", "read_file", "write_file", "edit_file", "list_files", "search_files"]
+TOOLS += ["start_job", "read_job", "kill_job", "capabilities"]
 
 
 def connect(*flags):
@@ -54,12 +56,113 @@ async def files(client):
     assert (await call(client, "run_command", command="wc -c </tmp/big"))["stdout"] == "3000000\n"
 
 
+async def printed(client, command, **rest):
+    return (await call(client, "run_command", command=command, **rest))["stdout"]
+
+
+async def paths(client):
+    for path in ["~/a b", "$HOME/c", "${HOME}/d"]:
+        await call(client, "write_file", path=path, content=path[-1])
+    for name in ["$id.tsx", "it's $(x)", "~x"]:
+        await call(client, "write_file", path=name, content="e", cwd="~")
+    assert await printed(client, "cat a\\ b c d '$id.tsx' it* ./~x", cwd="~") == "bcdeee"
+    assert (await call(client, "run_code", language="bash", code="pwd", cwd="/usr"))["value"] == "/usr"
+    assert "UNSET" in (await call(client, "write_file", path="$UNSET/x", content="", fails=True))["stderr"]
+    assert "absent" in (await call(client, "run_command", command="true", cwd="absent", fails=True))["stderr"]
+
+
+async def binary(client):
+    async def write(path, data):
+        await call(client, "write_file", path=path, content=base64.encodebytes(data).decode(), base64=True)
+
+    png = b"\x89PNG\r\n\x1a\n" + os.urandom(200_000)
+    await write("/tmp/shot", png)
+    image = (await client.call_tool("read_file", {"path": "/tmp/shot"})).content[1]
+    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", png)
+    await write("/tmp/shot", png * 20)
+    assert "KiB" in (await call(client, "read_file", path="/tmp/shot", fails=True))["error"]["message"]
+    await write("/tmp/blob", png[1:])
+    assert len(str(await call(client, "read_file", path="/tmp/blob"))) < 1000
+    assert len(str(await call(client, "run_command", command="cat /tmp/blob; head -c 9999 /dev/zero >&2"))) < 1000
+    await write("/tmp/latin", "café au lait\n".encode("latin-1") * 200)
+    assert (await call(client, "read_file", path="/tmp/latin"))["content"].count("au lait") == 200
+    await call(client, "write_file", path="/tmp/blob", content="not base64!", base64=True, fails=True)
+
+
+async def edits(client):
+    async def edit(old, new, **rest):
+        return await call(client, "edit_file", path="/tmp/e", old_text=old, new_text=new, **rest)
+
+    await printed(client, r"(printf 'caf\351\r\n'; seq -f '<%g>' 20000 | sed 's/$/\r/') >/tmp/e; chmod 750 /tmp/e")
+    await asyncio.gather(*[edit(f"<{n}>\n", f"[{n}]\nnew\n") for n in range(1, 9)])
+    assert "19992 times" in (await edit("<", "(", fails=True))["error"]["message"]
+    await edit("absent", "", fails=True)
+    assert (await edit("<", "(", replace_all=True))["replaced"] == 19992
+    check = r"grep -ac $'^new\r$' /tmp/e; head -c 4 /tmp/e | od -An -tx1; tail -n 1 /tmp/e; stat -c %a /tmp/e"
+    assert await printed(client, check) == "8\n 63 61 66 e9\n(20000>\r\n750\n"
+    await call(client, "edit_file", path="/tmp/absent", old_text="a", new_text="b", fails=True)
+    await printed(client, "test ! -e /tmp/absent")
+
+
+async def searches(client):
+    async def found(tool, **arguments):
+        result = await call(client, tool, cwd="/tmp/s", **arguments)
+        return result.get("paths", result.get("matches")).split()
+
+    await printed(client, "mkdir -p /tmp/s/{src/a,node_modules}; cd /tmp/s; echo Hit | tee .x src/a/b.rs node_modules/c.rs")
+    assert await found("list_files") == [".x", "node_modules/", "src/"]
+    assert await found("list_files", path="src", depth=2) == ["a/", "a/b.rs"]
+    assert await found("list_files", name="*.rs") == ["src/a/b.rs"]
+    assert sorted(await found("search_files", pattern="h(it|at)", ignore_case=True)) == [".x:1:Hit", "src/a/b.rs:1:Hit"]
+    assert await found("search_files", pattern="Hit", name="*.rs", path="node_modules") == ["node_modules/c.rs:1:Hit"]
+    assert await found("search_files", pattern="Hit", path=".x") == [".x:1:Hit"]
+    assert await found("search_files", pattern="-miss") == []
+    await call(client, "search_files", pattern="(", fails=True)
+    await call(client, "search_files", pattern="a", path="absent", fails=True)
+    await call(client, "list_files", path="absent", fails=True)
+
+
+async def jobs(client):
+    job = await call(client, "start_job", command="mkfifo go; echo ready; cat go; echo done >&2; exit 3", cwd="/tmp")
+    while (read := await call(client, "read_job", id=job["id"], wait_seconds=0.02))["output"] == "":
+        pass
+    assert (read["status"], read["output"]) == ("running", "ready\n"), read
+    await printed(client, ": >/tmp/go")
+    read = await call(client, "read_job", id=job["id"], wait_seconds=30, fails=True)
+    assert (read["exit_code"], read["output"]) == (3, "done\n"), read
+
+    job = await call(client, "start_job", command="seq 200000; sleep 100 & echo $! >/tmp/job; wait")
+    await printed(client, "until test -s /tmp/job; do sleep .02; done")
+    read = await call(client, "kill_job", id=job["id"])
+    assert read["truncated"] and read["output"].endswith("200000\n") and read["status"] == "signaled", read
+    await printed(client, "while test -e /proc/$(cat /tmp/job); do sleep .02; done", timeout_seconds=30)
+    await call(client, "read_job", id=99, fails=True)
+
+    job = await call(client, "start_job", command=f"cat {SECRET}")
+    assert "--read" in (await call(client, "read_job", id=job["id"], wait_seconds=30, fails=True))["denials"][0]["hint"]
+
+
+async def progress(client):
+    heard = asyncio.Event()
+
+    async def hear(*_):
+        heard.set()
+
+    waiting = {"command": "until test -e /tmp/heard; do sleep .02; done"}
+    slow = asyncio.create_task(client.call_tool("run_command", waiting, progress_callback=hear))
+    await asyncio.wait_for(heard.wait(), 30)
+    await printed(client, "touch /tmp/heard")
+    assert not (await slow).is_error
+
+
 async def main():
     async with connect() as client:
         assert (client.protocol_version >= "2026") == (MODE == "auto"), client.protocol_version
         assert [tool.name for tool in (await client.list_tools()).tools] == TOOLS
         await commands(client)
         await files(client)
+        for part in [paths, binary, edits, searches, jobs, progress]:
+            await part(client)
         code = await call(client, "run_code", language="python", code="return n + 1", input={"n": 2})
         assert code["value"] == 3, code
         assert (await call(client, "capabilities"))["runtimes"]["python3"]["available"]

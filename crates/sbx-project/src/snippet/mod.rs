@@ -168,14 +168,15 @@ fn bash_payload(
     Ok(format!("{prelude}\0{source}"))
 }
 
-fn quote(text: &str) -> String {
+/// `text` as one word of any shell.
+pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// A command's standard input, which nobody has to feed.
-pub fn unnamed_file(contents: &str) -> Result<std::fs::File, Error> {
+pub fn unnamed_file(contents: impl AsRef<[u8]>) -> Result<std::fs::File, Error> {
     let filled = tempfile::tempfile().and_then(|mut file| {
-        file.write_all(contents.as_bytes())?;
+        file.write_all(contents.as_ref())?;
         file.rewind().map(|()| file)
     });
     filled.map_err(|cause| {

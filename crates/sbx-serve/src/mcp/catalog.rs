@@ -8,8 +8,10 @@ use sbx_project::snippet::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::files::{EditFile, ListFiles, ReadFile, SearchFiles, WriteFile};
+
 pub(super) const INSTRUCTIONS: &str = "All tools act in one sandbox, which keeps its files and \
-    background processes between calls. Relative paths start in the project. Only the user can \
+    background processes between calls. Relative paths start in `cwd` or else the project, and `~` is the sandbox's home. Only the user can \
     widen the sandbox: when a result has `denials`, pass their hints on to the user.";
 
 #[derive(Deserialize)]
@@ -25,14 +27,21 @@ pub(super) enum Call {
         input: Option<Map<String, Value>>,
         timeout_seconds: Option<f64>,
     },
-    ReadFile {
-        path: String,
-        first_line: Option<std::num::NonZeroU32>,
-        lines: Option<std::num::NonZeroU32>,
+    ReadFile(ReadFile),
+    WriteFile(WriteFile),
+    EditFile(EditFile),
+    ListFiles(ListFiles),
+    SearchFiles(SearchFiles),
+    StartJob {
+        command: String,
     },
-    WriteFile {
-        path: String,
-        content: String,
+    ReadJob {
+        id: u64,
+        #[serde(default)]
+        wait_seconds: f64,
+    },
+    KillJob {
+        id: u64,
     },
     Capabilities {},
     #[cfg(target_os = "linux")]
@@ -54,12 +63,15 @@ pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> 
         "exclusiveMinimum": 0,
         "description": format!("Default {usual}, at most {longest}"),
     });
+    let flag = |about: &str| json!({"type": "boolean", "description": about});
+    let (cwd, id) = (text("The folder to work in"), count("From start_job"));
+    let name = text("Only names that match this glob, such as *.rs");
     let mut all = vec![
         tool(
             "run_command",
             "Run a shell command. Each call has a new shell, but a process started with & lives on. \
              Long output loses its middle.",
-            json!({"command": text("A bash script"), "timeout_seconds": timeout}),
+            json!({"command": text("A bash script"), "timeout_seconds": timeout, "cwd": cwd}),
             &["command"],
         ),
         tool(
@@ -70,21 +82,65 @@ pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> 
                 "code": text("The source"),
                 "input": {"type": "object", "description": "Each key becomes a variable"},
                 "timeout_seconds": timeout,
+                "cwd": cwd,
             }),
             &["language", "code"],
         ),
         read_only(tool(
             "read_file",
-            "Read a file. If the result is truncated, read it in parts.",
-            json!({"path": text("The file"), "first_line": count("Default 1"), "lines": count("Default all")}),
+            "Read a text file, or look at an image. If the result is truncated, read it in parts.",
+            json!({"path": text("The file"), "first_line": count("Default 1"), "lines": count("Default all"), "cwd": cwd}),
             &["path"],
         )),
         tool(
             "write_file",
             "Create or replace a file, and make its folders.",
-            json!({"path": text("The file"), "content": text("All of its text")}),
+            json!({"path": text("The file"), "content": text("All of its text"), "base64": flag("The content is base64"), "cwd": cwd}),
             &["path", "content"],
         ),
+        tool(
+            "edit_file",
+            "Replace a text that is in a file exactly once.",
+            json!({
+                "path": text("The file"),
+                "old_text": text("As it is in the file"),
+                "new_text": text("What takes its place"),
+                "replace_all": flag("Replace it wherever it is"),
+                "cwd": cwd,
+            }),
+            &["path", "old_text", "new_text"],
+        ),
+        read_only(tool(
+            "list_files",
+            "List a folder. It does not enter .git or node_modules.",
+            json!({"path": text("Default ."), "name": name, "depth": count("Default 1, or all with a name"), "cwd": cwd}),
+            &[],
+        )),
+        read_only(tool(
+            "search_files",
+            "Find lines, as PATH:LINE:TEXT. It does not enter .git or node_modules.",
+            json!({
+                "pattern": text("An extended regular expression, as for grep -E"),
+                "path": text("A file or folder. Default ."),
+                "name": name,
+                "ignore_case": flag("Default false"),
+                "cwd": cwd,
+            }),
+            &["pattern"],
+        )),
+        tool(
+            "start_job",
+            "Start a shell command in the background, such as a server or a long build.",
+            json!({"command": text("A bash script"), "cwd": cwd}),
+            &["command"],
+        ),
+        read_only(tool(
+            "read_job",
+            "Get a job's status, and what it has printed since the last read.",
+            json!({"id": id, "wait_seconds": {"type": "number", "minimum": 0, "description": "Wait this long for its end. Default 0"}}),
+            &["id"],
+        )),
+        tool("kill_job", "End a job and all that it started.", json!({"id": id}), &["id"]),
         read_only(tool(
             "capabilities",
             "List the sandbox's runtimes, tools, network access and writable places.",
@@ -96,7 +152,7 @@ pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> 
         let about = "Show the changes to the project that are held for the user's review.";
         let properties = json!({
             "paths": {"type": "array", "items": {"type": "string"}, "description": "Default all"},
-            "ignored": {"type": "boolean", "description": "Also list files that git ignores"},
+            "ignored": flag("Also list files that git ignores"),
         });
         all.push(read_only(tool("diff", about, properties, &[])));
     }

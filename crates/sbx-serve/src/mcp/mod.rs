@@ -1,26 +1,33 @@
 //! The Model Context Protocol: one instance, as tools for a model.
 
 mod catalog;
+mod files;
 #[cfg(target_os = "linux")]
 mod held;
 mod input;
+mod jobs;
+mod reply;
+mod runner;
 mod tools;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest,
     CustomResult, ErrorCode, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
+    ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use sbx_config::Setting;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::{Project, Purpose};
-use serde_json::json;
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tools::Tools;
+
+/// How often a client that asks for it hears that a call is still running.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The settings to open the project with, as [`sbx_project::Options::defaults`].
 pub fn defaults() -> Vec<Setting> {
@@ -108,13 +115,23 @@ impl ServerHandler for Server {
                 None,
             ));
         }
-        let call =
-            json!({"name": request.name, "arguments": request.arguments.unwrap_or_default()});
-        let tools = self.0.clone();
-        let answer =
-            tokio::task::spawn_blocking(move || tools.call(call, &|| context.ct.is_cancelled()));
-        let answer =
-            answer.await.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
-        Ok(answer.map_or_else(CallToolResult::structured_error, CallToolResult::structured).into())
+        let (tools, cancellation) = (self.0.clone(), context.ct.clone());
+        let mut reply = tokio::task::spawn_blocking(move || {
+            let arguments = request.arguments.unwrap_or_default();
+            tools.call(&request.name, arguments, &|| cancellation.is_cancelled())
+        });
+        let began = Instant::now();
+        loop {
+            if let Ok(reply) = tokio::time::timeout(PROGRESS_INTERVAL, &mut reply).await {
+                let reply = reply.map_err(|it| ErrorData::internal_error(it.to_string(), None))?;
+                return Ok(CallToolResult::from(reply).into());
+            }
+            if let Some(token) = context.meta.get_progress_token() {
+                let seconds = began.elapsed().as_secs();
+                let progress = ProgressNotificationParam::new(token, seconds as f64);
+                let progress = progress.with_message(format!("running for {seconds} s"));
+                let _ = context.peer.notify_progress(progress).await;
+            }
+        }
     }
 }

@@ -1,33 +1,35 @@
-//! What the tools do. Files too are reached by a command inside, so the policy decides.
+//! From a call to its reply.
 
-use std::ffi::OsStr;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::Tool;
-use sbx_exec::{Command, Error, ErrorKind, Instance, Outcome, Sandbox, Stdio};
+use sbx_exec::{Error, Instance, Sandbox};
 use sbx_project::Context;
 use sbx_project::capabilities::Capabilities;
-use sbx_project::snippet::{Snippet, unnamed_file};
-use serde_json::{Value, json};
+use sbx_project::snippet::Snippet;
+use serde_json::{Map, Value, json};
 
 use super::catalog::{self, Call};
 #[cfg(target_os = "linux")]
 use super::held::Held;
+use super::jobs::Jobs;
+use super::reply::{Reply, invalid};
+use super::runner::Runner;
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-
-/// A document for the model, as a success or as a failure.
-type Answer = Result<Value, Value>;
 
 pub(super) struct Tools {
     sandbox: Sandbox,
     instance: Instance,
     /// How many of the instance's warnings the client has had.
     told: AtomicUsize,
+    jobs: Jobs,
+    /// A model may ask for several edits of one file at once.
+    writing: Mutex<()>,
     usual_timeout: Duration,
     longest_timeout: Duration,
     #[cfg(target_os = "linux")]
@@ -50,6 +52,8 @@ impl Tools {
             sandbox: sandbox.clone(),
             instance,
             told: AtomicUsize::new(0),
+            jobs: Jobs::new(sandbox.policy().limits().max_output),
+            writing: Mutex::default(),
             usual_timeout: timeout.unwrap_or(USUAL_TIMEOUT),
             longest_timeout: timeout.unwrap_or(LONGEST_TIMEOUT),
         })
@@ -60,17 +64,22 @@ impl Tools {
         catalog::tools(self.usual_timeout, self.longest_timeout, holds_changes)
     }
 
-    pub(super) fn call(&self, call: Value, is_cancelled: &dyn Fn() -> bool) -> Answer {
+    pub(super) fn call(
+        &self,
+        name: &str,
+        mut arguments: Map<String, Value>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Reply {
+        let cwd = arguments.remove("cwd").unwrap_or_default();
+        let call = json!([{"name": name, "arguments": arguments}, cwd]);
         let call = serde_json::from_value(call).map_err(|cause| invalid(&cause.to_string()));
-        let mut answer =
-            call.and_then(|call| self.perform(call, is_cancelled)).unwrap_or_else(|error| {
-                let result: Value =
-                    serde_json::from_str(&sbx_exec::error_to_json(&error)).unwrap_or_default();
-                Err(json!({"status": "error", "error": result["error"]}))
-            });
-        let (Ok(document) | Err(document)) = &mut answer;
-        self.add_warnings(document);
-        answer
+        let reply = call.and_then(|(call, cwd): (Call, Option<String>)| {
+            let (instance, cwd, timeout) = (&self.instance, cwd.as_deref(), self.usual_timeout);
+            self.perform(call, &Runner { instance, cwd, timeout, is_cancelled })
+        });
+        let mut reply = reply.unwrap_or_else(|error| Reply::of_error(&error));
+        self.add_warnings(&mut reply.document);
+        reply
     }
 
     /// Adds those that no answer has had, since not every answer is a command's outcome.
@@ -85,67 +94,49 @@ impl Tools {
         }
     }
 
-    fn perform(&self, call: Call, is_cancelled: &dyn Fn() -> bool) -> Result<Answer, Error> {
-        let script = |text: &OsStr| {
-            let mut command = self.instance.script(text);
-            // This process's own input is the protocol.
-            command.stdin(Stdio::null());
-            command
+    fn perform(&self, call: Call, runner: &Runner) -> Result<Reply, Error> {
+        let run = |mut command, seconds| {
+            Runner { timeout: self.timeout(seconds)?, ..*runner }.run(&mut command)
         };
-        let run = |command: &mut Command, seconds| {
-            run(command.timeout(self.timeout(seconds)?), is_cancelled)
-        };
-        let (outcome, document) = match call {
+        let _turn = matches!(call, Call::WriteFile(_) | Call::EditFile(_))
+            .then(|| self.writing.lock().unwrap_or_else(PoisonError::into_inner));
+        let may_have_written = match call {
             Call::RunCommand { command, timeout_seconds } => {
-                let outcome = run(&mut script(command.as_ref()), timeout_seconds)?;
-                let document = self.with_changes(result_of(&outcome))?;
-                (outcome, document)
+                Reply::of(&run(runner.script(command), timeout_seconds)?)
             }
             Call::RunCode { language, code, input, timeout_seconds } => {
                 let input = input.map(|input| Value::Object(input).to_string());
                 let snippet = Snippet::new(language, &code, input.as_deref())?;
-                let outcome = run(&mut snippet.command(script)?, timeout_seconds)?;
+                let outcome = run(snippet.command(|text| runner.script(text))?, timeout_seconds)?;
                 let given = snippet.document(&outcome);
-                let mut document = self.with_changes(shorten(given.result))?;
-                document["value"] = serde_json::to_value(given.value).unwrap_or_default();
-                (outcome, document)
+                let mut reply = Reply::of_result(&outcome, given.result);
+                reply.document["value"] = serde_json::to_value(given.value).unwrap_or_default();
+                reply
             }
-            Call::ReadFile { path, first_line, lines } => {
-                let first = first_line.map_or(1, |line| u64::from(line.get()));
-                let last = lines
-                    .map_or("$".into(), |lines| (first + u64::from(lines.get()) - 1).to_string());
-                let text = format!(r#"exec sed -n '{first},{last}p' "$0""#);
-                let outcome = run(script(text.as_ref()).arg(Path::new(".").join(path)), None)?;
-                let mut document = result_of(&outcome);
-                for (stream, name) in [("stdout", "content"), ("stdout_base64", "content_base64")] {
-                    if let Some(value) = document.as_object_mut().and_then(|all| all.remove(stream))
-                    {
-                        document[name] = value;
-                    }
-                }
-                (outcome, document)
+            Call::WriteFile(call) => call.perform(runner)?,
+            Call::EditFile(call) => call.perform(runner)?,
+            Call::ReadJob { id, wait_seconds } => {
+                let patience = (wait_seconds > 0.0).then(|| self.timeout(Some(wait_seconds)));
+                self.jobs.read(runner, id, patience.transpose()?.unwrap_or_default())?
             }
-            Call::WriteFile { path, content } => {
-                let path = Path::new(".").join(path);
-                let mut command = script(r#"mkdir -p "$2" && exec cat >"$1""#.as_ref());
-                command.arg("sh").arg(&path).arg(path.parent().unwrap_or(&path));
-                let outcome = run(command.stdin(unnamed_file(&content)?), None)?;
-                let document = self.with_changes(result_of(&outcome))?;
-                (outcome, document)
-            }
+            Call::KillJob { id } => self.jobs.kill(runner, id)?,
+            Call::StartJob { command } => return self.jobs.start(runner, &command),
+            Call::ReadFile(call) => return call.perform(runner),
+            Call::ListFiles(call) => return call.perform(runner),
+            Call::SearchFiles(call) => return call.perform(runner),
             Call::Capabilities {} => {
-                return Capabilities::probe(script, self.sandbox.policy(), None)
-                    .map(|found| Ok(json!(found)));
+                let found =
+                    Capabilities::probe(|text| runner.script(text), self.sandbox.policy(), None);
+                return Ok(Reply::success(json!(found?)));
             }
             #[cfg(target_os = "linux")]
             Call::Diff { paths, ignored } => {
                 let held = self.held.as_ref().ok_or_else(|| invalid("no changes are held"))?;
-                return held
-                    .diff(&paths, ignored, self.sandbox.policy().limits().max_output)
-                    .map(Ok);
+                let most = self.sandbox.policy().limits().max_output;
+                return held.diff(&paths, ignored, most).map(Reply::success);
             }
         };
-        Ok(if outcome.success() { Ok(document) } else { Err(document) })
+        self.with_changes(may_have_written)
     }
 
     fn timeout(&self, seconds: Option<f64>) -> Result<Duration, Error> {
@@ -157,54 +148,12 @@ impl Tools {
         }
     }
 
-    #[cfg(not(target_os = "linux"))]
-    fn with_changes(&self, document: Value) -> Result<Value, Error> {
-        Ok(document)
-    }
-}
-
-#[cfg(target_os = "linux")]
-impl Tools {
-    fn with_changes(&self, mut document: Value) -> Result<Value, Error> {
+    #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
+    fn with_changes(&self, mut reply: Reply) -> Result<Reply, Error> {
+        #[cfg(target_os = "linux")]
         if let Some(held) = &self.held {
-            held.add_news(&mut document)?;
+            held.add_news(&mut reply.document)?;
         }
-        Ok(document)
+        Ok(reply)
     }
-}
-
-fn run(command: &mut Command, is_cancelled: &dyn Fn() -> bool) -> Result<Outcome, Error> {
-    let mut child = command.stdout(Stdio::capture()).stderr(Stdio::capture()).spawn()?;
-    let mut pause = Duration::from_micros(200);
-    loop {
-        if is_cancelled() {
-            child.kill();
-            return child.wait();
-        }
-        if let Some(outcome) = child.try_wait()? {
-            return Ok(outcome);
-        }
-        std::thread::sleep(pause);
-        pause = (pause * 5 / 4).min(Duration::from_millis(50));
-    }
-}
-
-fn result_of(outcome: &Outcome) -> Value {
-    shorten(serde_json::from_str(&outcome.to_json()).unwrap_or_default())
-}
-
-/// Leaves out what is the same in every result, since a model pays for each word.
-fn shorten(mut result: Value) -> Value {
-    if let Some(fields) = result.as_object_mut() {
-        fields.retain(|name, _| !["version", "engine", "enforcement"].contains(&name.as_str()));
-    }
-    result
-}
-
-fn invalid(problem: &str) -> Error {
-    Error::new(
-        ErrorKind::Invalid,
-        format!("bad arguments: {problem}"),
-        "see the tool's input schema",
-    )
 }
