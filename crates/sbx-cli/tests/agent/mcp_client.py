@@ -75,13 +75,14 @@ async def binary(client):
     async def write(path, data):
         await call(client, "write_file", path=path, content=base64.encodebytes(data).decode(), base64=True)
 
-    png = b"\x89PNG\r\n\x1a\n" + os.urandom(200_000)
+    png = b"\x89PNG\r\n\x1a\n" + os.urandom(200_000) + b"IEND"
     await write("/tmp/shot", png)
     image = (await client.call_tool("read_file", {"path": "/tmp/shot"})).content[1]
     assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", png)
     await write("/tmp/shot", png * 20)
     assert "KiB" in (await call(client, "read_file", path="/tmp/shot", fails=True))["error"]["message"]
-    await write("/tmp/blob", png[1:])
+    await write("/tmp/blob", png[:8] + bytes(range(256)) * 99)
+    assert len((await client.call_tool("read_file", {"path": "/tmp/blob"})).content) == 1
     assert len(str(await call(client, "read_file", path="/tmp/blob"))) < 1000
     assert len(str(await call(client, "run_command", command="cat /tmp/blob; head -c 9999 /dev/zero >&2"))) < 1000
     await write("/tmp/latin", "café au lait\n".encode("latin-1") * 200)
@@ -95,7 +96,7 @@ async def edits(client):
 
     await printed(client, r"(printf 'caf\351\r\n'; seq -f '<%g>' 20000 | sed 's/$/\r/') >/tmp/e; chmod 750 /tmp/e")
     await asyncio.gather(*[edit(f"<{n}>\n", f"[{n}]\nnew\n") for n in range(1, 9)])
-    assert "19992 times" in (await edit("<", "(", fails=True))["error"]["message"]
+    assert "more than once" in (await edit("<", "(", fails=True))["error"]["message"]
     await edit("absent", "", fails=True)
     assert (await edit("<", "(", replace_all=True))["replaced"] == 19992
     check = r"grep -ac $'^new\r$' /tmp/e; head -c 4 /tmp/e | od -An -tx1; tail -n 1 /tmp/e; stat -c %a /tmp/e"
@@ -111,13 +112,16 @@ async def searches(client):
 
     await printed(client, "mkdir -p /tmp/s/{src/a,node_modules}; cd /tmp/s; echo Hit | tee .x src/a/b.rs node_modules/c.rs")
     assert await found("list_files") == [".x", "node_modules/", "src/"]
-    assert await found("list_files", path="src", depth=2) == ["a/", "a/b.rs"]
-    assert await found("list_files", name="*.rs") == ["src/a/b.rs"]
+    assert await found("list_files", path="src", depth=2) == ["src/a/", "src/a/b.rs"]
+    assert await found("list_files", name="**/*.rs") == ["src/a/b.rs"]
     assert sorted(await found("search_files", pattern="h(it|at)", ignore_case=True)) == [".x:1:Hit", "src/a/b.rs:1:Hit"]
     assert await found("search_files", pattern="Hit", name="*.rs", path="node_modules") == ["node_modules/c.rs:1:Hit"]
     assert await found("search_files", pattern="Hit", path=".x") == [".x:1:Hit"]
     assert await found("search_files", pattern="-miss") == []
-    await call(client, "search_files", pattern="(", fails=True)
+    for bad in [{"pattern": "("}, {"pattern": r"\d"}, {"pattern": "a", "name": "*.{c,h}"}]:
+        await call(client, "search_files", fails=True, **bad)
+    await printed(client, r"printf 'caf\351 odd\n%0900d odd\n' >/tmp/s/long")
+    assert [word[-5:] for word in await found("search_files", pattern="odd")] == [":caf\ufffd", "odd", "00000", "[cut]"]
     await call(client, "search_files", pattern="a", path="absent", fails=True)
     await call(client, "list_files", path="absent", fails=True)
 
@@ -131,10 +135,10 @@ async def jobs(client):
     read = await call(client, "read_job", id=job["id"], wait_seconds=30, fails=True)
     assert (read["exit_code"], read["output"]) == (3, "done\n"), read
 
-    job = await call(client, "start_job", command="seq 200000; sleep 100 & echo $! >/tmp/job; wait")
+    job = await call(client, "start_job", command="seq 200000; sleep 100 & echo $! >/tmp/job")
     await printed(client, "until test -s /tmp/job; do sleep .02; done")
     read = await call(client, "kill_job", id=job["id"])
-    assert read["truncated"] and read["output"].endswith("200000\n") and read["status"] == "signaled", read
+    assert read["truncated"] and read["output"].endswith("200000\n") and read["status"] != "running", read
     await printed(client, "while test -e /proc/$(cat /tmp/job); do sleep .02; done", timeout_seconds=30)
     await call(client, "read_job", id=99, fails=True)
 
@@ -171,6 +175,13 @@ async def main():
             raise AssertionError("there is a diff without --cow")
         except MCPError as error:
             assert error.code == -32602
+
+    async with connect("--max-file-size", "100k") as client:
+        with open("large", "w") as large:
+            large.write("first\n" + "x" * 200_000)
+        refused = await call(client, "edit_file", path="large", old_text="first", new_text="", fails=True)
+        assert os.path.getsize("large") == 200_006 and not os.path.exists("large.sbx-draft"), refused
+        os.remove("large")
 
     async with connect("--cow", "--timeout", "1s") as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == TOOLS + ["diff"]

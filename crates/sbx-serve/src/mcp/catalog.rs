@@ -8,7 +8,8 @@ use sbx_project::snippet::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::files::{EditFile, ListFiles, ReadFile, SearchFiles, WriteFile};
+use super::files::{EditFile, ReadFile, WriteFile};
+use super::search::{ListFiles, SearchFiles};
 
 pub(super) const INSTRUCTIONS: &str = "All tools act in one sandbox, which keeps its files and \
     background processes between calls. Relative paths start in `cwd` or else the project, and `~` is the sandbox's home. Only the user can \
@@ -140,7 +141,7 @@ pub(super) fn tools(usual: Duration, longest: Duration, holds_changes: bool) -> 
             json!({"id": id, "wait_seconds": {"type": "number", "minimum": 0, "description": "Wait this long for its end. Default 0"}}),
             &["id"],
         )),
-        tool("kill_job", "End a job and all that it started.", json!({"id": id}), &["id"]),
+        tool("kill_job", "End a running job and all that it started.", json!({"id": id}), &["id"]),
         read_only(tool(
             "capabilities",
             "List the sandbox's runtimes, tools, network access and writable places.",

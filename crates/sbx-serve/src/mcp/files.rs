@@ -1,13 +1,14 @@
-//! The tools for files. Each runs a command inside, so the policy decides.
+//! Reading and writing files. Each tool runs a command inside, so the policy decides.
 
 use std::io::{Read, Seek};
 use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use memchr::memmem;
 use sbx_exec::{Error, ErrorKind, Outcome};
-use sbx_project::snippet::{quote, unnamed_file};
+use sbx_project::snippet::unnamed_file;
 use serde::Deserialize;
 
 use super::reply::{Reply, invalid};
@@ -16,8 +17,7 @@ use super::runner::{Runner, word};
 /// As base64, this is the 5 MB that providers of models take.
 const MAX_IMAGE_KIB: usize = 3660;
 const MAX_EDITED_KIB: usize = 16 << 10;
-/// A search passes these by, unless it starts in one.
-const PRUNE: &str = r#"\( -name .git -o -name node_modules \) ! -path "$top" -prune"#;
+const WRITE_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,26 +46,6 @@ pub(super) struct EditFile {
     replace_all: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ListFiles {
-    #[serde(default)]
-    path: String,
-    name: Option<String>,
-    depth: Option<NonZeroU32>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SearchFiles {
-    pattern: String,
-    #[serde(default)]
-    path: String,
-    name: Option<String>,
-    #[serde(default)]
-    ignore_case: bool,
-}
-
 impl ReadFile {
     pub(super) fn perform(self, runner: &Runner) -> Result<Reply, Error> {
         let first = self.first_line.map_or(1, |line| u64::from(line.get()));
@@ -73,24 +53,29 @@ impl ReadFile {
             self.lines.map_or("$".into(), |it| (first + u64::from(it.get()) - 1).to_string());
         let script = format!("LC_ALL=C exec sed -n '{first},{last}p' {}", word(&self.path));
         let outcome = runner.run(&mut runner.script(script))?;
-        let Some(kind) = image_kind(outcome.stdout()) else {
-            return Ok(Reply::of(&outcome).calling_output("content"));
-        };
+        let as_text = Reply::of(&outcome).calling_output("content");
+        let Some((kind, end)) = image_kind(outcome.stdout()) else { return Ok(as_text) };
         let hint = "make a smaller copy with run_command, and read that";
         let (outcome, bytes) = fetch(runner, &self.path, MAX_IMAGE_KIB, hint)?;
+        // A provider refuses the whole request for an image that is half written.
+        if !outcome.success() || memmem::rfind(&bytes, end).is_none() {
+            return Ok(as_text);
+        }
         let mut reply = Reply::of(&outcome).calling_output("content");
         reply.document["content"] = format!("[{kind}, {} bytes]", bytes.len()).into();
-        Ok(if outcome.success() { reply.with_image(&bytes, kind) } else { reply })
+        Ok(reply.with_image(&bytes, kind))
     }
 }
 
-/// The kinds that models can look at.
-fn image_kind(start: &[u8]) -> Option<&'static str> {
+/// The kinds that models can look at, each with bytes that only come later in such a file.
+fn image_kind(start: &[u8]) -> Option<(&'static str, &'static [u8])> {
     match start {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [0x89, b'P', b'N', b'G', ..] => Some(("image/png", b"IEND")),
+        [0xff, 0xd8, 0xff, ..] => Some(("image/jpeg", b"\xff\xd9")),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some(("image/gif", b"\0;")),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+            Some(("image/webp", b"VP8"))
+        }
         _ => None,
     }
 }
@@ -117,12 +102,31 @@ fn fetch(
     Ok((outcome, bytes))
 }
 
-/// Writes in place, so that the file's mode and other names stay.
+/// Writes `$file` in place, so that its mode and other names stay. If it has contents to lose, a
+/// draft beside it first shows that the new ones fit.
+const STORE: &str = r#"
+mkdir -p "${file%/*}/" || exit
+draft=$file.sbx-draft
+[ -s "$file" ] && [ -w "$file" ] && (set -C; umask 77; : >"$draft") 2>/dev/null || exec cat >"$file"
+cat >"$draft" || { rm -f "$draft"; echo "that does not fit, so $file is unchanged" >&2; exit 1; }
+cat "$draft" >"$file" && exec rm "$draft"
+echo "$file may be incomplete; all of its new contents are in $draft" >&2; exit 1"#;
+
 fn store(runner: &Runner, path: &str, bytes: &[u8]) -> Result<Reply, Error> {
-    let script = format!(r#"file={}; mkdir -p "${{file%/*}}/" && exec cat >"$file""#, word(path));
-    // Cancelling it would leave half a file.
-    let runner = Runner { is_cancelled: &|| false, ..*runner };
-    Ok(Reply::of(&runner.run(runner.script(script).stdin(unnamed_file(bytes)?))?))
+    if path.ends_with('/') {
+        return Err(invalid("the path ends in /"));
+    } else if (runner.is_cancelled)() {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            "the call was cancelled",
+            "nothing was written",
+        ));
+    }
+    // Cancelling it at once would leave half a file.
+    let began = Instant::now();
+    let is_cancelled = &|| began.elapsed() > WRITE_GRACE && (runner.is_cancelled)();
+    let mut command = runner.script(format!("file={}{STORE}", word(path)));
+    Ok(Reply::of(&Runner { is_cancelled, ..*runner }.run(command.stdin(unnamed_file(bytes)?))?))
 }
 
 impl WriteFile {
@@ -145,10 +149,10 @@ impl EditFile {
         let (outcome, bytes) =
             fetch(runner, &self.path, MAX_EDITED_KIB, "edit it with run_command")?;
         if !outcome.success() {
-            return Ok(Reply::of(&outcome));
+            return Ok(Reply::of(&outcome).in_brief());
         }
         let (edited, count) = self.applied_to(&bytes)?;
-        let mut reply = store(runner, &self.path, &edited)?;
+        let mut reply = store(runner, &self.path, &edited)?.in_brief();
         reply.document["replaced"] = if reply.is_error { 0 } else { count }.into();
         Ok(reply)
     }
@@ -170,9 +174,11 @@ impl EditFile {
                 format!("old_text is not in {path:?}"),
                 "read the file, and copy the text exactly",
             );
-        } else if found > 1 && !self.replace_all {
+        } else if !self.replace_all
+            && memmem::find(bytes, old.as_bytes()) != memmem::rfind(bytes, old.as_bytes())
+        {
             return refuse(
-                format!("old_text is in {path:?} {found} times"),
+                format!("old_text is in {path:?} more than once"),
                 "add some lines around it, or set replace_all",
             );
         } else if found.saturating_mul(new.len()) > MAX_EDITED_KIB << 10 {
@@ -188,32 +194,5 @@ impl EditFile {
         }
         edited.extend(&bytes[copied..]);
         Ok((edited, found))
-    }
-}
-
-impl ListFiles {
-    pub(super) fn perform(self, runner: &Runner) -> Result<Reply, Error> {
-        let depth = self.depth.map(NonZeroU32::get).or(self.name.is_none().then_some(1));
-        let depth = depth.map(|depth| format!("-maxdepth {depth}")).unwrap_or_default();
-        let (top, name) = (word(&self.path), quote(self.name.as_deref().unwrap_or("*")));
-        let script = format!(
-            r"cd {top} || exit; top=.; find . -mindepth 1 {depth} \( {PRUNE} -o -name '*' \) -name {name} \
-              \( -type d -exec printf '%s/\n' {{}} + -o -print \) | LC_ALL=C sort | cut -c 3-"
-        );
-        Ok(Reply::of(&runner.run(&mut runner.script(script))?).calling_output("paths"))
-    }
-}
-
-impl SearchFiles {
-    pub(super) fn perform(self, runner: &Runner) -> Result<Reply, Error> {
-        let case = if self.ignore_case { "i" } else { "" };
-        let grep = format!("grep -nHIE{case} -e {}", quote(&self.pattern));
-        let (top, name) = (word(&self.path), quote(self.name.as_deref().unwrap_or("*")));
-        // Finding nothing is no failure, so a bad path or pattern must show before the search.
-        let script = format!(
-            r#"top={top}; ls -d "$top" >/dev/null || exit; echo | {grep} >/dev/null; [ $? -lt 2 ] || exit 2
-              find -H "$top" {PRUNE} -o -type f -name {name} -exec {grep} {{}} + | LC_ALL=C sed 's|^\.//*||' | cut -b 1-500"#
-        );
-        Ok(Reply::of(&runner.run(&mut runner.script(script))?).calling_output("matches"))
     }
 }

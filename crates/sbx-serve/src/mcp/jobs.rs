@@ -87,8 +87,9 @@ impl Jobs {
             let message = format!("cannot collect the job's output: {cause}");
             Error::new(ErrorKind::Setup, message, "end a job with kill_job")
         })?;
+        // What it starts with & is part of the job.
         let child = runner
-            .script(script)
+            .script(format!("trap wait EXIT; {script}"))
             .stdout(output.clone())
             .stderr(output)
             .infer_denials(true)

@@ -8,6 +8,7 @@ mod input;
 mod jobs;
 mod reply;
 mod runner;
+mod search;
 mod tools;
 
 use std::sync::Arc;

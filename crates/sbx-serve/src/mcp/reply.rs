@@ -64,11 +64,17 @@ impl Reply {
         if is_short && str::from_utf8(bytes).is_err() {
             self.document[format!("{name}_base64")] = BASE64.encode(bytes).into();
         }
-        self.document[name] =
-            match is_short || text.chars().filter(is_odd).count() * 4 < bytes.len() {
-                true => text.into(),
-                false => "[binary data, left out; pipe it through base64 for the bytes]".into(),
-            };
+        let odd = text.chars().filter(is_odd).count();
+        self.document[name] = match is_short || odd <= MAX_EXACT_BYTES && odd * 4 < bytes.len() {
+            true => text.into(),
+            false => "[left out, as it is not UTF-8 text; pipe it through base64 or iconv]".into(),
+        };
+    }
+
+    /// Without what only says how the tool's own command went.
+    pub(super) fn in_brief(mut self) -> Self {
+        ["duration_ms", "error", "signal", "usage"].iter().for_each(|name| drop(self.take(name)));
+        self
     }
 
     /// Gives the standard output as the field `name`.
