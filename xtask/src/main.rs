@@ -8,6 +8,8 @@ mod dist;
 #[cfg(target_os = "linux")]
 mod installs;
 #[cfg(target_os = "linux")]
+mod kernels;
+#[cfg(target_os = "linux")]
 mod scratch;
 #[cfg(target_os = "linux")]
 mod soak;
@@ -31,6 +33,9 @@ enum Task {
     /// Install sbx outside the checkout in each way, and do real work with it
     #[cfg(target_os = "linux")]
     Installs(installs::Installs),
+    /// Run the tests on Debian's kernels, in guests under QEMU
+    #[cfg(target_os = "linux")]
+    Kernels(kernels::Kernels),
     /// Run clippy for macOS, Windows and 64-bit Arm Linux
     Cross,
     /// Run the Windows tests under Wine, or those with FILTER in their names
@@ -52,6 +57,8 @@ fn main() -> anyhow::Result<()> {
         Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
         #[cfg(target_os = "linux")]
         Task::Installs(installs) => installs.run(),
+        #[cfg(target_os = "linux")]
+        Task::Kernels(kernels) => kernels.run(),
         Task::Cross => cross::run(),
         Task::Wine { filter } => wine::run(filter),
         Task::GoldenImage { args } => workspace::run(

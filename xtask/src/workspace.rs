@@ -40,6 +40,12 @@ pub(crate) fn build_release(selection: &[&str]) -> Result<std::path::PathBuf> {
 /// Runs a `cargo build` of one program, and gives its path.
 #[cfg(target_os = "linux")]
 pub(crate) fn build(cargo: &mut Command) -> Result<std::path::PathBuf> {
+    build_all(cargo)?.pop().map(|(_, path)| path).context("cargo built no program")
+}
+
+/// Runs a cargo command that builds programs, and gives the name and path of each.
+#[cfg(target_os = "linux")]
+pub(crate) fn build_all(cargo: &mut Command) -> Result<Vec<(String, std::path::PathBuf)>> {
     let output = cargo
         .args(["--locked", "--message-format=json-render-diagnostics"])
         .stderr(std::process::Stdio::inherit())
@@ -48,8 +54,8 @@ pub(crate) fn build(cargo: &mut Command) -> Result<std::path::PathBuf> {
     let messages = serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<serde_json::Value>()
         .flatten();
-    messages
-        .filter_map(|message| message["executable"].as_str().map(Into::into))
-        .last()
-        .context("cargo built no program")
+    let program = |message: serde_json::Value| {
+        Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()))
+    };
+    Ok(messages.filter_map(program).collect())
 }

@@ -18,6 +18,14 @@ pub(crate) struct Subject {
     pub(crate) is_instance: bool,
 }
 
+impl Subject {
+    /// As in `SBX_TEST_ENGINES`.
+    fn name(self) -> String {
+        let old = if self.is_old { "-old" } else { "" };
+        format!("{}{old}{}", self.engine, if self.is_instance { "-instance" } else { "" })
+    }
+}
+
 const fn plain(engine: &'static str) -> Subject {
     Subject { engine, is_old: false, is_instance: false }
 }
@@ -67,9 +75,14 @@ pub(crate) struct Case {
 
 /// Runs `test` on each subject that meets `needs`, as each user.
 pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
-    let mut has_run = false;
+    // A host that lacks some engines names those that it has, and so meets fewer needs.
+    let named = std::env::var("SBX_TEST_ENGINES").ok();
+    let subjects = SUBJECTS.iter().filter(|subject| {
+        named.as_ref().is_none_or(|names| names.split(',').any(|name| name == subject.name()))
+    });
+    let mut has_run = named.is_some();
     for (&subject, &who) in
-        SUBJECTS.iter().flat_map(|subject| Who::all().iter().map(move |who| (subject, who)))
+        subjects.flat_map(|subject| Who::all().iter().map(move |who| (subject, who)))
     {
         if let Some(case) = Case::new(subject, who).filter(|case| case.meets(needs)) {
             // Shown only if the test fails, where the last line names the culprit.
