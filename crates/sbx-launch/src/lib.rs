@@ -9,6 +9,14 @@ pub mod unix;
 #[cfg(windows)]
 pub mod windows;
 
+/// The user's temporary folder on macOS, like `/var/folders/xx/yyyy/T/`.
+pub fn darwin_temp_dir() -> Option<std::path::PathBuf> {
+    #[cfg(target_os = "macos")]
+    return unix::darwin::temp_dir();
+    #[cfg(not(target_os = "macos"))]
+    None
+}
+
 /// The running kernel's Landlock ABI version, or 0 if it has none.
 pub fn landlock_abi() -> u32 {
     #[cfg(target_os = "linux")]

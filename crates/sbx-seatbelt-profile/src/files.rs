@@ -44,6 +44,12 @@ pub(crate) fn write(
     Ok(())
 }
 
+pub(crate) fn write_developer_dir(out: &mut Writer, path: &Path) {
+    let (below, above) = (out.filter("subpath", path), out.filter("path-ancestors", path));
+    out.heading("The developer tools that xcode-select has chosen.");
+    out.line(&format!("(allow {READ} {below}) (allow file-read-metadata {above})"));
+}
+
 impl<'plan> Files<'plan> {
     fn of(plan: &'plan Plan) -> Result<Self, Error> {
         if plan.root().is_some() || !plan.layers().is_empty() {

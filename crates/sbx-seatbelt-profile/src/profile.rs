@@ -43,7 +43,10 @@ impl Profile {
             out.fragment(fragment);
         }
         out.fragment(include_str!("sbpl/always.sbpl"));
-        // Before the files, so that the plan has the last word on the paths that TLS reads.
+        // Before the files, so that the plan has the last word on the paths that these two open.
+        if let Some(tools) = runtime.real_developer_dir()? {
+            files::write_developer_dir(&mut out, &tools);
+        }
         network::write(&mut out, plan, runtime.proxy_port, &private_dirs)?;
         files::write(&mut out, plan, &private_dirs, runtime.real_terminal()?)?;
         let (text, parameters) = out.finish();

@@ -13,6 +13,7 @@ use sbx_policy::{Error, ErrorKind};
 #[must_use]
 pub struct Runtime {
     private_dirs: Vec<PathBuf>,
+    developer_dir: Option<PathBuf>,
     terminal: Option<PathBuf>,
     pub(crate) proxy_port: Option<Port>,
 }
@@ -23,12 +24,20 @@ impl Runtime {
     /// Some of Apple's tools ignore `TMPDIR`. They use `temp` too if it lies directly in the user's
     /// Darwin temporary folder and `DIRHELPER_USER_DIR_SUFFIX` holds its name.
     pub fn new(home: impl Into<PathBuf>, temp: impl Into<PathBuf>) -> Self {
-        Self { private_dirs: vec![home.into(), temp.into()], terminal: None, proxy_port: None }
+        let private_dirs = vec![home.into(), temp.into()];
+        Self { private_dirs, developer_dir: None, terminal: None, proxy_port: None }
     }
 
     /// Adds a folder made for this run, such as one in the user's Darwin cache folder.
     pub fn private_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.private_dirs.push(path.into());
+        self
+    }
+
+    /// Lets the command read and run the developer tools in this folder, such as
+    /// `/Applications/Xcode-beta.app`. Their two usual places need no such grant.
+    pub fn developer_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.developer_dir = Some(path.into());
         self
     }
 
@@ -46,6 +55,10 @@ impl Runtime {
 
     pub(crate) fn real_private_dirs(&self) -> Result<Vec<PathBuf>, Error> {
         self.private_dirs.iter().map(|path| real("the private folder", path)).collect()
+    }
+
+    pub(crate) fn real_developer_dir(&self) -> Result<Option<PathBuf>, Error> {
+        self.developer_dir.as_ref().map(|path| real("the developer folder", path)).transpose()
     }
 
     pub(crate) fn real_terminal(&self) -> Result<Option<PathBuf>, Error> {

@@ -4,6 +4,7 @@
 mod bwrap;
 mod clean_env;
 mod container;
+mod darwin;
 mod driver;
 pub(crate) mod ending;
 mod job_object;

@@ -25,8 +25,11 @@ impl PrivateDir {
         let base = caller.env.path("TMPDIR").and_then(|dir| dir.canonicalize().ok());
         let base =
             base.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
-        let name = format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id()));
-        Self::at(base.join(name), plan)
+        Self::at(base.join(Self::fresh_name()), plan)
+    }
+
+    pub(super) fn fresh_name() -> String {
+        format!("sbx-{:016x}", RandomState::new().hash_one(std::process::id()))
     }
 
     pub(super) fn at(path: PathBuf, plan: &Plan) -> Self {

@@ -4,53 +4,72 @@ use std::path::{Path, PathBuf};
 
 use sbx_launch::job::{Ending, Exit, Job};
 use sbx_launch::setup::Setup;
+use sbx_launch::darwin_temp_dir;
 use sbx_policy::egress::Port;
 use sbx_policy::{Error, ErrorKind, Plan};
 use sbx_seatbelt_profile::{Profile, Runtime};
 
+use super::darwin::{UserDirs, developer_dir};
 use super::driver::{CommandId, Driver, EXAMPLE_PORT, Prepared, Run, Wrapper};
 use super::private_dir::PrivateDir;
 use super::rlimits;
 use crate::context::Context;
+use crate::variables;
 
 pub(super) struct Seatbelt;
 
 impl Driver for Seatbelt {
     fn prepare(&self, run @ &Run { plan, .. }: &Run<'_>) -> Result<Prepared, Error> {
-        let private = PrivateDir::fresh(plan, run.caller).with(run.lasting);
-        let runtime = runtime(&private, run.proxy.map(|proxy| proxy.port));
-        let private_dir = Some(private.contents(plan));
+        let name = PrivateDir::fresh_name();
+        let (private, user_dirs) = folders(&name, plan);
+        let private = private.with(run.lasting);
+        let runtime = runtime(&private, &user_dirs, run.proxy.map(|proxy| proxy.port));
+        let mut variables = private.variables(run);
+        variables::set(&mut variables, UserDirs::VARIABLE, name);
         Ok(Prepared {
             setup: Setup {
-                private_dir,
+                private_dir: Some(private.contents(plan)),
                 rlimits: rlimits::of(plan),
                 thrown_away: private.thrown_away(),
+                cleanup: vec![user_dirs.removal()],
                 ..Setup::default()
             },
-            variables: private.variables(run),
-            wrapper: Box::new(SandboxExec { plan: plan.clone(), runtime }),
+            variables,
+            wrapper: Box::new(SandboxExec { plan: plan.clone(), runtime, user_dirs }),
         })
     }
 
     fn render(&self, plan: &Plan, _: &Context) -> Result<Option<String>, Error> {
         let proxy_port = plan.policy().egress().allows_connections().then_some(EXAMPLE_PORT);
-        let runtime = runtime(&PrivateDir::at("/private/tmp/sbx-RUN".into(), plan), proxy_port);
-        Ok(Some(Profile::new(plan, &runtime)?.to_string()))
+        let (private, user_dirs) = folders("sbx-RUN", plan);
+        Ok(Some(Profile::new(plan, &runtime(&private, &user_dirs, proxy_port))?.to_string()))
     }
 }
 
-fn runtime(private: &PrivateDir, proxy_port: Option<u16>) -> Runtime {
-    let runtime =
-        private.writable().fold(Runtime::new(private.home(), private.temp()), Runtime::private_dir);
+fn folders(name: &str, plan: &Plan) -> (PrivateDir, UserDirs) {
+    // A socket's path has 104 bytes, of which the user's own TMPDIR would take more than half.
+    let private = PrivateDir::at(Path::new("/private/tmp").join(name), plan);
+    (private, UserDirs::new(darwin_temp_dir().as_deref(), name.as_ref()))
+}
+
+fn runtime(private: &PrivateDir, user_dirs: &UserDirs, proxy_port: Option<u16>) -> Runtime {
+    let writable = private.writable().chain(user_dirs.0.iter().map(PathBuf::as_path));
+    let runtime = writable.fold(Runtime::new(private.home(), private.temp()), Runtime::private_dir);
+    let runtime = developer_dir(Path::new("/")).into_iter().fold(runtime, Runtime::developer_dir);
     proxy_port.and_then(Port::new).into_iter().fold(runtime, Runtime::proxy_port)
 }
 
 struct SandboxExec {
     plan: Plan,
     runtime: Runtime,
+    user_dirs: UserDirs,
 }
 
 impl Wrapper for SandboxExec {
+    fn bring_up(&self, _: bool) -> Result<(), Error> {
+        self.user_dirs.create()
+    }
+
     fn wrap(&self, mut job: Job, _: CommandId, terminal: Option<&Path>) -> Result<Job, Error> {
         let runtime = terminal.into_iter().fold(self.runtime.clone(), Runtime::terminal);
         // sandbox-exec gives a missing program the same status as a failure of its own.

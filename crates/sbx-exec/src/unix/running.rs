@@ -4,8 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::Signal::{
     self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
@@ -240,11 +239,8 @@ impl Running {
             fds.extend(lookups.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
             let (own, has_lookups) = (fds.len(), lookups.is_some());
             let tick = self.streams.watch(&mut fds).into_iter().chain(until_refresh).min();
-            match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
-                Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return Err(os_error("wait for the command", errno)),
-            }
-            let ready: Vec<bool> = fds.iter().map(|fd| fd.any().unwrap_or(true)).collect();
+            let ready = streams::ready::wait(&mut fds, tick)
+                .map_err(|errno| os_error("wait for the command", errno))?;
             if self.streams.pump(&mut ready[own..].iter().copied()) == streams::Line::HungUp {
                 self.send(&Request::Stop(SIGHUP as i32));
             }

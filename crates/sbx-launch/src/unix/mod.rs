@@ -25,5 +25,7 @@ pub use link::{Link, SocketMaker};
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 pub use linux::resolvers::use_built_in_resolvers;
 pub use message::{Event, Request, ToInit};
+#[cfg(target_os = "macos")]
+pub(crate) use sys::darwin;
 pub use sys::signals::SignalPipe;
 pub use sys::tty::{copy_window_size, unread_bytes};

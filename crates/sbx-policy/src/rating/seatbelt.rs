@@ -38,8 +38,10 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
         HostSockets if shares_network || has_egress_rules => Rating::partial(
             "TLS needs the system's security services, which also serve the Keychain",
         ),
-        FileRead | ProtectedPaths | Network | HostSockets | Environment | MaxOutput
-        | MaxFileSize => Rating::ENFORCED,
+        ProtectedPaths | Network | HostSockets | Environment | MaxOutput | MaxFileSize => {
+            Rating::ENFORCED
+        }
+        FileRead => Rating::partial("the service for file watchers may name files that change"),
         FileWrite => Rating::partial("POSIX shared memory and semaphores are shared with the host"),
         Processes => Rating::partial("host processes can be listed"),
         Cleanup | Timeout => Rating::partial("a process that calls setsid survives"),

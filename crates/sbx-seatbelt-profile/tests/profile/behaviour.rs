@@ -64,6 +64,30 @@ fn host_processes_and_services_are_out_of_reach() {
 }
 
 #[test]
+fn everyday_tools_get_what_they_ask_of_macos_with_the_network_off() {
+    let seatbelt = under(policy());
+    for (operation, subject) in [
+        ("sysctl-read", "kern.sysv.semmns"),
+        ("sysctl-read", "kern.ngroups"),
+        ("mach-lookup", "com.apple.FSEvents"),
+        ("mach-lookup", "com.apple.SystemConfiguration.configd"),
+        ("file-read-data", "/dev"),
+    ] {
+        assert!(seatbelt.allows(operation, subject), "{subject}");
+    }
+    assert!(!seatbelt.reads("/dev/disk0"));
+}
+
+#[test]
+fn the_chosen_developer_tools_can_be_run_but_not_changed() {
+    let (app, cc) = ("/Volumes/x/Xcode 26.app", "/Volumes/x/Xcode 26.app/Contents/Developer/cc");
+    let seatbelt = apply(&plan(&mac(), policy()).unwrap(), &runtime().developer_dir(app));
+    assert!(seatbelt.reads(cc) && seatbelt.allows("file-map-executable", cc));
+    assert!(!seatbelt.writes(cc) && !under(policy()).reads(cc));
+    assert!(seatbelt.allows("file-read-metadata", "/Volumes/x") && !seatbelt.reads("/Volumes/x"));
+}
+
+#[test]
 fn a_missing_protected_file_cannot_be_made_or_moved_in() {
     let seatbelt = under(policy());
     let creates = |name| seatbelt.allows("file-write-create", format!("{PROJECT}/{name}"));

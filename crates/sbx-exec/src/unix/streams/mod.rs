@@ -2,6 +2,7 @@
 //! a file given as input, never are.
 
 mod feeder;
+pub(super) mod ready;
 mod sink;
 mod terminal;
 
@@ -12,7 +13,7 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::time::Duration;
 
 use feeder::Feeder;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags};
 use sbx_launch::job;
 use sbx_policy::{Error, ErrorKind};
 use sink::Sink;
@@ -299,7 +300,7 @@ fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
         match io::Write::write(&mut to, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(error) if is_transient(&error) => {
-                let _ = poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                let _ = ready::wait(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], None);
             }
             Err(error) => return Err(error),
         }
