@@ -6,4 +6,4 @@ mod unix;
 
 pub use options::{Options, RunOptions};
 #[cfg(unix)]
-pub use unix::{Client, Container, explain};
+pub use unix::{Client, Container, explain, podman_behind};

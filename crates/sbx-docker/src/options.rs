@@ -12,6 +12,8 @@ use sbx_policy::{
 /// What the command line needs beyond the plan.
 #[derive(Debug, Default)]
 pub struct Options {
+    /// The engine that reads the options, where it may not be the plan's: `docker` can be Podman.
+    pub client: Option<Engine>,
     /// Whether the engine runs as the caller, whose ids are then not the host's inside.
     pub rootless: bool,
     /// A host folder that holds an unreadable stand-in for each hidden path. Each is named by its
@@ -22,9 +24,13 @@ pub struct Options {
 }
 
 impl Options {
+    fn engine(&self, plan: &Plan) -> Engine {
+        self.client.unwrap_or(plan.engine())
+    }
+
     /// The user and group inside whose files belong to the caller on the host.
     pub(crate) fn ids(&self, plan: &Plan) -> (u32, u32) {
-        match plan.engine() {
+        match self.engine(plan) {
             Engine::Docker if self.rootless => (0, 0),
             _ => (plan.user().uid, plan.user().gid),
         }
@@ -32,7 +38,7 @@ impl Options {
 
     /// The option that every container of `plan` needs for [`ids`](Self::ids) to hold.
     pub(crate) fn user_namespace(&self, plan: &Plan) -> &'static str {
-        match plan.engine() {
+        match self.engine(plan) {
             Engine::Podman if self.rootless => "--userns=keep-id",
             _ => "--userns=host",
         }
@@ -109,7 +115,7 @@ impl RunOptions {
         self.push(&["--security-opt", "label=disable"]);
         self.push(&["--log-driver", "none"]);
         self.push(&["--no-healthcheck"]);
-        if plan.engine() == Engine::Podman {
+        if options.engine(plan) == Engine::Podman {
             self.push(&["--http-proxy=false"]);
         } else {
             // Docker would fill these from its own configuration, passwords included.
@@ -182,7 +188,7 @@ impl RunOptions {
         options: &Options,
     ) -> Result<(), Error> {
         let (uid, gid) = options.ids(plan);
-        let owner = match plan.engine() {
+        let owner = match options.engine(plan) {
             Engine::Podman => "U,notmpcopyup".to_owned(),
             _ => format!("uid={uid},gid={gid}"),
         };

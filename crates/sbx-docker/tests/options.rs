@@ -19,7 +19,7 @@ fn render(
     let host = Host::new(&fs, User::new(1000, 100, "dev", "/home/dev"), project);
     let policy = adjust(Policy::builder(project).engine(engine).image("alpine")).build()?;
     let volumes = vec![("pip".into(), "/home/dev/.cache/pip".into())];
-    let options = Options { rootless, stand_ins: "/stand-ins".into(), volumes };
+    let options = Options { client: None, rootless, stand_ins: "/stand-ins".into(), volumes };
     Ok(RunOptions::new(&policy.plan(&host, engine, &Features::default())?, &options)?.to_string())
 }
 

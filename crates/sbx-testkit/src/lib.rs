@@ -4,6 +4,7 @@
 mod docker;
 mod generated;
 mod needs;
+mod podman;
 mod processes;
 mod ran;
 mod scene;
@@ -11,6 +12,7 @@ mod scene;
 pub use docker::Docker;
 pub use generated::assert_generated;
 pub use needs::{SYSTEM_PATH, find_program, has_programs, skip, skip_privileged};
+pub use podman::Podman;
 pub use processes::{Background, marker, processes_with, wait_for_clock_tick, wait_until};
 pub use ran::{Ran, Run};
 pub use scene::{Scene, Who};

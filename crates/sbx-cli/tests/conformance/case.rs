@@ -39,6 +39,7 @@ const SUBJECTS: &[Subject] = &[
     Subject { is_instance: true, ..plain("bwrap") },
     plain("landlock"),
     plain("docker"),
+    plain("podman"),
     plain("userns"),
     plain("container"),
     plain("clean-env"),
@@ -85,6 +86,10 @@ pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
         subjects.flat_map(|subject| Who::all().iter().map(move |who| (subject, who)))
     {
         if let Some(case) = Case::new(subject, who).filter(|case| case.meets(needs)) {
+            #[cfg(target_os = "linux")]
+            if subject.engine == "podman" && !case.fill_podman_store() {
+                continue;
+            }
             // Shown only if the test fails, where the last line names the culprit.
             println!("{subject:?} as {who:?}");
             test(&case);
@@ -99,16 +104,24 @@ pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
 /// An image of links only, in which the host's `/usr` supplies the programs that the probes use.
 const IMAGE: &str = "localhost/sbx-test-skeleton";
 
+/// Writes the archive of [`IMAGE`], and gives its path.
+#[cfg(target_os = "linux")]
+fn skeleton(scene: &Scene) -> String {
+    let script = "mkdir ../../image; cd ../../image; mkdir usr etc
+        for name in bin lib lib64; do ln -s usr/$name $name; done
+        tar --owner=0 --group=0 -cf ../image.tar .";
+    scene.host(script).ok();
+    scene.text("image.tar")
+}
+
 /// The address of a private daemon that has [`IMAGE`].
 #[cfg(target_os = "linux")]
 fn daemon_with_image() -> Option<&'static str> {
     static IMPORTED: std::sync::Once = std::sync::Once::new();
     let docker = sbx_testkit::Docker::get()?;
     IMPORTED.call_once(|| {
-let scene = scene!(Who::User);
-scene.host("mkdir usr etc; for name in bin lib lib64; do ln -s usr/$name $name; done; tar --owner=0 --group=0 -cf ../image.tar .").ok();
-docker.client(&["import", &scene.text("home/image.tar"), IMAGE]).run().ok();
-});
+        docker.client(&["import", &skeleton(&scene!(Who::User)), IMAGE]).run().ok();
+    });
     Some(docker.host())
 }
 
@@ -133,11 +146,22 @@ impl Case {
             }
             #[cfg(target_os = "linux")]
             ("docker", _) => case.set_env("DOCKER_HOST", daemon_with_image()?),
+            // Rootless Podman needs an account with subordinate ids, which the made-up user lacks.
+            ("podman", _) if who == Who::User => return None,
             // Any of the signals will do to make this a container.
             ("container", _) => case.set_env("container", "podman"),
             _ => {}
         }
         Some(case)
+    }
+
+    /// This takes long, so it waits until the test is sure to run. False if it is skipped.
+    #[cfg(target_os = "linux")]
+    fn fill_podman_store(&self) -> bool {
+        let Some(podman) = sbx_testkit::Podman::new(self) else { return false };
+        podman.client(self, &["import", &skeleton(self), IMAGE]).run().ok();
+        podman.variables.into_iter().for_each(|(name, value)| self.set_env(name, value));
+        true
     }
 
     pub(crate) fn meets(&self, needs: &[Need]) -> bool {
@@ -151,10 +175,14 @@ impl Case {
                 is_kept(&self.report(&flags)["protected_paths"]["level"])
             }
             Need::Mounts => self.has_mounts(),
-            Need::HostTools => self.subject.engine != "docker",
+            Need::HostTools => !self.has_image(),
             Need::OneShot => !self.subject.is_instance,
             Need::Distinct => !self.subject.is_old && !self.subject.is_instance,
         })
+    }
+
+    fn has_image(&self) -> bool {
+        ["docker", "podman"].contains(&self.subject.engine)
     }
 
     pub(crate) fn has_mounts(&self) -> bool {
@@ -181,7 +209,8 @@ impl Case {
     pub(crate) fn strict(&self) -> Vec<&'static str> {
         let waived =
             ["file_write", "protected_paths", "host_sockets", "processes", "cleanup", "syscalls"];
-        waived.into_iter().flat_map(|name| ["--waive", name]).chain(["--strict"]).collect()
+        let on_macos = cfg!(target_os = "macos").then_some("file_read");
+        waived.into_iter().chain(on_macos).flat_map(|name| ["--waive", name]).chain(["--strict"]).collect()
     }
 
     pub(crate) fn set_env(&self, name: &'static str, value: impl AsRef<OsStr>) {
@@ -202,7 +231,7 @@ impl Case {
 
     fn engine_flags(&self) -> Vec<String> {
         let mut flags = vec!["--engine", self.subject.engine];
-        if self.subject.engine == "docker" {
+        if self.has_image() {
             flags.extend([
                 "--image",
                 IMAGE,

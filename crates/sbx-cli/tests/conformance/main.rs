@@ -19,6 +19,8 @@ mod held;
 mod hints;
 #[cfg(target_os = "linux")]
 mod host_git;
+#[cfg(target_os = "linux")]
+mod in_docker;
 mod isolation;
 mod lifecycle;
 mod paths;

@@ -12,6 +12,7 @@ use sbx_policy::{Engine, Error, ErrorKind};
 use serde_json::Value;
 
 use super::digest::digest;
+use super::shim::podman_behind;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
@@ -21,6 +22,7 @@ const QUOTED_LINES: usize = 12;
 /// A container engine's client.
 #[derive(Clone)]
 pub struct Client {
+    /// What the program is, whichever engine was asked for.
     pub(super) engine: Engine,
     pub(super) program: PathBuf,
     /// The caller's variables. The sandbox's are never among them.
@@ -42,6 +44,8 @@ impl Client {
             let message = format!("{engine} is not on PATH");
             Error::new(ErrorKind::EngineUnavailable, message, "install it, or use --engine auto")
         })?;
+        let podman = (engine == Engine::Docker).then(|| podman_behind(&program)).flatten();
+        let (engine, program) = podman.map_or((engine, program), |it| (Engine::Podman, it));
         // The client runs helpers from PATH, and a sandbox may have written those in the project.
         let env = env.outside(project);
         let system = ["/usr/bin", "/bin"].map(PathBuf::from);

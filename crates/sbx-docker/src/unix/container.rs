@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use sbx_launch::setup::Setup;
-use sbx_policy::{ContainerSource, Error, Plan};
+use sbx_policy::{Engine, ContainerSource, Error, Plan};
 
 use super::client::{Client, complaint};
 use super::run_dir::{FILES, RunDir, STATE, os_error};
@@ -122,7 +122,8 @@ impl Container {
 
     fn create(&self, is_instance: bool) -> Result<State, Error> {
         let Self { client, plan, name, dir, .. } = self;
-        let options = options(dir, self.volumes.as_ref(), client.is_rootless(plan.user().uid)?);
+        let rootless = client.is_rootless(plan.user().uid)?;
+        let options = options(dir, self.volumes.as_ref(), client.engine, rootless);
         let (uid, gid) = options.ids(plan);
         let user = format!("{uid}:{gid}");
         if let Some((file, service)) = self.compose() {
@@ -185,10 +186,10 @@ impl Container {
     }
 }
 
-pub(super) fn options(dir: &RunDir, volumes: Option<&Volumes>, rootless: bool) -> Options {
+pub(super) fn options(dir: &RunDir, volumes: Option<&Volumes>, client: Engine, rootless: bool) -> Options {
     let all = volumes.iter().flat_map(|volumes| &volumes.all);
     let volumes = all.map(|volume| (volume.name.clone(), volume.guest.clone())).collect();
-    Options { rootless, stand_ins: dir.0.join("hidden"), volumes }
+    Options { client: Some(client), rootless, stand_ins: dir.0.join("hidden"), volumes }
 }
 
 /// The plan's options, and those by which sbx starts and finds the container.

@@ -5,6 +5,7 @@ use std::path::Path;
 use sbx_argv::quote;
 use sbx_policy::{ContainerSource, Engine, Error, Plan};
 
+use super::client::Client;
 use super::container::{options, run_options};
 use super::image;
 use super::run_dir::RunDir;
@@ -12,8 +13,9 @@ use super::volumes::Volumes;
 
 /// The client's command lines, one operation a line. `RUN` stands for what is chosen at each run.
 /// `branch` is the project's, and scopes the cache volumes.
-pub fn explain(plan: &Plan, branch: Option<&str>) -> Result<String, Error> {
-    let (engine, name, dir) = (plan.engine(), "sbx-RUN", RunDir("/tmp/sbx-RUN".into()));
+pub fn explain(plan: &Plan, client: Option<&Client>, branch: Option<&str>) -> Result<String, Error> {
+    let engine = client.map_or(plan.engine(), |client| client.engine);
+    let (name, dir) = ("sbx-RUN", RunDir("/tmp/sbx-RUN".into()));
     let image = quote(plan.policy().image().map_or_else(|| image::tag(plan), str::to_owned));
     let build = |file: &Path| {
         format!("{engine} build --tag {image} --file {} {}\n", quote(file), quote(plan.project()))
@@ -32,6 +34,6 @@ pub fn explain(plan: &Plan, branch: Option<&str>) -> Result<String, Error> {
         None => String::new(),
     };
     let rootless = engine == Engine::Podman && plan.user().uid != 0;
-    let options = options(&dir, Volumes::of(plan, branch)?.as_ref(), rootless);
+    let options = options(&dir, Volumes::of(plan, branch)?.as_ref(), engine, rootless);
     Ok(format!("{build}{engine} run\n{}{image}\n", run_options(plan, &options, name, &dir)?))
 }

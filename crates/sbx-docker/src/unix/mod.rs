@@ -8,9 +8,11 @@ mod image;
 mod limits;
 mod run_dir;
 mod script;
+mod shim;
 mod submounts;
 mod volumes;
 
 pub use client::Client;
 pub use container::Container;
 pub use explain::explain;
+pub use shim::podman_behind;

@@ -15,6 +15,9 @@ pub(super) fn ask(engine: Engine, scratch: &Path) -> Result<String, Error> {
     let program = Environment::current().find_program(engine.as_str()).ok_or_else(|| {
         fail(format!("{engine} is not on PATH"), "install it if you want to run container images")
     })?;
+    #[cfg(unix)]
+    let (engine, program) =
+        sbx_docker::podman_behind(&program).map_or((engine, program), |it| (Engine::Podman, it));
     let (args, start_it) = match engine {
         Engine::Podman => (
             ["info", "--format", "{{.Version.Version}}"],
