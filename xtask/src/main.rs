@@ -27,7 +27,7 @@ enum Task {
     /// Run many sandboxes at once, kill some, and check that nothing is left
     #[cfg(target_os = "linux")]
     Soak(soak::Soak),
-    /// Build an archive with a static binary, man pages and completions
+    /// Build an archive and a .deb with a static binary, man pages and completions
     #[cfg(target_os = "linux")]
     Dist,
     /// Install sbx outside the checkout in each way, and do real work with it
@@ -54,7 +54,7 @@ fn main() -> anyhow::Result<()> {
         #[cfg(target_os = "linux")]
         Task::Soak(soak) => soak.run(),
         #[cfg(target_os = "linux")]
-        Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
+        Task::Dist => dist::run(),
         #[cfg(target_os = "linux")]
         Task::Installs(installs) => installs.run(),
         #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ mod packaged;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use packaged::Packaged;
 
@@ -31,6 +31,8 @@ enum Way {
     Libraries,
     /// The archive of `cargo xtask dist`, on the host and in a BusyBox container
     Archive,
+    /// Its `.deb`, in a guest whose AppArmor keeps user namespaces from other programs
+    Deb,
 }
 
 impl Installs {
@@ -57,6 +59,7 @@ impl Installs {
                 }
                 Way::Libraries => Packaged::unpack(scratch)?.try_libraries()?,
                 Way::Archive => try_archive(scratch)?,
+                Way::Deb => try_deb()?,
             }
             println!("{way:?}: works");
         }
@@ -92,7 +95,7 @@ fn extract(archive: &Path, into: &Path) -> Result<()> {
 }
 
 fn try_archive(scratch: &Path) -> Result<()> {
-    let archive = dist::build()?;
+    let archive = dist::build()?.archive;
     extract(&archive, scratch)?;
     let folder =
         scratch.join(Path::new(archive.file_stem().unwrap_or_default()).with_extension(""));
@@ -108,4 +111,11 @@ fn try_archive(scratch: &Path) -> Result<()> {
     }
     job::run(&folder.join("bin/sbx"))?;
     job::run_in_busybox(&folder.join("bin/sbx"))
+}
+
+fn try_deb() -> Result<()> {
+    let deb = dist::build()?.deb.context("dpkg is needed to make a .deb")?;
+    let mut guest = Command::new(std::env::current_exe()?);
+    guest.args(["kernels", "6.12", "--quick", "--file"]).arg(deb).arg("--script");
+    workspace::run(guest.arg(workspace::root().join("xtask/src/installs/deb.sh")))
 }

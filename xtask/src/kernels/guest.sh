@@ -13,12 +13,30 @@ play() {
     echo $((!$3)) >/proc/sys/kernel/unprivileged_userns_clone
 }
 
+exports() { export -p | grep '^declare -x SBX_TEST_'; }
+
 # login COMMAND...: as an ordinary user with a systemd session, a user bus and delegated controllers.
 login() {
-    runuser --login tester --command "$(export -p | grep ' SBX_'); cd /job; exec ${*@Q}" </dev/null
+    runuser --login tester --command "$(exports); cd /job; exec ${*@Q}" </dev/null
 }
 
-check() { "$@" </dev/null || failed=1; }
+# As a login on a system that lacks dbus-user-session.
+login_without_bus() {
+    login systemctl --user stop dbus.service dbus.socket && rm -f /run/user/*/bus
+    login env -u DBUS_SESSION_BUS_ADDRESS "$@"
+    local status=$?
+    login systemctl --user start dbus.socket && return "$status"
+}
+
+# As an ordinary user who has no session, and no control group of their own.
+service() {
+    systemd-run --quiet --pipe --wait --uid tester --same-dir bash -c "$(exports); exec ${*@Q}"
+}
+
+check() {
+    echo "-- $*" | cut -c -100
+    "$@" </dev/null || failed=1
+}
 
 # Test programs know sbx by the path at which it was built.
 mkdir -p "${SBX_BUILT%/*}" && touch "$SBX_BUILT" && mount --bind sbx "$SBX_BUILT"

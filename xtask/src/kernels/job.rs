@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::host::Host;
+use super::steps::{self, quote};
 use super::{Kernels, qemu, store};
 use crate::workspace;
 
@@ -17,7 +18,7 @@ impl Job {
     pub(super) fn new(task: &Kernels, hosts: &[Host]) -> Result<Self> {
         let job = Self(tempfile::Builder::new().prefix("sbx-k").tempdir_in("/var/tmp")?);
         fs::create_dir(job.path(""))?;
-        let tests = task.test.as_deref().map_or(vec!["conformance"], |name| vec![name]);
+        let tests = task.test.as_deref().map_or(vec!["guest", "conformance"], |name| vec![name]);
         let mut cargo = workspace::cargo();
         // With the whole workspace's features, which `.ci/run` has built already.
         cargo.args(["test", "--quiet", "--no-run", "--workspace"]);
@@ -35,8 +36,7 @@ impl Job {
         for &host in hosts {
             let abi = host.imitated_abi.map_or(Ok(0), |abi| job.imitate(abi).map(|()| abi))?;
             script += &format!("play {host} {abi} {}\n", u8::from(host.is_barred));
-            script += &format!("export SBX_TEST_ENGINES={}\n", host.engines().join(","));
-            script += &steps(task, host);
+            script += &steps::script(task, host);
         }
         fs::write(job.path("job.sh"), format!("{script}echo; echo {}$failed\n", qemu::STATUS))?;
         Ok(job)
@@ -62,22 +62,4 @@ impl Job {
         cc.arg(self.path(format!("abi{abi}.so")));
         workspace::run(cc.arg(workspace::root().join("xtask/src/kernels/abi.c")))
     }
-}
-
-/// The lines of the script that test one host.
-fn steps(task: &Kernels, _host: Host) -> String {
-    match (&task.script, &task.test) {
-        (Some(script), _) => {
-            format!("(. ./{}) || failed=1\n", quote(script.file_name().unwrap_or_default()))
-        }
-        (_, Some(test)) => {
-            let args: Vec<_> = task.args.iter().map(quote).collect();
-            format!("check login ./{} {}\n", quote(test), args.join(" "))
-        }
-        _ => "check login ./conformance\n".into(),
-    }
-}
-
-fn quote(word: impl AsRef<std::ffi::OsStr>) -> String {
-    format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

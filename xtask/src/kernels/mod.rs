@@ -1,8 +1,10 @@
 //! `cargo xtask kernels`: the tests on the kernels that users have, in guests under QEMU.
 
+mod arm;
 mod host;
 mod job;
 mod qemu;
+mod steps;
 mod store;
 
 use std::path::PathBuf;
@@ -13,8 +15,8 @@ use job::Job;
 use qemu::{Guest, Machine};
 use store::Store;
 
-const PACKAGES: &str = "apparmor bubblewrap curl dbus-user-session gcc git iproute2 kmod libc6-dev \
-    libpam-systemd mount openssh-client procps python3 strace systemd";
+const PACKAGES: &str = "apparmor apparmor-profiles bubblewrap curl dbus-user-session gcc git \
+    iproute2 kmod libc6-dev libpam-systemd mount openssh-client procps python3 strace systemd";
 
 /// What the rest of the suite uses. It takes several times as long to install.
 const TOOLS: &str = "default-jdk-headless golang-go make npm openssl python3-pip python3-pytest \
@@ -25,7 +27,10 @@ pub(crate) struct Kernels {
     /// The hosts to try, like 6.12-abi4-barred: a kernel, a lower Landlock ABI, no user namespaces
     #[arg(default_values = Host::ALL)]
     hosts: Vec<Host>,
-    /// Use a small guest, and only the tests that depend most on the kernel
+    /// Try the static binary on 64-bit Arm instead
+    #[arg(long, conflicts_with_all = ["hosts", "quick", "script", "test", "kvm"])]
+    arm64: bool,
+    /// Use a small guest, and only the engine that `auto` takes; leave the slow tests out
     #[arg(long)]
     quick: bool,
     /// Run this bash script instead, as root; in it, `login COMMAND` is an ordinary user's
@@ -50,6 +55,9 @@ pub(crate) struct Kernels {
 
 impl Kernels {
     pub(crate) fn run(self) -> Result<()> {
+        if self.arm64 {
+            return arm::run(self.minutes);
+        }
         let tools = if self.quick { "" } else { TOOLS };
         let packages: Vec<_> =
             [PACKAGES, tools].into_iter().flat_map(str::split_whitespace).collect();

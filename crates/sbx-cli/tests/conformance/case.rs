@@ -210,7 +210,12 @@ impl Case {
         let waived =
             ["file_write", "protected_paths", "host_sockets", "processes", "cleanup", "syscalls"];
         let on_macos = cfg!(target_os = "macos").then_some("file_read");
-        waived.into_iter().chain(on_macos).flat_map(|name| ["--waive", name]).chain(["--strict"]).collect()
+        waived
+            .into_iter()
+            .chain(on_macos)
+            .flat_map(|name| ["--waive", name])
+            .chain(["--strict"])
+            .collect()
     }
 
     pub(crate) fn set_env(&self, name: &'static str, value: impl AsRef<OsStr>) {

@@ -103,6 +103,12 @@ pub(crate) fn tarball(branch: &str) -> String {
 }
 
 pub(crate) fn publish(world: &World, apk: u8) -> bool {
+    world.script("outside/apk", &APK.replace("VERSION", &apk.to_string()));
+    publish_root(world)
+}
+
+/// Publishes a root whose apk is `outside/apk`, and that also has what `outside/root` holds.
+pub(crate) fn publish_root(world: &World) -> bool {
     use sbx_testkit::Run;
     let is_static = |bytes: Vec<u8>| !bytes[..2048].windows(4).any(|window| window == b"/ld-");
     let Some(busybox) = find_program("busybox").filter(|it| std::fs::read(it).is_ok_and(is_static))
@@ -110,7 +116,6 @@ pub(crate) fn publish(world: &World, apk: u8) -> bool {
         skip("busybox-static");
         return false;
     };
-    world.script("outside/apk", &APK.replace("VERSION", &apk.to_string()));
     let sum = world.command("sh").env("BUSYBOX", busybox).args(["-ec", PACK]).run().ok();
     let bytes = std::fs::read(world.path("outside/root.tar.gz")).unwrap();
     for branch in ["latest-stable", "v3.24"] {

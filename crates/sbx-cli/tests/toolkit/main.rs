@@ -8,6 +8,7 @@ mod debian;
 mod images;
 mod layers;
 mod pip;
+mod real_apk;
 mod secrets;
 mod setup;
 mod terminal;

@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use sbx_launch::setup::Setup;
-use sbx_policy::{Engine, ContainerSource, Error, Plan};
+use sbx_policy::{ContainerSource, Engine, Error, Plan};
 
 use super::client::{Client, complaint};
 use super::run_dir::{FILES, RunDir, STATE, os_error};
@@ -186,7 +186,12 @@ impl Container {
     }
 }
 
-pub(super) fn options(dir: &RunDir, volumes: Option<&Volumes>, client: Engine, rootless: bool) -> Options {
+pub(super) fn options(
+    dir: &RunDir,
+    volumes: Option<&Volumes>,
+    client: Engine,
+    rootless: bool,
+) -> Options {
     let all = volumes.iter().flat_map(|volumes| &volumes.all);
     let volumes = all.map(|volume| (volume.name.clone(), volume.guest.clone())).collect();
     Options { client: Some(client), rootless, stand_ins: dir.0.join("hidden"), volumes }

@@ -13,7 +13,11 @@ use super::volumes::Volumes;
 
 /// The client's command lines, one operation a line. `RUN` stands for what is chosen at each run.
 /// `branch` is the project's, and scopes the cache volumes.
-pub fn explain(plan: &Plan, client: Option<&Client>, branch: Option<&str>) -> Result<String, Error> {
+pub fn explain(
+    plan: &Plan,
+    client: Option<&Client>,
+    branch: Option<&str>,
+) -> Result<String, Error> {
     let engine = client.map_or(plan.engine(), |client| client.engine);
     let (name, dir) = ("sbx-RUN", RunDir("/tmp/sbx-RUN".into()));
     let image = quote(plan.policy().image().map_or_else(|| image::tag(plan), str::to_owned));

@@ -11,8 +11,12 @@ use super::symptom::Symptom;
 const FALLBACK: &str = "The landlock engine needs no namespaces and no change to the host: \
                         --engine landlock.";
 
+/// The `.deb` installs it as it is.
+const SBX_PROFILE: &str = include_str!("apparmor-profile");
+
 const BWRAP_PROFILE: &str = "\
-Load the profile that Ubuntu packages for /usr/bin/bwrap:
+Ubuntu packages a profile for /usr/bin/bwrap. With it, --cow and workspaces on an image still fail, \
+since sbx mounts their layers itself; they need the profile for sbx. To load bubblewrap's:
 
 sudo apt-get install apparmor-profiles
 sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
@@ -172,20 +176,15 @@ fn container_change(kind: ContainerKind, cause: Cause) -> Option<String> {
 fn sbx_profile(sbx: &Path) -> String {
     format!(
         "\
-This lets only sbx create user namespaces. Whoever can replace the binary gets that right too, so \
-keep it where only root can write.
+This lets sbx create user namespaces. Programs that sbx starts inherit the profile. A confining \
+engine refuses them new namespaces, but with --allow-nested or --engine clean-env anyone who can run \
+sbx gets that right. So does whoever can replace the binary: keep it where only root can write. \
+sbx's .deb package does that, and loads the profile. By hand:
 
 sudo tee /etc/apparmor.d/sbx >/dev/null <<'EOF'
-abi <abi/4.0>,
-include <tunables/global>
-
-profile sbx \"{}\" flags=(unconfined) {{
-  userns,
-  include if exists <local/sbx>
-}}
-EOF
+{}EOF
 sudo apparmor_parser -r /etc/apparmor.d/sbx",
-        apparmor_pattern(sbx)
+        SBX_PROFILE.replace("/usr/bin/sbx", &apparmor_pattern(sbx))
     )
 }
 

@@ -121,6 +121,8 @@ fn apparmors_remedy_is_a_whole_profile_for_the_program_that_failed() {
     assert!(own.contains("\nEOF\nsudo apparmor_parser -r /etc/apparmor.d/sbx\n"));
     let packaged = details(bwrap(UBUNTU, "bwrap: setting up uid map: Permission denied"));
     assert!(packaged.contains("extra-profiles/bwrap-userns-restrict"));
+    assert!(packaged.contains("--cow and workspaces on an image still fail"));
+    assert!(own.contains("inherit the profile"));
 }
 
 #[test]

@@ -59,7 +59,8 @@ impl Driver for Oci {
     }
 
     fn render(&self, plan: &Plan, context: &Context) -> Result<Option<String>, Error> {
-        sbx_docker::explain(plan, self.client.as_ref(), branch(plan, &context.caller).as_deref()).map(Some)
+        sbx_docker::explain(plan, self.client.as_ref(), branch(plan, &context.caller).as_deref())
+            .map(Some)
     }
 }
 

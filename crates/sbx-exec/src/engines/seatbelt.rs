@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use sbx_launch::darwin_temp_dir;
 use sbx_launch::job::{Ending, Exit, Job};
 use sbx_launch::setup::Setup;
-use sbx_launch::darwin_temp_dir;
 use sbx_policy::egress::Port;
 use sbx_policy::{Error, ErrorKind, Plan};
 use sbx_seatbelt_profile::{Profile, Runtime};

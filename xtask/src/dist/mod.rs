@@ -1,4 +1,7 @@
-//! `cargo xtask dist`: one static binary with its man pages and completions, in an archive.
+//! `cargo xtask dist`: one static binary with its man pages and completions, in an archive and
+//! in a Debian package.
+
+mod deb;
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,26 +17,38 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "fish/vendor_completions.d/sbx.fish"),
 ];
 
-/// Gives the path of the archive.
-pub(crate) fn build() -> Result<PathBuf> {
+pub(crate) struct Dist {
+    pub(crate) archive: PathBuf,
+    /// `None` on a host without dpkg.
+    pub(crate) deb: Option<PathBuf>,
+}
+
+pub(crate) fn run() -> Result<()> {
+    let Dist { archive, deb } = build()?;
+    println!("{}", archive.display());
+    match deb {
+        Some(deb) => println!("{}", deb.display()),
+        None => eprintln!("no .deb was made; install dpkg for that"),
+    }
+    Ok(())
+}
+
+/// Builds sbx for `target` with `cargo`, and gives its path.
+pub(crate) fn static_binary(mut cargo: Command, target: &str) -> Result<PathBuf> {
+    // With a named target the flags spare build scripts and macros, which cannot be static.
+    cargo.args(["build", "--release", "--package", "sbx-cli", "--features", "man"]);
+    workspace::build(
+        cargo.args(["--target", target]).env("RUSTFLAGS", "-C target-feature=+crt-static"),
+    )
+}
+
+pub(crate) fn build() -> Result<Dist> {
     let version = String::from_utf8(workspace::cargo().arg("-vV").output()?.stdout)?;
     let target = version
         .lines()
         .find_map(|line| line.strip_prefix("host: "))
         .context("cargo names no host")?;
-    // With a named target the flags spare build scripts and macros, which cannot be static.
-    let mut cargo = workspace::cargo();
-    cargo.args([
-        "build",
-        "--release",
-        "--package",
-        "sbx-cli",
-        "--features",
-        "man",
-        "--target",
-        target,
-    ]);
-    let binary = workspace::build(cargo.env("RUSTFLAGS", "-C target-feature=+crt-static"))?;
+    let binary = static_binary(workspace::cargo(), target)?;
 
     let dist = workspace::root().join("target/dist");
     let name = format!("sbx-{}-{target}", env!("CARGO_PKG_VERSION"));
@@ -66,5 +81,5 @@ pub(crate) fn build() -> Result<PathBuf> {
             .args(["--owner=0", "--group=0", "-czf", &archive, &name])
             .current_dir(&dist),
     )?;
-    Ok(dist.join(archive))
+    Ok(Dist { archive: dist.join(archive), deb: deb::build(&folder, &dist)? })
 }

@@ -1,0 +1,26 @@
+//! Limits on cgroup v2. These also run without a user bus, and in a service.
+
+use sbx_testkit::Run;
+
+use crate::{engines, in_session, own_scene, run};
+
+#[test]
+#[ignore = "needs a guest"]
+fn memory_is_limited_as_well_as_doctor_says() {
+    let scene = own_scene();
+    let report = in_session(scene.sbx(&["doctor", "--json"])).run().json();
+    let has_cgroup = report["host"]["linux"]["cgroups"]["memory"]["mechanism"].is_string();
+    let runtime = std::env::var_os("XDG_RUNTIME_DIR").map(std::path::PathBuf::from);
+    assert!(has_cgroup || !runtime.is_some_and(|dir| dir.join("bus").exists()), "{report:#}");
+    for engine in engines() {
+        let fill = |mebibytes: u32| {
+            let program = format!("b'x' * ({mebibytes} << 20)");
+            run(&scene, &engine, &["--json", "--memory=64m", "python3", "-Sc", &program])
+        };
+        let level = fill(8).exits(0).json()["enforcement"]["memory"]["level"].take();
+        let status = fill(128).fails().json()["status"].take();
+        let expected =
+            if has_cgroup { ["enforced", "out_of_memory"] } else { ["partial", "exited"] };
+        assert_eq!([level, status], expected, "{engine}");
+    }
+}
