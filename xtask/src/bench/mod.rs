@@ -16,6 +16,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
+pub(crate) use jobs::provide_rust;
 use rig::Rig;
 use sbx_testkit::Docker;
 

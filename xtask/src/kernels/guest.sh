@@ -42,6 +42,8 @@ check() {
 mkdir -p "${SBX_BUILT%/*}" && touch "$SBX_BUILT" && mount --bind sbx "$SBX_BUILT"
 ln -s "$SBX_BUILT" /usr/local/bin/sbx
 chmod a+x /root
+# As udev would.
+modprobe fuse && chmod 666 /dev/fuse
 if [ -d rust ]; then ln -s /job/rust/bin/* /usr/local/bin; fi
 # One user manager serves every login.
 mkdir -p /var/lib/systemd/linger && loginctl enable-linger tester

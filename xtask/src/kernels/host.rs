@@ -9,15 +9,19 @@ pub(super) struct Kernel {
     pub(super) version: &'static str,
     pub(super) suite: &'static str,
     landlock_abi: u32,
-    /// Whether it has the mount calls of the native engine.
-    has_mount_setattr: bool,
 }
 
 pub(super) const KERNELS: [Kernel; 3] = [
-    Kernel { version: "5.10", suite: "bullseye", landlock_abi: 0, has_mount_setattr: false },
-    Kernel { version: "6.1", suite: "bookworm", landlock_abi: 2, has_mount_setattr: true },
-    Kernel { version: "6.12", suite: "trixie", landlock_abi: 6, has_mount_setattr: true },
+    Kernel { version: "5.10", suite: "bullseye", landlock_abi: 0 },
+    Kernel { version: "6.1", suite: "bookworm", landlock_abi: 2 },
+    Kernel { version: "6.12", suite: "trixie", landlock_abi: 6 },
 ];
+
+impl Kernel {
+    pub(super) fn is_at_least(self, version: [u32; 2]) -> bool {
+        self.version.split('.').flat_map(str::parse::<u32>).ge(version)
+    }
+}
 
 /// Written like `6.12`, `6.12-barred` or `6.12-abi4-barred`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +55,7 @@ impl Host {
     /// The confining engines that an ordinary user has, in the order that `auto` tries them.
     pub(super) fn engines(self) -> Vec<&'static str> {
         let engines = [
-            ("native", !self.is_barred && self.kernel.has_mount_setattr),
+            ("native", !self.is_barred && self.kernel.is_at_least([5, 12])),
             ("bwrap", !self.is_barred),
             ("landlock", self.landlock_abi() > 0),
         ];

@@ -30,6 +30,10 @@ impl Job {
         for file in task.file.iter().chain(&task.script) {
             job.add(file, file.file_name().unwrap_or_default())?;
         }
+        if !task.quick {
+            job.add(&std::env::current_exe()?, "xtask")?;
+            crate::bench::provide_rust(&job.path(""))?;
+        }
         let (_, sbx) =
             programs.iter().find(|(name, _)| name == "sbx").context("no sbx was built")?;
         let mut script = format!("SBX_BUILT={}\n{}", quote(sbx), include_str!("guest.sh"));

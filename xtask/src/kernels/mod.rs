@@ -20,7 +20,7 @@ const PACKAGES: &str = "apparmor apparmor-profiles bubblewrap curl dbus-user-ses
 
 /// What the rest of the suite uses. It takes several times as long to install.
 const TOOLS: &str = "default-jdk-headless golang-go make npm openssl python3-pip python3-pytest \
-    python3-venv";
+    python3-venv tmux";
 
 #[derive(clap::Args)]
 pub(crate) struct Kernels {

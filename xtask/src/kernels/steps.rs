@@ -5,11 +5,11 @@ use std::ffi::OsStr;
 use super::Kernels;
 use super::host::Host;
 
-/// Tests that make namespaces or name the native engine themselves.
-const NEED_NATIVE: [&str; 2] = ["early_start::", "views::"];
+/// Conformance tests that take long under emulation.
+const SLOW: &str = "git_day::a_day host_git:: streams::captured paths::many_runs held::a_large";
 
-/// Tests that take long under emulation, or that need more than the small guest has.
-const NOT_QUICK: [&str; 0] = [];
+/// Those that need more than the small guest has.
+const NEED_TOOLS: &str = "npm_ settings::package_clients tools::a_venv tools::cargo tools::java";
 
 /// Lines of bash, for the functions of `guest.sh`.
 pub(super) fn script(task: &Kernels, host: Host) -> String {
@@ -44,17 +44,29 @@ fn suites(is_quick: bool, host: Host) -> Vec<String> {
     ];
     // Root always has namespaces.
     steps.extend((!host.is_barred).then(|| "check ./guest --ignored choice:: day::".into()));
-    let engines = host.engines();
-    let skipped = ["in_docker::"]
-        .into_iter()
-        .chain(NEED_NATIVE.into_iter().filter(|_| !engines.contains(&"native")))
-        .chain(NOT_QUICK.into_iter().filter(|_| is_quick));
-    let skips: String = skipped.map(|name| format!(" --skip {name}")).collect();
-    let no_skip = if is_quick { "env SBX_TEST_NO_SKIP=1 " } else { "" };
-    steps.extend(
-        (!engines.is_empty()).then(|| format!("check login {no_skip}./conformance{skips}")),
-    );
+    if host.engines().is_empty() {
+        return steps;
+    }
+    let skips: String = left_out(is_quick, host).map(|name| format!(" --skip {name}")).collect();
+    steps.push(format!("check login env SBX_TEST_NO_SKIP=1 ./conformance{skips}"));
+    // The times mean nothing here; what counts is that each step works.
+    steps.extend((!is_quick).then(|| "check ./xtask bench jobs --rounds 1 --sbx sbx".into()));
     steps
+}
+
+fn left_out(is_quick: bool, host: Host) -> impl Iterator<Item = &'static str> {
+    let has_native = host.engines().contains(&"native");
+    let rules = [
+        (true, "in_docker::"),
+        (is_quick, SLOW),
+        (is_quick, NEED_TOOLS),
+        // These choose their engines themselves.
+        (!has_native, "early_start::"),
+        (!has_native || is_quick, "views::"),
+        // An overlay marks a replaced folder with an attribute that tmpfs could not yet store.
+        (!host.kernel.is_at_least([6, 6]), "caches::what_a_run_deletes"),
+    ];
+    rules.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names.split(' '))
 }
 
 pub(super) fn quote(word: impl AsRef<OsStr>) -> String {

@@ -74,7 +74,7 @@ const PROJECTS: [Project; 5] = [
 ];
 
 /// Copies the Rust toolchain into `scratch`, since the user who measures may not reach it.
-pub(super) fn provide_rust(scratch: &Path) -> Result<()> {
+pub(crate) fn provide_rust(scratch: &Path) -> Result<()> {
     let script = r#"mkdir "$0"; cd "$(rustc --print sysroot)"
         cp -a --reflink=auto --parents bin/cargo bin/rustc lib/*.so* \
             "lib/rustlib/$(rustc --print host-tuple)" "$0""#;
