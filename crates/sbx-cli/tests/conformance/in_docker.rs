@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sbx_testkit::{Docker, Run, Who, scene};
 
-/// These make namespaces themselves, or need the Rust toolchain.
+/// This test, and those that need namespaces whichever engine is named.
 const NOT_THERE: [&str; 3] = ["in_docker::", "early_start::", "views::"];
 
 #[test]
@@ -23,10 +23,13 @@ fn landlock_keeps_its_claims_in_a_stock_container() {
     run.arg(format!("--volume={}:{}:ro", scene.sbx_path().display(), env!("CARGO_BIN_EXE_sbx")));
     run.arg(format!("--volume={}:/conformance:ro", suite.display()));
     run.arg(format!("--volume={}:/var/tmp", scene.text("tmp")));
-    run.args(["--tmpfs=/tmp", "--env=SBX_TEST_ENGINES=landlock,landlock-instance", Docker::IMAGE]);
+    // A device to grant, where that test looks for one.
+    run.args(["--tmpfs=/tmp", "--device=/dev/zero:/dev/fuse", "--env=SBX_TEST_IN_DOCKER=1"]);
+    run.args(["--env=SBX_TEST_ENGINES=landlock,landlock-instance", Docker::IMAGE]);
     // The first command shows that the profile is in force.
     run.args(["sh", "-c", "! /usr/bin/unshare --user true && /conformance \"$@\"", "sh"]);
     let ran = run.args(NOT_THERE.iter().flat_map(|name| ["--skip", name])).run();
     assert!(ran.code == 0, "{}\n{}", ran.stdout, ran.stderr);
-    println!("{}", ran.stderr);
+    let skipped = ran.stderr.lines().filter(|line| line.starts_with("SKIPPED"));
+    skipped.for_each(|line| sbx_testkit::skip(&format!("more in the container: {line}")));
 }
