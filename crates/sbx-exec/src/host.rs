@@ -109,3 +109,10 @@ fn with_tool(host: Host<'_>, tool: Tool) -> Host<'_> {
         _ => host,
     }
 }
+
+/// Whether this is a Linux whose major and minor version are below `version`.
+pub(crate) fn kernel_is_before(version: [u32; 2]) -> bool {
+    sbx_detect::host::kernel_release("/".as_ref()).is_some_and(|release| {
+        release.split(['.', '-']).take(2).map(|number| number.parse().unwrap_or(0)).lt(version)
+    })
+}

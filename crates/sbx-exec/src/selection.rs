@@ -18,8 +18,8 @@ impl From<Error> for StartError {
     }
 }
 
-/// Gives the first engine's result that is not "this host lacks the feature", and a line for the
-/// user if `auto` had to settle for a weaker one.
+/// Gives the first engine's result that is not "this host lacks the feature", and the reason
+/// if `auto` had to settle for a weaker one.
 pub(crate) fn first_that_starts<T>(
     context: &Context,
     mut start: impl FnMut(Engine) -> Result<T, StartError>,
@@ -38,7 +38,9 @@ pub(crate) fn first_that_starts<T>(
             };
             let StartError { error, shared_by } = match attempt {
                 Ok(started) => {
-                    return Ok((started, fallback_notice(engine, &reasons).filter(|_| is_auto)));
+                    let why = || reasons.first().map_or("", |(_, error)| error.message()).into();
+                    let has_fallen = is_auto && engines::driver(engine).is_fallback();
+                    return Ok((started, has_fallen.then(why)));
                 }
                 Err(failed) => failed,
             };
@@ -76,12 +78,27 @@ pub(crate) fn check_policy(context: &Context) -> Result<(), Error> {
     refusal.filter(|error| error.kind() != ErrorKind::Unenforceable).map_or(Ok(()), Err)
 }
 
-fn fallback_notice(engine: Engine, reasons: &[(Engine, Error)]) -> Option<String> {
-    let caveat = engines::driver(engine).caveat()?;
-    let why = reasons.first().map_or("", |(_, error)| error.message());
-    Some(format!(
-        "using the {engine} engine ({why}): {caveat}; see `sbx doctor`, or pass --engine {engine} to silence this"
-    ))
+/// The line for a user whose `auto` has settled for a weaker engine, because of `why`.
+#[cfg(unix)]
+pub(crate) fn fallback_notice(plan: &sbx_policy::Plan, why: &str) -> String {
+    use sbx_policy::{Guarantee, Level, Network};
+    let (engine, is_granted) = (plan.engine(), plan.policy().network() == Network::Host);
+    let levels = [
+        (Level::None, "not enforced"),
+        (Level::Delegated, "delegated"),
+        (Level::Partial, "partial"),
+    ];
+    let gaps = levels.into_iter().filter_map(|(level, words)| {
+        let rated = plan.enforcement().iter().filter(|(_, rating)| rating.level() == level);
+        let names =
+            rated.map(|(name, _)| name).filter(|name| !is_granted || *name != Guarantee::Network);
+        let names: Vec<_> = names.map(Guarantee::as_str).collect();
+        (!names.is_empty()).then(|| format!("{words}: {}; ", names.join(", ")))
+    });
+    format!(
+        "using the {engine} engine ({why}); {}see `sbx explain` and `sbx doctor`, or pass --engine {engine} to silence this",
+        gaps.collect::<String>()
+    )
 }
 
 fn refusal(mut reasons: Vec<(Engine, Error)>) -> Error {

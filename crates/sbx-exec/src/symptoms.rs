@@ -128,8 +128,7 @@ fn host_port(case: &Case<'_>, line: &str) -> Vec<(String, String)> {
     if !is_local || !case.has_own_network() || !case.plan.engine().capabilities().egress {
         return Vec::new();
     }
-    let tables = crate::engines::ending::TCP_TABLES.iter().flat_map(std::fs::read_to_string);
-    let on_host: BTreeSet<_> = tables.flat_map(|table| listening_ports(&table)).collect();
+    let on_host = ports_on_host();
     let numbers =
         line.split(|c: char| !c.is_ascii_digit() && c != '.').flat_map(str::parse::<Port>);
     let is_denied = |port: &Port| {
@@ -139,6 +138,11 @@ fn host_port(case: &Case<'_>, line: &str) -> Vec<(String, String)> {
         .filter(is_denied)
         .map(|port| (format!("localhost:{port}"), format!("--host-port {port}")))
         .collect()
+}
+
+pub(crate) fn ports_on_host() -> BTreeSet<u16> {
+    let tables = crate::engines::ending::TCP_TABLES.iter().flat_map(std::fs::read_to_string);
+    tables.flat_map(|table| listening_ports(&table)).collect()
 }
 
 /// The ports that a table such as `/proc/net/tcp` shows to be listened on.

@@ -24,3 +24,11 @@ pub fn landlock_abi() -> u32 {
     #[cfg(not(target_os = "linux"))]
     return 0;
 }
+
+/// Whether init could answer system calls in a command's place on this host.
+pub fn can_broker() -> bool {
+    #[cfg(target_os = "linux")]
+    return unix::linux::broker::is_possible();
+    #[cfg(not(target_os = "linux"))]
+    return false;
+}

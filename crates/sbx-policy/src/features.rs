@@ -10,6 +10,8 @@ use crate::{Guarantee, Rating};
 pub struct Features {
     /// The kernel's Landlock ABI version; 0 without Landlock.
     pub landlock_abi: u32,
+    /// Whether sbx can answer a command's system calls in its place, through a seccomp listener.
+    pub broker: bool,
     /// Whether the engine can mount overlays.
     pub overlays: bool,
     /// Caches on which an overlay fails even so.
@@ -27,8 +29,6 @@ pub struct Features {
 }
 
 impl Features {
-    /// The first Landlock ABI that can stop truncation.
-    pub(crate) const LANDLOCK_TRUNCATE: u32 = 3;
     /// The first Landlock ABI that can restrict TCP ports.
     pub(crate) const LANDLOCK_TCP: u32 = 4;
     /// The first Landlock ABI that can scope signals and abstract sockets.
@@ -41,6 +41,7 @@ impl Default for Features {
     fn default() -> Self {
         Self {
             landlock_abi: Self::LANDLOCK_UNIX_PATHS,
+            broker: true,
             overlays: true,
             unlayerable: Vec::new(),
             copyable: Vec::new(),

@@ -167,6 +167,12 @@ impl Policy {
         self.strict
     }
 
+    /// Whether any gap in `guarantee` is refused. An engine then also closes those that it otherwise
+    /// leaves open because closing them gets in some programs' way.
+    pub fn insists_on(&self, guarantee: crate::Guarantee) -> bool {
+        self.strict && !self.waived.contains(&guarantee)
+    }
+
     /// Whether detected toolchains and caches are exposed.
     pub fn exposes_toolchains(&self) -> bool {
         self.toolchains && self.root.is_none() && !self.names_container()

@@ -20,7 +20,7 @@ fn listen(case: &Case, name: &str) -> UnixListener {
 
 #[test]
 fn the_hosts_loopback_cannot_be_reached() {
-    conform(&[Enforced("network")], |case| {
+    conform(&[Kept("network")], |case| {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let probe = format!(": > /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
         case.run(&[], &probe).fails();
@@ -31,7 +31,7 @@ fn the_hosts_loopback_cannot_be_reached() {
 
 #[test]
 fn no_datagram_reaches_the_host() {
-    conform(&[Enforced("network")], |case| {
+    conform(&[Kept("network")], |case| {
         let server = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
         let send = |word| {
             format!(
@@ -61,9 +61,9 @@ talk(socket.AF_UNIX, "s"); talk(socket.AF_UNIX, os.environ["TMPDIR"] + "/s")
 if sys.argv[1] == "true": talk(socket.AF_INET, ("localhost", 0)); talk(socket.AF_UNIX, "\0s")
 '"#;
     if has_programs(&["python3"]) {
-        conform(&[Enforced("network")], |case| {
-            // Without a network namespace, loopback is the host's.
-            let has_loopback = case.has_mounts();
+        conform(&[Kept("network")], |case| {
+            // On macOS, loopback is the host's.
+            let has_loopback = cfg!(target_os = "linux");
             assert_eq!(
                 case.run(&[], &format!("{TALK} {has_loopback}")).ok(),
                 "ok ".repeat(if has_loopback { 4 } else { 2 })

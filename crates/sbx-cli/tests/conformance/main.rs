@@ -4,6 +4,8 @@
 #![cfg(unix)]
 
 #[cfg(target_os = "linux")]
+mod abi;
+#[cfg(target_os = "linux")]
 mod caches;
 mod case;
 #[cfg(target_os = "linux")]
@@ -23,6 +25,8 @@ mod host_git;
 mod in_docker;
 mod isolation;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod loopback;
 mod paths;
 #[cfg(target_os = "linux")]
 mod settings;
@@ -32,5 +36,7 @@ mod streams;
 mod syscalls;
 mod terminal;
 mod tools;
+#[cfg(target_os = "linux")]
+mod unix_sockets;
 #[cfg(target_os = "linux")]
 mod views;

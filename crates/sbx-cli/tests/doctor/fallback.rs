@@ -26,6 +26,13 @@ fn falls_to_landlock(scene: &Scene, restrict: &str, cause: &str) -> Value {
     let script = "$BIN run -c 'cat ../../outside/secret 2>/dev/null || echo confined'";
     let ran = restricted(scene, restrict, script).says("using the landlock engine").says(cause);
     assert_eq!(ran.stderr.lines().count(), 1, "{ran:#?}");
+    // The notice names exactly the guarantees that have a gap.
+    let explain = "$BIN explain --json --engine landlock";
+    for (name, rating) in
+        restricted(scene, restrict, explain).json()["enforcement"].as_object().unwrap()
+    {
+        assert_eq!(ran.stderr.contains(name), rating["level"] != "enforced", "{name}: {ran:#?}");
+    }
     assert_eq!(ran.ok(), "confined");
 
     assert_eq!(restricted(scene, restrict, "$BIN run --engine landlock true").exits(0).stderr, "");

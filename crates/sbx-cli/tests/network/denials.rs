@@ -23,7 +23,7 @@ fn denials(ran: &Ran) -> Vec<String> {
 fn each_denial_is_told_once_and_its_hint_lifts_it() {
     each(ALL, &[], |world| {
         let pins = "--add-host other.test:127.0.0.1";
-        let script = "for url in other.test other.test web.test:8080 127.0.0.1:7000; do
+        let script = "for url in other.test other.test web.test:8080 127.0.0.1:7001; do
             curl -fsm 20 http://$url/hello || true; done";
         let ran = world.run(&format!("--json {WEB} {pins}"), script).exits(0);
         assert_eq!(ran.json()["stdout"], "");
@@ -80,7 +80,8 @@ fn deny_host_or_add_host_alone_opens_nothing() {
         for flag in ["--deny-host other.test", "--add-host web.test:127.0.0.1"] {
             let script = "curl -fs http://web.test/hello || curl -fs http://127.0.0.1/hello";
             let ran = world.run(&format!("--json {flag}"), script).fails();
-            assert_eq!(ran.json()["enforcement"]["network"]["level"], "enforced");
+            let level = if TRANSPARENT.contains(&world.engine) { "enforced" } else { "partial" };
+            assert_eq!(ran.json()["enforcement"]["network"]["level"], level);
             if TRANSPARENT.contains(&world.engine) && flag.starts_with("--add-host") {
                 assert_eq!(denials(&ran), ["web.test:80 --allow-host web.test"]);
             }

@@ -46,7 +46,7 @@ impl Driver for Container {
         Ok(Prepared::direct(setup, variables))
     }
 
-    fn caveat(&self) -> Option<&'static str> {
-        Some("only the environment is scrubbed, and the surrounding container is the boundary")
+    fn is_fallback(&self) -> bool {
+        true
     }
 }

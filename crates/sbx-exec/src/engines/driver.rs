@@ -57,9 +57,9 @@ pub(crate) trait Driver {
         Err(cannot_run(plan))
     }
 
-    /// What the user is told when `auto` has to settle for this engine.
-    fn caveat(&self) -> Option<&'static str> {
-        None
+    /// Whether the user is told when `auto` has to settle for this engine.
+    fn is_fallback(&self) -> bool {
+        false
     }
 
     /// The plan in the engine's own terms, for people to audit.

@@ -1,16 +1,19 @@
 //! The landlock engine: Landlock and seccomp, in the host's own namespaces.
 
 use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use sbx_launch::setup::Setup;
 use sbx_launch::setup::landlock::{Rights, Ruleset, TcpPorts};
-use sbx_policy::{Access, Error, Features, MountKind, Network, Plan};
+use sbx_launch::setup::{Lent, Reach, Setup, SocketRules};
+use sbx_policy::egress::{Egress, Host, Target};
+use sbx_policy::{Access, Error, Features, Guarantee, MountKind, Network, Plan, Policy};
 
 use super::driver::{Driver, EXAMPLE_PORT, Prepared, Run, unavailable};
 use super::private_dir::PrivateDir;
 use super::rights::{CONNECT, READ, USE, WRITE};
 use super::rlimits;
-use super::seccomp::{self, SHARED_IPC, Sockets};
+use super::seccomp::{self, SHARED_IPC};
+use super::sockets::{self, Internet};
 use crate::context::Context;
 
 pub(super) struct Landlock;
@@ -18,6 +21,7 @@ pub(super) struct Landlock;
 impl Driver for Landlock {
     fn probe(&mut self, _: &Context, features: &mut Features) -> Result<(), Error> {
         features.landlock_abi = sbx_launch::landlock_abi();
+        features.broker = sbx_launch::can_broker();
         match features.landlock_abi {
             0 => Err(unavailable(
                 "this kernel has no Landlock, or a seccomp profile blocks it",
@@ -33,10 +37,8 @@ impl Driver for Landlock {
         Ok(Prepared::direct(setup, private.variables(run)))
     }
 
-    fn caveat(&self) -> Option<&'static str> {
-        Some(
-            "files and network are confined, but git hooks and other protected paths are only checked after the run",
-        )
+    fn is_fallback(&self) -> bool {
+        true
     }
 
     fn render(&self, plan: &Plan, _: &Context) -> Result<Option<String>, Error> {
@@ -48,26 +50,83 @@ impl Driver for Landlock {
 
 /// A pure function of the plan, which holds the host's features, and of what each run makes anew.
 fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
-    let (policy, egress) = (plan.policy(), plan.policy().egress());
-    let sockets = match policy.network() {
-        Network::Host => Sockets::Internet,
-        _ if egress.allows_connections() => Sockets::UnixAndTcp,
-        _ => Sockets::Unix,
+    let (policy, features) = (plan.policy(), plan.features());
+    let lacking = Rights::known_to(features.landlock_abi).complement();
+    let is_backed = !lacking.contains(Rights::RESOLVE_UNIX);
+    let internet = match policy.network() {
+        Network::Host => Internet::Everything,
+        _ if features.broker => Internet::Loopback,
+        _ if proxy_port.is_some() => Internet::Tcp,
+        _ => Internet::Nothing,
     };
-    let mut filter = seccomp::filter(policy, sockets);
+    let is_brokered = features.broker && (internet == Internet::Loopback || !is_backed);
+
+    let mut filter = seccomp::filter(policy);
     filter.denied.extend(SHARED_IPC);
-    let tcp = proxy_port.map(|proxy_port| TcpPorts {
-        connect: egress.host_ports().iter().map(|port| port.get()).chain([proxy_port]).collect(),
-        bind: egress.published().iter().map(|mapping| mapping.port().get()).collect(),
-    });
+    seccomp::stand_in_for(&mut filter, lacking, features.broker);
+    sockets::limit(&mut filter, internet);
+    match (is_brokered, is_backed) {
+        (true, _) => sockets::broker(&mut filter, is_backed),
+        (false, false) => sockets::forbid_unix(&mut filter),
+        (false, true) => {}
+    }
+    seccomp::guard_the_broker(&mut filter);
+
+    let network = match internet {
+        Internet::Everything => Reach::Internet,
+        _ => loopback(policy, proxy_port),
+    };
+    let tcp = tcp_ports(policy.egress(), internet, proxy_port);
     Setup {
         drops_capabilities: true,
-        seccomp: Some(filter),
+        command_seccomp: Some(filter),
+        sockets: is_brokered.then(|| SocketRules {
+            granted: sockets::granted(plan),
+            network,
+            is_backed,
+        }),
         private_dir: Some(private.contents(plan)),
-        landlock: Ruleset::for_abi(plan.features().landlock_abi, Some(paths(plan, private)), tcp),
+        landlock: Ruleset::for_abi(features.landlock_abi, Some(paths(plan, private)), tcp),
         rlimits: rlimits::of(plan),
+        lent: Vec::from_iter((internet == Internet::Loopback).then_some(Lent::Refusals)),
         thrown_away: private.thrown_away(),
         ..Setup::default()
+    }
+}
+
+fn published(egress: &Egress) -> Vec<u16> {
+    egress.published().iter().map(|mapping| mapping.port().get()).collect()
+}
+
+fn loopback(policy: &Policy, proxy_port: Option<u16>) -> Reach {
+    let (egress, localhost) = (policy.egress(), IpAddr::from(Ipv4Addr::LOCALHOST));
+    let forwarded = egress.host_ports().iter();
+    let forwarded =
+        forwarded.flat_map(|&port| [(localhost, port), (Ipv6Addr::LOCALHOST.into(), port)]);
+    let named = egress.allowed().iter().filter_map(|rule| rule.address());
+    let named = named
+        .filter(IpAddr::is_loopback)
+        .flat_map(|ip| egress.allowed_ports(&Host::Ip(ip)).into_iter().map(move |port| (ip, port)));
+    let on_host = forwarded
+        .chain(named)
+        .filter(|&(ip, port)| egress.decide(&Target::new(Host::Ip(ip), port)).is_allowed())
+        .map(|(ip, port)| (ip, port.get()))
+        .chain(proxy_port.map(|port| (localhost, port)));
+    Reach::Loopback {
+        on_host: on_host.map(Into::into).collect(),
+        served: policy.insists_on(Guarantee::Network).then(|| published(egress)),
+    }
+}
+
+fn tcp_ports(egress: &Egress, internet: Internet, proxy_port: Option<u16>) -> Option<TcpPorts> {
+    match internet {
+        Internet::Nothing | Internet::Everything => None,
+        // Init makes every connection.
+        Internet::Loopback => Some(TcpPorts { connect: Vec::new(), bind: None }),
+        Internet::Tcp => Some(TcpPorts {
+            connect: egress.host_ports().iter().map(|port| port.get()).chain(proxy_port).collect(),
+            bind: Some(published(egress)),
+        }),
     }
 }
 

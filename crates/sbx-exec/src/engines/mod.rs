@@ -17,6 +17,7 @@ mod rights;
 mod rlimits;
 mod seatbelt;
 mod seccomp;
+mod sockets;
 mod userns;
 mod wsl;
 

@@ -4,20 +4,60 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use sbx_launch::setup::landlock::{Rights, Ruleset};
-use sbx_launch::setup::{Guard, GuardKind, Isolation, Layer, MountPoint, Setup, Start, Underlay};
-use sbx_policy::{Access, Mount, MountKind, Plan};
+use sbx_launch::setup::seccomp::Filter;
+use sbx_launch::setup::{
+    Guard, GuardKind, Isolation, Layer, MountPoint, Reach, Setup, SocketRules, Start, Underlay,
+};
+use sbx_policy::{Access, Features, Guarantee, Mount, MountKind, Network, Plan, Policy};
 
 use super::rights::{CONNECT, READ, USE, WRITE};
-use super::seccomp::{self, Sockets};
-use super::{ending, rlimits};
+use super::sockets::{self, Internet};
+use super::{ending, rlimits, seccomp};
+use crate::host;
+
+pub(super) fn probe(features: &mut Features) {
+    features.landlock_abi = sbx_launch::landlock_abi();
+    if !checks_sockets(features) {
+        // Before this, a listener cannot hand out a descriptor.
+        let is_too_old = features.landlock_abi == 0 && host::kernel_is_before([5, 9]);
+        features.broker = !is_too_old && sbx_launch::can_broker();
+    }
+}
+
+fn checks_sockets(features: &Features) -> bool {
+    Rights::known_to(features.landlock_abi).contains(Rights::RESOLVE_UNIX)
+}
+
+/// The broker slows every connection and stops Unix datagrams, so it is used only on demand.
+fn needs_broker(policy: &Policy, features: &Features) -> bool {
+    policy.insists_on(Guarantee::HostSockets)
+        && !policy.allows_nested()
+        && !checks_sockets(features)
+        && features.broker
+}
+
+fn broker(plan: &Plan) -> (Filter, SocketRules) {
+    let mut filter = Filter::default();
+    sockets::broker(&mut filter, false);
+    seccomp::guard_the_broker(&mut filter);
+    let network =
+        if plan.policy().network() == Network::Host { Reach::Internet } else { Reach::Namespace };
+    (filter, SocketRules { granted: sockets::granted(plan), network, is_backed: false })
+}
 
 pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
     // A process under file rules cannot mount.
     let paths = (!plan.policy().allows_nested()).then(|| landlock_paths(plan));
+    let mut filter = seccomp::filter(plan.policy());
+    sockets::limit(&mut filter, Internet::Everything);
+    let (command_seccomp, sockets) =
+        needs_broker(plan.policy(), plan.features()).then(|| broker(plan)).unzip();
     Setup {
         start: Start { underlay: underlay(plan), isolation },
         drops_capabilities: true,
-        seccomp: Some(seccomp::filter(plan.policy(), Sockets::Internet)),
+        seccomp: Some(filter),
+        command_seccomp,
+        sockets,
         landlock: Ruleset::for_abi(plan.features().landlock_abi, paths, None),
         rlimits: rlimits::of(plan),
         guards: plan.mounts().iter().filter_map(guard).collect(),

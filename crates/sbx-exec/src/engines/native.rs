@@ -22,7 +22,7 @@ pub(super) struct Native;
 
 impl Driver for Native {
     fn probe(&mut self, _: &Context, features: &mut Features) -> Result<(), Error> {
-        features.landlock_abi = sbx_launch::landlock_abi();
+        namespaces::probe(features);
         Ok(())
     }
 

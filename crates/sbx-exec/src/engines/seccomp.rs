@@ -1,7 +1,8 @@
 //! The system call filter. It denies what a process without capabilities could still misuse, with
 //! errors that ordinary programs fall back from.
 
-use sbx_launch::setup::seccomp::Condition::{self, HasBits, Is, IsNot, IsNotZero};
+use sbx_launch::setup::landlock::Rights;
+use sbx_launch::setup::seccomp::Condition::{HasBits, Is, IsNotZero, LacksBits};
 use sbx_launch::setup::seccomp::Constant::*;
 use sbx_launch::setup::seccomp::Filter;
 use sbx_launch::setup::seccomp::Syscall::{self, *};
@@ -30,21 +31,13 @@ pub(super) const SHARED_IPC: &[Syscall] = &[
 /// An image has one user, so package managers are let believe that these worked.
 const OWNERSHIP: &[Syscall] = &[Chown, Lchown, Fchown, Fchownat, Setgroups];
 
-/// The sockets that may be made.
-#[derive(Clone, Copy)]
-pub(super) enum Sockets {
-    Unix,
-    UnixAndTcp,
-    Internet,
-}
-
-pub(super) fn filter(policy: &Policy, sockets: Sockets) -> Filter {
+/// All but the rules on sockets.
+pub(super) fn filter(policy: &Policy) -> Filter {
     let mut filter = Filter { denied: ALWAYS_DENIED.to_vec(), ..Filter::default() };
     // These type into a terminal.
     filter.denied_if.extend([Tiocsti, Tioclinux].map(|request| (Ioctl, vec![Is(1, request)])));
     // Lowering the limits of init, or of a keeper, would stop it from supervising.
     filter.denied_if.push((Prlimit64, vec![IsNotZero(0)]));
-    filter.denied_if.extend(socket_denials(sockets));
     if !policy.allows_nested() {
         let new_user = |call| (call, vec![HasBits(0, CloneNewuser)]);
         filter.denied_if.extend([Clone, Unshare].map(new_user));
@@ -58,23 +51,32 @@ pub(super) fn filter(policy: &Policy, sockets: Sockets) -> Filter {
     filter
 }
 
-fn socket_denials(sockets: Sockets) -> Vec<(Syscall, Vec<Condition>)> {
-    let not_unix = IsNot(0, AfUnix);
-    let not_ip = vec![not_unix, IsNot(0, AfInet), IsNot(0, AfInet6)];
-    match sockets {
-        Sockets::Unix => vec![(Socket, vec![not_unix])],
-        Sockets::UnixAndTcp => vec![
-            (Socket, not_ip),
-            // Landlock knows TCP only. A stream has type 1, and every other type one of these bits.
-            (Socket, vec![not_unix, HasBits(1, SockDgram)]),
-            (Socket, vec![not_unix, HasBits(1, SockRdm)]),
-            (Socket, vec![not_unix, IsNotZero(2), IsNot(2, IpprotoTcp)]),
-            // Fast Open connects without `connect`, and most kernels do not ask Landlock about it.
-            (Sendto, vec![HasBits(3, MsgFastopen)]),
-            (Sendmsg, vec![HasBits(2, MsgFastopen)]),
-            (Sendmmsg, vec![HasBits(3, MsgFastopen)]),
-        ],
-        // Other families, such as vsock, reach past a network namespace.
-        Sockets::Internet => vec![(Socket, [not_ip, vec![IsNot(0, AfNetlink)]].concat())],
+/// Stops what Landlock lets a command do to files without the rights that this kernel lacks.
+pub(super) fn stand_in_for(filter: &mut Filter, lacking: Rights, has_broker: bool) {
+    for (call, flags) in [(Open, 1), (Openat, 2)] {
+        // This mode asks for no right at all, and still truncates, and takes `ioctl`.
+        if lacking.contains(Rights::IOCTL_DEV) {
+            filter.denied_if.push((call, vec![HasBits(flags, OAccmode)]));
+        }
+        if lacking.contains(Rights::TRUNCATE) {
+            filter.denied_if.push((call, vec![HasBits(flags, OTrunc), LacksBits(flags, OAccmode)]));
+        }
+    }
+    // Its flags are in memory. Its callers fall back to openat.
+    filter.absent.extend(lacking.contains(Rights::IOCTL_DEV).then_some(Openat2));
+    match (lacking.contains(Rights::TRUNCATE), has_broker) {
+        (true, true) => filter.brokered.push((Truncate, Vec::new())),
+        (true, false) => filter.denied.push(Truncate),
+        (false, _) => {}
+    }
+}
+
+/// What a filter needs if it sends any call to init.
+pub(super) fn guard_the_broker(filter: &mut Filter) {
+    if !filter.brokered.is_empty() {
+        // Once init is dead, a listener of the command's own could let those calls through.
+        filter.denied_if.push((Seccomp, vec![HasBits(1, SeccompFilterFlagNewListener)]));
+        // Init could no longer read the arguments of a program that does this, such as ssh-agent.
+        filter.faked_if.push((Prctl, vec![Is(0, PrSetDumpable)]));
     }
 }

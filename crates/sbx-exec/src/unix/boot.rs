@@ -60,6 +60,7 @@ pub(super) fn boot(context: &Context, purpose: Purpose) -> Result<Live, Error> {
         boot_engine(context, engine, &spawner, purpose)
     };
     let ((live, notices), fallback) = selection::first_that_starts(context, start)?;
+    let fallback = fallback.map(|why| selection::fallback_notice(&live.plan, &why));
     live.announce(fallback.into_iter().chain(notices));
     Ok(live)
 }

@@ -253,15 +253,17 @@ impl Live {
         left_out::of_commits(&self.plan, &self.caller, began)
             .into_iter()
             .for_each(|it| self.warn(it));
-        let mut denials = [self.network_denials(id.is_none()), self.signs.denials()].concat();
+        let mut denials =
+            [self.network_denials(id.is_none()), self.signs.denials(&self.plan)].concat();
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
             let (text, plan) = (&denials::text(&ended.stderr), &self.plan);
             let (caller, variables, has_network_denials) =
                 (&*self.caller, &self.variables, !denials.is_empty());
             denials.extend(denials::infer(plan, text));
-            denials.extend(
-                symptoms::Case { text, plan, caller, variables, has_network_denials }.denials(),
-            );
+            let mut inferred =
+                symptoms::Case { text, plan, caller, variables, has_network_denials }.denials();
+            inferred.retain(|it| denials.iter().all(|seen| seen.inferred || seen.hint != it.hint));
+            denials.extend(inferred);
         }
         let usage = Usage { cpu_time: exit.cpu_time, peak_memory: exit.peak_memory };
         Ok(Outcome {

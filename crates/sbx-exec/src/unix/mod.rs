@@ -11,6 +11,7 @@ mod listening;
 mod live;
 mod lost;
 mod network;
+mod refusals;
 mod running;
 mod signs;
 mod streams;

@@ -1,6 +1,7 @@
 //! What only the owner of a sandbox with its own network can see: lookups that have nowhere to go,
-//! and servers that nobody can reach.
+//! connections that init has refused, and servers that nobody can reach.
 
+use std::io::PipeReader;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
@@ -9,12 +10,14 @@ use sbx_policy::Plan;
 use sbx_proxy::OfflineResolver;
 
 use super::listening::Listeners;
+use super::refusals;
 use crate::Denial;
 use crate::engines::ending::TCP_TABLES;
 
 #[derive(Default)]
 pub(super) struct Signs {
     resolver: Option<OfflineResolver>,
+    refusals: Option<PipeReader>,
     listeners: Mutex<Listeners>,
 }
 
@@ -31,7 +34,8 @@ impl Signs {
         let last = if plan.policy().egress().is_empty() { 1 } else { 53 };
         let resolver = take(Lent::DatagramSocket)
             .and_then(|it| OfflineResolver::new(it, [127, 0, 0, last].into()).ok());
-        Self { resolver, listeners: Mutex::new(listeners) }
+        let refusals = take(Lent::Refusals).map(Into::into);
+        Self { resolver, refusals, listeners: Mutex::new(listeners) }
     }
 
     /// Becomes readable when there is something to [`answer`](Self::answer).
@@ -43,15 +47,21 @@ impl Signs {
         self.resolver.iter().for_each(OfflineResolver::answer);
     }
 
-    /// The lookups since the last call.
-    pub(super) fn denials(&self) -> Vec<Denial> {
+    /// The lookups and refusals since the last call.
+    pub(super) fn denials(&self, plan: &Plan) -> Vec<Denial> {
         let denial = |name: String| Denial {
             kind: "resolve".into(),
             hint: format!("--allow-host {name}"),
             target: name,
             inferred: false,
         };
-        self.resolver.iter().flat_map(OfflineResolver::take_names).map(denial).collect()
+        let refused = self.refusals.iter().flat_map(|pipe| refusals::take(pipe, plan));
+        self.resolver
+            .iter()
+            .flat_map(OfflineResolver::take_names)
+            .map(denial)
+            .chain(refused)
+            .collect()
     }
 
     /// A hint for each port that has been listened on for a while, and leads nowhere.

@@ -7,7 +7,7 @@ use super::landlock::{Rights, Ruleset, TcpPorts};
 use super::seccomp::{Condition, Filter};
 use super::{
     Content, FileSystem, Guard, GuardKind, Hook, Isolation, Layer, Lent, Mount, MountPoint,
-    Mounted, Namespaces, PrivateDir, Rlimits, Setup, Start, Underlay,
+    Mounted, Namespaces, PrivateDir, Reach, Rlimits, Setup, SocketRules, Start, Underlay,
 };
 
 impl Display for Setup {
@@ -17,6 +17,8 @@ impl Display for Setup {
             file_system,
             drops_capabilities,
             seccomp,
+            command_seccomp,
+            sockets,
             private_dir,
             landlock,
             rlimits,
@@ -34,6 +36,8 @@ impl Display for Setup {
             ("mounts", mount_lines(file_system)),
             ("capabilities", vec![capabilities.into()]),
             ("seccomp", seccomp.iter().flat_map(seccomp_lines).collect()),
+            ("seccomp, for the command", command_seccomp.iter().flat_map(seccomp_lines).collect()),
+            ("init connects to", sockets.iter().flat_map(socket_lines).collect()),
             ("private folder", private_dir.iter().flat_map(private_dir_lines).collect()),
             ("landlock", landlock.iter().flat_map(landlock_lines).collect()),
             ("limits", rlimit_lines(*rlimits)),
@@ -128,21 +132,47 @@ fn mounted(what: &Mounted) -> String {
     }
 }
 
-fn seccomp_lines(Filter { denied, denied_if, absent, faked }: &Filter) -> Vec<String> {
+fn seccomp_lines(filter: &Filter) -> Vec<String> {
+    let Filter { denied, denied_if, absent, faked, faked_if, brokered } = filter;
     let condition = |condition: &Condition| match condition {
         Condition::Is(index, value) => format!("arg{index} == {value}"),
         Condition::IsNot(index, value) => format!("arg{index} != {value}"),
         Condition::HasBits(index, value) => format!("arg{index} & {value}"),
+        Condition::LacksBits(index, value) => format!("!(arg{index} & {value})"),
         Condition::IsNotZero(index) => format!("arg{index} != 0"),
     };
     let always = [("ENOSYS", absent), ("success without effect", faked), ("EPERM", denied)];
     let always = always.into_iter().filter(|(_, calls)| !calls.is_empty());
     let always = always.map(|(answer, calls)| format!("{answer}: {}", words(calls, " ")));
-    let sometimes = denied_if.iter().map(|(call, conditions)| {
-        format!("EPERM: {call} if {}", words(conditions.iter().map(condition), " and "))
+    let sometimes =
+        [("EPERM", denied_if), ("success without effect", faked_if), ("init", brokered)];
+    let sometimes = sometimes.into_iter().flat_map(|(answer, entries)| {
+        entries.iter().map(move |(call, conditions)| {
+            let tests = words(conditions.iter().map(condition), " and ");
+            format!("{answer}: {call}{}{tests}", when(!tests.is_empty(), " if "))
+        })
     });
     let foreign = "ENOSYS: every call of another architecture".to_owned();
     [foreign].into_iter().chain(always).chain(sometimes).collect()
+}
+
+fn socket_lines(SocketRules { granted, network, is_backed }: &SocketRules) -> Vec<String> {
+    let mut lines = vec!["the command's own servers".to_owned()];
+    lines.extend(granted.iter().map(|path| format!("{path:?}")));
+    match network {
+        Reach::Namespace => lines.push("every address in the network namespace".into()),
+        Reach::Internet => lines.push("every Internet address".into()),
+        Reach::Loopback { on_host, served } => {
+            lines.extend(on_host.iter().map(ToString::to_string));
+            lines.push(format!("the command listens on loopback, on {}", ports(served.as_ref())));
+        }
+    }
+    lines.extend(is_backed.then(|| "other sockets are left to Landlock".into()));
+    lines
+}
+
+fn ports(only: Option<&Vec<u16>>) -> String {
+    only.map_or("any port".into(), |ports| format!("{ports:?}"))
 }
 
 fn lent_line(lent: &Lent) -> String {
@@ -150,6 +180,7 @@ fn lent_line(lent: &Lent) -> String {
         Lent::Path(path) => format!("{path:?}"),
         Lent::OverlayWrites => "the overlays' writes".into(),
         Lent::DatagramSocket => "a UDP socket".into(),
+        Lent::Refusals => "the addresses that init refuses".into(),
     }
 }
 
@@ -176,7 +207,7 @@ fn landlock_lines(Ruleset { handled, paths, tcp, is_scoped }: &Ruleset) -> Vec<S
         }
     }));
     lines.extend(tcp.iter().map(|TcpPorts { connect, bind }| {
-        format!("TCP: connect to {connect:?}, bind to {bind:?}")
+        format!("TCP: connect to {connect:?}, bind to {}", ports(bind.as_ref()))
     }));
     lines.extend(is_scoped.then(|| "scoped: signals and abstract Unix sockets".into()));
     lines

@@ -40,7 +40,8 @@ impl Ruleset {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TcpPorts {
     pub connect: Vec<u16>,
-    pub bind: Vec<u16>,
+    /// `None` leaves binding alone.
+    pub bind: Option<Vec<u16>>,
 }
 
 bitflags::bitflags! {

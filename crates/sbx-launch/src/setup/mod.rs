@@ -1,6 +1,7 @@
 //! Everything that the kernel will be asked for, as plain data. Init carries it out and decides
 //! nothing.
 
+mod broker;
 mod display;
 mod files;
 pub mod landlock;
@@ -9,6 +10,7 @@ mod start;
 
 use std::ffi::OsString;
 
+pub use broker::{Reach, SocketRules};
 pub use files::{Content, FileSystem, Guard, GuardKind, Mount, Mounted, PrivateDir};
 use serde::{Deserialize, Serialize};
 pub use start::{Bwrap, BwrapArg, Isolation, Layer, MountPoint, Namespaces, Start, Underlay};
@@ -22,7 +24,12 @@ pub struct Setup {
     pub file_system: FileSystem,
     /// Whether every capability is dropped, and `no_new_privs` set.
     pub drops_capabilities: bool,
+    /// Binds init and the command.
     pub seccomp: Option<seccomp::Filter>,
+    /// Binds the command alone, and so may send calls to init.
+    pub command_seccomp: Option<seccomp::Filter>,
+    /// For the socket calls among those.
+    pub sockets: Option<SocketRules>,
     pub private_dir: Option<PrivateDir>,
     pub landlock: Option<landlock::Ruleset>,
     pub rlimits: Rlimits,
@@ -46,6 +53,8 @@ pub enum Lent {
     OverlayWrites,
     /// A socket of the sandbox's network.
     DatagramSocket,
+    /// A pipe with a line for each Internet address that init has refused.
+    Refusals,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

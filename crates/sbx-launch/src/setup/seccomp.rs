@@ -15,6 +15,10 @@ pub struct Filter {
     pub absent: Vec<Syscall>,
     /// These succeed without effect.
     pub faked: Vec<Syscall>,
+    /// So do these, when all of an entry's conditions hold.
+    pub faked_if: Vec<(Syscall, Vec<Condition>)>,
+    /// Init answers these, when all of an entry's conditions hold and nothing above applies.
+    pub brokered: Vec<(Syscall, Vec<Condition>)>,
 }
 
 /// A test of the lower 32 bits of an argument, which is counted from 0.
@@ -23,6 +27,7 @@ pub enum Condition {
     Is(u8, Constant),
     IsNot(u8, Constant),
     HasBits(u8, Constant),
+    LacksBits(u8, Constant),
     IsNotZero(u8),
 }
 
@@ -44,6 +49,12 @@ macro_rules! libc_names {
                     _ => None,
                 }
             }
+
+            #[cfg(target_os = "linux")]
+            #[allow(dead_code, reason = "only calls are looked up")]
+            pub(crate) fn of(value: libc::c_long) -> Option<Self> {
+                [$(Self::$variant,)*].into_iter().find(|name| name.value() == Some(value))
+            }
         }
 
         impl fmt::Display for $name {
@@ -58,11 +69,13 @@ macro_rules! libc_names {
 
 libc_names!(Syscall, "SYS_", {
     AddKey = SYS_add_key,
+    Bind = SYS_bind,
     Bpf = SYS_bpf,
     #[cfg(target_arch = "x86_64")]
     Chown = SYS_chown,
     Clone = SYS_clone,
     Clone3 = SYS_clone3,
+    Connect = SYS_connect,
     Fchown = SYS_fchown,
     Fchownat = SYS_fchownat,
     Ioctl = SYS_ioctl,
@@ -70,16 +83,23 @@ libc_names!(Syscall, "SYS_", {
     Keyctl = SYS_keyctl,
     #[cfg(target_arch = "x86_64")]
     Lchown = SYS_lchown,
+    Listen = SYS_listen,
     MqOpen = SYS_mq_open,
     MqUnlink = SYS_mq_unlink,
     Msgctl = SYS_msgctl,
     Msgget = SYS_msgget,
     Msgrcv = SYS_msgrcv,
     Msgsnd = SYS_msgsnd,
+    #[cfg(target_arch = "x86_64")]
+    Open = SYS_open,
+    Openat = SYS_openat,
+    Openat2 = SYS_openat2,
     OpenByHandleAt = SYS_open_by_handle_at,
     PerfEventOpen = SYS_perf_event_open,
+    Prctl = SYS_prctl,
     Prlimit64 = SYS_prlimit64,
     RequestKey = SYS_request_key,
+    Seccomp = SYS_seccomp,
     Semctl = SYS_semctl,
     Semget = SYS_semget,
     Semop = SYS_semop,
@@ -89,11 +109,14 @@ libc_names!(Syscall, "SYS_", {
     Sendto = SYS_sendto,
     Setgroups = SYS_setgroups,
     Setns = SYS_setns,
+    Setsockopt = SYS_setsockopt,
     Shmat = SYS_shmat,
     Shmctl = SYS_shmctl,
     Shmget = SYS_shmget,
     Socket = SYS_socket,
+    Socketpair = SYS_socketpair,
     Syslog = SYS_syslog,
+    Truncate = SYS_truncate,
     Unshare = SYS_unshare,
     Userfaultfd = SYS_userfaultfd,
 });
@@ -104,10 +127,26 @@ libc_names!(Constant, "", {
     AfNetlink = AF_NETLINK,
     AfUnix = AF_UNIX,
     CloneNewuser = CLONE_NEWUSER,
+    IpAddMembership = IP_ADD_MEMBERSHIP,
+    IpAddSourceMembership = IP_ADD_SOURCE_MEMBERSHIP,
+    IpprotoIp = IPPROTO_IP,
+    IpprotoIpv6 = IPPROTO_IPV6,
     IpprotoTcp = IPPROTO_TCP,
+    IpprotoUdp = IPPROTO_UDP,
+    Ipv6AddMembership = IPV6_ADD_MEMBERSHIP,
+    McastJoinGroup = MCAST_JOIN_GROUP,
+    McastJoinSourceGroup = MCAST_JOIN_SOURCE_GROUP,
     MsgFastopen = MSG_FASTOPEN,
+    NetlinkRoute = NETLINK_ROUTE,
+    OAccmode = O_ACCMODE,
+    OTrunc = O_TRUNC,
+    PrSetDumpable = PR_SET_DUMPABLE,
+    SeccompFilterFlagNewListener = SECCOMP_FILTER_FLAG_NEW_LISTENER,
     SockDgram = SOCK_DGRAM,
     SockRdm = SOCK_RDM,
+    SolSocket = SOL_SOCKET,
+    SoReuseport = SO_REUSEPORT,
+    TcpFastopenConnect = TCP_FASTOPEN_CONNECT,
     Tioclinux = TIOCLINUX,
     Tiocsti = TIOCSTI,
 });

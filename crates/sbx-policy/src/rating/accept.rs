@@ -1,9 +1,11 @@
 //! Never weaker in silence: which gaps are mentioned and which are refused.
 
-use super::facts::exposure;
+use super::facts::{SERVICE_IN_A_GRANT, SHARED_LOOPBACK, exposure};
 use crate::resolve::Layout;
 use crate::rule::{Grant, Restriction, Rule};
-use crate::{Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy};
+use crate::{
+    Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy, Rating,
+};
 
 /// Whether the user wrote a restriction that rests on `guarantee`.
 fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Level) -> bool {
@@ -44,6 +46,14 @@ fn keeps_unchanged(rule: &Rule) -> bool {
     matches!(rule, Rule::Restrict { .. } | Rule::Grant { grant: Grant::Cache, .. })
 }
 
+/// What only a default leaves open is no news about a rule that the user wrote.
+fn is_news(rating: &Rating, layout: &Layout) -> bool {
+    let exposure = exposure(layout);
+    let known = exposure.iter().flat_map(Rating::gap).chain([SERVICE_IN_A_GRANT, SHARED_LOOPBACK]);
+    let gap = rating.gap().unwrap_or_default().to_owned();
+    !known.fold(gap, |gap, known| gap.replace(known, "")).trim_matches([';', ' ']).is_empty()
+}
+
 pub(crate) fn accept(
     policy: &Policy,
     engine: Engine,
@@ -60,8 +70,7 @@ pub(crate) fn accept(
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        // What only a default leaves open is no news about a rule that the user wrote.
-        } else if is_written && Some(rating) != exposure(layout).as_ref() {
+        } else if is_written && is_news(rating, layout) {
             notices.push(format!("{guarantee} is {rating}"));
         }
     }

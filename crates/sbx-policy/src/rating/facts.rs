@@ -1,5 +1,7 @@
 //! Everything that a rating may depend on, and the gaps that several engines share.
 
+use std::path::Path;
+
 use crate::resolve::Layout;
 use crate::{
     ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Policy, Rating,
@@ -7,6 +9,9 @@ use crate::{
 
 pub(super) const SOCKETS_BY_PATH: &str =
     "a Unix socket inside the project or a granted folder can be connected to";
+pub(super) const SERVICE_IN_A_GRANT: &str =
+    "a service with a Unix socket in a granted folder can act for the command";
+pub(super) const SHARED_LOOPBACK: &str = "programs on this machine can connect to a server inside";
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
@@ -36,7 +41,9 @@ pub(super) struct Options<'a> {
 pub(super) struct Facts<'a> {
     pub(super) options: Options<'a>,
     pub(super) landlock_abi: u32,
+    pub(super) has_broker: bool,
     pub(super) has_sized_tmpfs: bool,
+    pub(super) policy: &'a Policy,
     limits: Limits,
     is_workspace: bool,
     cgroup_limits: &'a [Guarantee],
@@ -76,11 +83,13 @@ impl<'a> Facts<'a> {
             // These change nothing in the sandbox.
             name: _,
             engines: _,
+            // These are asked about for each guarantee.
             strict: _,
             waived: _,
         } = policy;
         let Features {
             landlock_abi,
+            broker,
             sized_tmpfs,
             cgroup_limits,
             gaps,
@@ -104,7 +113,9 @@ impl<'a> Facts<'a> {
                 container_source: container_source.as_ref(),
             },
             landlock_abi: *landlock_abi,
+            has_broker: *broker,
             has_sized_tmpfs: *sized_tmpfs,
+            policy,
             limits: *limits,
             is_workspace: workspace.is_some(),
             cgroup_limits,
@@ -143,6 +154,19 @@ impl<'a> Facts<'a> {
 
     pub(super) fn hidden_guard(&self) -> Option<&Mount> {
         self.guards().find(|mount| matches!(mount.kind, MountKind::Hidden { .. }))
+    }
+
+    pub(super) fn holds_paths(&self) -> bool {
+        !self.layout.held.is_empty()
+    }
+
+    /// Whether the user has shared a folder outside the project, where a host's service may listen.
+    pub(super) fn grants_a_folder(&self) -> bool {
+        self.layout.mounts.iter().any(|mount| {
+            let is_outside = |source: &Path| !source.starts_with(&self.layout.project);
+            mount.origin.is_explicit()
+                && matches!(&mount.kind, MountKind::Bind { source, is_dir: true, .. } if is_outside(source))
+        })
     }
 
     /// A limit on the whole tree. A cgroup's files belong to the user, so only the engine keeps the

@@ -1,6 +1,6 @@
 //! The landlock engine, whose gaps depend on the kernel's ABI.
 
-use super::facts::{Facts, KILLED_SUPERVISOR, Options, TMP_ON_DISK};
+use super::facts::{Facts, KILLED_SUPERVISOR, Options, SHARED_LOOPBACK, TMP_ON_DISK};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
     Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
@@ -11,9 +11,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let Options {
         opens_network,
         allows_nested,
-        // Rated alike on every engine.
-        shares_network: _,
-        // With rules that let nothing through, no Internet socket can be made.
+        shares_network,
+        // Rules that let nothing through are as none.
         has_egress_rules: _,
         // For other engines.
         is_lenient: _,
@@ -31,23 +30,24 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         }
         FileWrite => Rating::partial(
             "the mode and times of any file that you own can be changed, and /dev/shm is shared",
-        )
-        .and_if(
-            lacks(Features::LANDLOCK_TRUNCATE),
-            Rating::partial("files can be truncated before Landlock ABI 3"),
         ),
-        ProtectedPaths if facts.guards().next().is_none() => Rating::ENFORCED,
+        ProtectedPaths if facts.guards().next().is_none() => Rating::ENFORCED.and_if(
+            facts.holds_paths() && lacks(Features::LANDLOCK_SCOPES),
+            Rating::partial("a command that kills sbx keeps them from being put back"),
+        ),
         ProtectedPaths => Rating::none("Landlock cannot restrict a path inside a wider grant"),
+        // That gap is the same on every engine.
+        Network if shares_network => Rating::ENFORCED,
+        Network if facts.has_broker => Rating::ENFORCED
+            .and_if(!facts.policy.insists_on(Network), Rating::partial(SHARED_LOOPBACK)),
         Network if !opens_network => Rating::ENFORCED,
-        Network if lacks(Features::LANDLOCK_TCP) => {
-            Rating::none("TCP cannot be restricted before Landlock ABI 4")
-        }
+        Network if lacks(Features::LANDLOCK_TCP) => Rating::none(
+            "TCP cannot be restricted with neither a seccomp listener nor Landlock ABI 4",
+        ),
         Network => Rating::partial(
             "clients must use the proxy variables, the proxy's and each --host-port's port number is open on every address, and a server inside can be reached from other machines",
         ),
-        HostSockets if lacks(Features::LANDLOCK_UNIX_PATHS) => Rating::none(
-            "any Unix socket that you may use can be connected to before Landlock ABI 9",
-        ),
+        // Where neither Landlock nor the broker can check them, none can be made.
         HostSockets => Rating::ENFORCED,
         Processes => Rating::partial("host processes and their command lines can be listed")
             .and_if(
@@ -58,12 +58,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Cleanup | Timeout => Rating::ENFORCED,
         Syscalls if allows_nested => Rating::partial("user namespaces are allowed"),
         Syscalls => Rating::ENFORCED,
-        Memory | Cpus | Pids => {
-            let by_systemd = lacks(Features::LANDLOCK_UNIX_PATHS).then_some(
-                "before Landlock ABI 9 the command can have systemd start a process outside it",
-            );
-            facts.tree_limit(guarantee, facts.way_out_by_nesting().or(by_systemd))
-        }
+        Memory | Cpus | Pids => facts.tree_limit(guarantee, facts.way_out_by_nesting()),
         TmpSize => Rating::none(TMP_ON_DISK),
     }
 }

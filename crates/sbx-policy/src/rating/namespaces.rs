@@ -1,6 +1,6 @@
 //! The engines that build a file system in namespaces: native, bwrap, and either inside WSL.
 
-use super::facts::{Facts, Options, SOCKETS_BY_PATH};
+use super::facts::{Facts, Options, SERVICE_IN_A_GRANT, SOCKETS_BY_PATH};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
     Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
@@ -19,17 +19,21 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         container_source: _,
     } = options;
     let abi = facts.landlock_abi;
-    match guarantee {
+    // A process under Landlock's file rules cannot mount, so nesting does without them.
+    let is_by_landlock = abi >= Features::LANDLOCK_UNIX_PATHS;
+    let is_brokered = facts.has_broker && facts.policy.insists_on(HostSockets);
+    let checks_sockets = !allows_nested && (is_by_landlock || is_brokered);
+    let rating = match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
         | Timeout | MaxOutput | MaxFileSize => Rating::ENFORCED,
+        HostSockets if checks_sockets => Rating::ENFORCED,
         HostSockets => {
-            // A process under Landlock's file rules cannot mount, so nesting does without them.
-            let by_path = match (allows_nested, abi < Features::LANDLOCK_UNIX_PATHS) {
-                (true, _) => Rating::partial(SOCKETS_BY_PATH),
-                (_, true) => Rating::partial(format!("{SOCKETS_BY_PATH} before Landlock ABI 9")),
-                (false, false) => Rating::ENFORCED,
+            let when = match (allows_nested, facts.has_broker) {
+                (true, _) => "",
+                (false, true) => " before Landlock ABI 9, except under --strict",
+                (false, false) => " with neither a seccomp listener nor Landlock ABI 9",
             };
-            by_path.and_if(
+            Rating::partial(format!("{SOCKETS_BY_PATH}{when}")).and_if(
                 shares_network && abi < Features::LANDLOCK_SCOPES,
                 Rating::partial("abstract sockets can be connected to before Landlock ABI 6"),
             )
@@ -39,6 +43,21 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Memory | Cpus | Pids => facts.tree_limit(guarantee, facts.way_out_by_nesting()),
         TmpSize if facts.has_sized_tmpfs => Rating::ENFORCED,
         TmpSize => Rating::none("this bubblewrap has no --size"),
+    };
+    // To waive the gap is to grant those sockets.
+    let is_open = !checks_sockets && !facts.policy.waived.contains(&HostSockets);
+    rating.and_if(
+        is_open && is_defeated_by_a_service(guarantee) && facts.grants_a_folder(),
+        Rating::partial(SERVICE_IN_A_GRANT),
+    )
+}
+
+/// Whether a service that runs programs on request, as systemd and tmux do, is a way around it.
+fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
+    match guarantee {
+        FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
+        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize => true,
+        HostSockets | TmpSize | MaxOutput => false,
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
-use crate::rule::Grant;
-use crate::{Error, ErrorKind, Host};
+use crate::rule::{Grant, Rule};
+use crate::{Engine, Error, ErrorKind, Features, Host};
 
 /// Below `/run` and `/var/run`. Each of these hands out root on the host to whoever connects.
 const RUNTIME_SOCKETS: &[&str] = &[
@@ -125,6 +125,17 @@ impl Resolver<'_> {
         }
         if !policy.egress.is_empty() && (!can.egress || can.profile && policy.lenient) {
             return lacks("filter the network or forward ports", USE_NAMESPACES);
+        }
+        let checks_sockets =
+            self.features.broker || self.features.landlock_abi >= Features::LANDLOCK_UNIX_PATHS;
+        let is_socket = |rule: &Rule| matches!(rule, Rule::Grant { grant: Grant::Socket, .. });
+        let grants_sockets =
+            policy.ssh_agent || policy.rules.iter().any(|(rule, _)| is_socket(rule));
+        if engine == Engine::Landlock && grants_sockets && !checks_sockets {
+            return lacks(
+                "grant one Unix socket and not all, with neither a seccomp listener nor Landlock ABI 9",
+                USE_NAMESPACES,
+            );
         }
         if policy.image.is_some() && policy.root.is_none() && !can.oci {
             return lacks(

@@ -1,4 +1,4 @@
-//! Waiting for the owner or a child, while watching the guards and making sockets.
+//! Waiting for the owner or a child, while watching the guards, making sockets and being the broker.
 
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::time::Instant;
@@ -10,7 +10,7 @@ use crate::setup::Guard;
 use crate::unix::channel::Channel;
 use crate::unix::failure::{During, Result, Step};
 #[cfg(target_os = "linux")]
-use crate::unix::linux::guards::Watch;
+use crate::unix::linux::{broker::Broker, guards::Watch};
 use crate::unix::message::{Event, Request, SocketRequest, ToOwner};
 use crate::unix::sys::fds::{readable, wait_for};
 use crate::unix::sys::signals::SignalPipe;
@@ -20,6 +20,8 @@ pub(super) struct EventLoop<'a> {
     pub(super) children: SignalPipe,
     #[cfg(target_os = "linux")]
     guards: Option<Watch<'a>>,
+    #[cfg(target_os = "linux")]
+    pub(super) broker: Option<Broker>,
     sockets: Option<Channel<i32, SocketRequest>>,
     is_ready: bool,
 }
@@ -40,6 +42,8 @@ impl<'a> EventLoop<'a> {
             children: children.during(Step::Supervise, "watch children")?,
             #[cfg(target_os = "linux")]
             guards: Watch::new(guards)?,
+            #[cfg(target_os = "linux")]
+            broker: None,
             sockets: None,
             is_ready: false,
         })
@@ -93,20 +97,31 @@ impl<'a> EventLoop<'a> {
             }
             None => ([None, None], deadline),
         };
+        #[cfg(target_os = "linux")]
+        let (calls, retry) = match &self.broker {
+            Some(broker) => (readable(broker), broker.next_check()),
+            None => (None, None),
+        };
         #[cfg(not(target_os = "linux"))]
-        let [mounts, names] = [None, None];
+        let ([mounts, names, calls], retry) = ([None, None, None], None);
         let watched = [
             readable(self.owner),
             readable(&self.children),
             self.sockets.as_ref().and_then(readable),
             mounts,
             names,
+            calls,
         ];
-        let [has_spoken, _, wants_socket, _remounted, _renamed] =
-            wait_for(watched, deadline).during(Step::Supervise, "wait")?;
+        let [has_spoken, _, wants_socket, _remounted, _renamed, _is_called] =
+            wait_for(watched, deadline.into_iter().chain(retry).min())
+                .during(Step::Supervise, "wait")?;
         #[cfg(target_os = "linux")]
         if let Some(guards) = &mut self.guards {
             guards.attend(self.owner, _remounted, _renamed)?;
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(broker) = self.broker.as_mut().filter(|_| _is_called || retry.is_some()) {
+            broker.attend().during(Step::Supervise, "answer the command's calls")?;
         }
         if wants_socket {
             self.sockets.take_if(|channel| make_socket(channel).is_none());

@@ -2,7 +2,7 @@
 //! exactly as confined as the first and its tree can be told from the others.
 
 use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -84,8 +84,7 @@ fn reap(keepers: &mut Vec<Pid>) {
 
 fn fork_keeper(confinement: &Confinement, client: &ToOwner, single: SingleThreaded) -> Result<Pid> {
     let keeper = |_| {
-        let cgroups: Vec<_> = confinement.cgroups.iter().map(AsFd::as_fd).collect();
-        detached(client, &cgroups, || keep(client, confinement));
+        detached(client, &confinement.descriptors(), || keep(client, confinement));
     };
     single.fork(0, keeper).during(Step::Supervise, "start a keeper")
 }

@@ -9,6 +9,8 @@ mod spawn;
 mod thrown_away;
 mod tree;
 
+use std::io::PipeWriter;
+
 use event_loop::EventLoop;
 use keeper::{Keeper, Next, Survivors};
 use spawn::Confinement;
@@ -27,14 +29,17 @@ pub(super) fn run(owner: &ToOwner, single: SingleThreaded) -> Result<()> {
     privileges::conceal()?;
     let Some(setup) = await_setup(owner)? else { return Ok(()) };
     #[cfg(target_os = "linux")]
-    {
-        lending::lend(&setup.lent, file_system::build(&setup.file_system)?, owner)?;
+    let refusals = {
+        let refusals = lending::lend(&setup.lent, file_system::build(&setup.file_system)?, owner)?;
         cores::pin(setup.rlimits.cores)?;
         lock_down(&setup)?;
-    }
+        refusals
+    };
+    #[cfg(not(target_os = "linux"))]
+    let refusals = None;
     let private_dir = setup.private_dir.as_ref().map(private_dir::create).transpose()?;
     let before = thrown_away::list(&setup.thrown_away);
-    let exit = serve(&setup, owner, single);
+    let exit = serve(&setup, owner, refusals, single);
     if exit.is_ok() && !setup.thrown_away.is_empty() {
         let left = thrown_away::list(&setup.thrown_away).difference(&before).cloned().collect();
         let _ = owner.report(&Event::Over(left), &[]);
@@ -63,9 +68,20 @@ fn lock_down(setup: &Setup) -> Result<()> {
 }
 
 /// Runs one command and gives its exit, or stays up as an instance. Nothing is left running.
-fn serve(setup: &Setup, owner: &ToOwner, single: SingleThreaded) -> Result<Option<Exit>> {
+#[cfg_attr(not(target_os = "linux"), allow(unused_mut, unused_variables))]
+fn serve(
+    setup: &Setup,
+    owner: &ToOwner,
+    refusals: Option<PipeWriter>,
+    single: SingleThreaded,
+) -> Result<Option<Exit>> {
     let mut confinement = Confinement::of(setup)?;
-    let mut keeper = Keeper::ready(EventLoop::new(owner, &setup.guards)?)?;
+    let mut events = EventLoop::new(owner, &setup.guards)?;
+    #[cfg(target_os = "linux")]
+    {
+        events.broker = confinement.start_broker(setup, refusals)?;
+    }
+    let mut keeper = Keeper::ready(events)?;
     loop {
         match keeper.await_job()? {
             Next::JoinCgroups(cgroups) => confinement.cgroups = cgroups,

@@ -16,7 +16,10 @@ use crate::job::{Job, Stream};
 use crate::setup::{Hook, Rlimits, Setup};
 use crate::unix::failure::{During, Result, Step};
 #[cfg(target_os = "linux")]
-use crate::unix::linux::landlock::Rules;
+use crate::unix::linux::{
+    broker::{Broker, CommandFilter},
+    landlock::Rules,
+};
 use crate::unix::sys::process;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -25,8 +28,12 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub(super) struct Confinement {
     #[cfg(target_os = "linux")]
     pub(super) ruleset: Option<Rules>,
+    #[cfg(target_os = "linux")]
+    filter: Option<CommandFilter>,
     pub(super) cgroups: Vec<OwnedFd>,
     rlimits: Rlimits,
+    /// The caller's limits on open files, if init has raised its own.
+    open_files: Option<(libc::rlim_t, libc::rlim_t)>,
     pub(super) signal_relay: Option<Hook>,
 }
 
@@ -35,10 +42,37 @@ impl Confinement {
         Ok(Self {
             #[cfg(target_os = "linux")]
             ruleset: setup.landlock.as_ref().map(Rules::new).transpose()?,
+            #[cfg(target_os = "linux")]
+            filter: setup.command_seccomp.as_ref().map(CommandFilter::new).transpose()?,
             cgroups: Vec::new(),
             rlimits: setup.rlimits,
+            open_files: None,
             signal_relay: setup.signal_relay.clone(),
         })
+    }
+
+    /// The other end of the commands' filter, if it has one.
+    #[cfg(target_os = "linux")]
+    pub(super) fn start_broker(
+        &mut self,
+        setup: &Setup,
+        refusals: Option<io::PipeWriter>,
+    ) -> Result<Option<Broker>> {
+        let Some(filter) = &mut self.filter else { return Ok(None) };
+        // The broker holds sockets for every process of the tree.
+        self.open_files = getrlimit(Resource::RLIMIT_NOFILE).ok();
+        self.open_files
+            .take_if(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, *hard, *hard).is_err());
+        Broker::new(setup, filter, self.ruleset.as_ref(), refusals)
+            .during(Step::Supervise, "prepare to answer the command's calls")
+    }
+
+    /// What a keeper must keep open.
+    pub(super) fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        let fds = self.cgroups.iter().map(AsFd::as_fd);
+        #[cfg(target_os = "linux")]
+        let fds = fds.chain(self.filter.as_ref().and_then(CommandFilter::descriptor));
+        fds.collect()
     }
 }
 
@@ -249,6 +283,13 @@ impl Child<'_> {
         #[cfg(target_os = "linux")]
         if let Some(rules) = &self.confinement.ruleset {
             rules.restrict_self()?;
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(filter) = &self.confinement.filter {
+            filter.install()?;
+        }
+        if let Some((soft, hard)) = self.confinement.open_files {
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
         }
         SigSet::empty().thread_set_mask()
     }

@@ -56,6 +56,10 @@ impl Rules {
         Ok(rules)
     }
 
+    pub(in crate::unix) fn try_clone(&self) -> std::io::Result<Self> {
+        Ok(Self { ruleset: self.ruleset.try_clone()?, handled: self.handled })
+    }
+
     /// Lets `/dev/stdout` and its kin be opened again, with no more access than was passed.
     pub(in crate::unix) fn allow_streams(
         &self,
@@ -120,9 +124,10 @@ fn create(wanted: &Ruleset) -> Result<Option<OwnedFd>, RulesetError> {
         ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
     }
     let Some(tcp) = &wanted.tcp else { return Ok(ruleset.create()?.into()) };
-    let ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?.create()?;
+    let handled = tcp.bind.iter().map(|_| AccessNet::BindTcp).chain([AccessNet::ConnectTcp]);
+    let ruleset = ruleset.handle_access(handled.collect::<BitFlags<_>>())?.create()?;
     let connect = tcp.connect.iter().map(|&port| NetPort::new(port, AccessNet::ConnectTcp));
-    let bind = tcp.bind.iter().map(|&port| NetPort::new(port, AccessNet::BindTcp));
+    let bind = tcp.bind.iter().flatten().map(|&port| NetPort::new(port, AccessNet::BindTcp));
     Ok(connect.chain(bind).try_fold(ruleset, |ruleset, rule| ruleset.add_rule(rule))?.into())
 }
 

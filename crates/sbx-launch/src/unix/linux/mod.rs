@@ -1,5 +1,6 @@
 //! Linux's confinement: namespaces, mounts, Landlock and seccomp.
 
+pub(crate) mod broker;
 pub(super) mod bwrap;
 pub(super) mod cores;
 pub(super) mod file_system;

@@ -51,6 +51,28 @@ impl SingleThreaded {
     }
 }
 
+/// Runs `work` in a process of its own, so that what it does to itself does not last. It shares this
+/// one's memory, and must not allocate.
+#[cfg(target_os = "linux")]
+pub(crate) fn aside(mut work: impl FnMut() -> nix::Result<()>) -> nix::Result<()> {
+    use nix::sched::{CloneFlags, clone};
+    use nix::sys::signal::{SigSet, SigmaskHow};
+    let (mut result, mut stack) = (Err(Errno::EINTR), vec![0; 128 << 10]);
+    let run = Box::new(|| {
+        result = work();
+        0
+    });
+    // It must not run this process's handlers.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    // SAFETY: CLONE_VFORK suspends this thread until the child has exited. The child has its own
+    // ample stack, allocates nothing and writes only `result`.
+    let pid =
+        unsafe { clone(run, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, None) };
+    mask.thread_set_mask()?;
+    wait(Some(pid?), libc::__WCLONE);
+    result
+}
+
 /// Ends the process without running the destructors and exit handlers of a forked parent.
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: _exit has no preconditions.
