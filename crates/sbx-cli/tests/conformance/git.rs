@@ -189,3 +189,28 @@ fn nor_does_one_in_a_submodule_or_in_a_run_that_writes_nothing_to_the_project() 
         assert_eq!(status.ok(), " M README\n m libs/one\n M README");
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn git_runs_on_a_host_with_system_settings() {
+    use sbx_testkit::Run;
+
+    if !has_programs(&["git", "unshare", "setpriv"]) {
+        return;
+    }
+    conform(&[Kept("file_read"), HostTools, Need::Distinct], |case| {
+        case.init_git();
+        case.file("etc/gitconfig", "[alias]\nsystem = status -s\n");
+        case.file("etc/gitattributes", "*.none text\n");
+        let script = format!(
+            "mount --bind {} /etc && exec setpriv --inh-caps=-all --ambient-caps=-all \"$@\" -c 'touch README; git system'",
+            case.text("etc")
+        );
+        let mut unshare = case.command("unshare");
+        unshare.args(["-cm", "--keep-caps", "sh", "-c", &script, "sh"]).arg(case.sbx_path());
+        if case.command("unshare").args(["-cm", "true"]).run().code != 0 {
+            return sbx_testkit::skip_privileged("a mount namespace");
+        }
+        assert_eq!(unshare.args(case.line(&[]).get_args()).run().exits(0).stderr, "");
+    });
+}

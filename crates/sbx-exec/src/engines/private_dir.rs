@@ -2,6 +2,7 @@
 //! the generated files in it and a link wherever the plan has a mount.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
@@ -173,5 +174,10 @@ impl PrivateDir {
             }
         }
         variables::set(variables, "HOME", self.home());
+        // git stops at a file that exists and cannot be read. The generated one has its settings.
+        if !variables.contains_key(OsStr::new("GIT_CONFIG_SYSTEM")) {
+            variables::set(variables, "GIT_CONFIG_NOSYSTEM", "1");
+        }
+        variables::set(variables, "GIT_ATTR_NOSYSTEM", "1");
     }
 }
