@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sbx_policy::egress::Port;
-use sbx_policy::{Network, Plan};
+use sbx_policy::{Engine, Network, Plan};
 
 use crate::host::Caller;
 use crate::variables::Variables;
@@ -54,6 +54,11 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
     ("use", &["open display", "missing x server"], |case, _| {
         let display = case.caller.env.get("DISPLAY").filter(|_| !case.has("DISPLAY"));
         display.map(|_| one("the display", "run it headless, or outside")).unwrap_or_default()
+    }),
+    ("use", &["cross-device link", "exdev"], |case, _| {
+        let is_the_cause = case.plan.engine() == Engine::Landlock && case.plan.features().landlock_abi == 1;
+        let hint = "copy and delete instead, or use the native engine or Linux 5.19";
+        if is_the_cause { one("a rename or link across folders", hint) } else { Vec::new() }
     }),
     ("use", &["io_uring", "perf_event_open", "userfaultfd", "bpf(", "keyctl"], |case, line| {
         let is_refused = ["not permitted", "not implemented"].iter().any(|it| line.contains(it));

@@ -2,6 +2,7 @@
 
 use sbx_testkit::{Run, has_programs};
 
+use crate::case::Need::OneShot;
 use crate::case::{Case, Need, conform};
 
 pub(crate) const LANDLOCK: &[&str] = &["landlock"];
@@ -75,5 +76,29 @@ for path, length in [("b", 9), ("b", -1), ("b", 2 << 20), (".", 0), ("none", 0),
     on_abis(LANDLOCK, &[], &[2, NEWEST], |case, _| {
         let answers = python(case, &["--max-file-size", "1m"], PROGRAM).ok();
         assert_eq!(answers.replace('\n', " "), "wh w ok EINVAL EFBIG EISDIR ENOENT ENOENT");
+    });
+}
+
+#[test]
+fn at_abi_1_git_moves_a_file_to_another_folder_or_is_told_why_not() {
+    on_abis(&[LANDLOCK, NAMESPACES].concat(), &[OneShot], &[1], |case, _| {
+        case.init_git();
+        case.dir("home/project/docs");
+        let result = case.result(&[], "git mv README docs && ln docs/README link");
+        assert_eq!(result["exit_code"] == 0, case.has_mounts(), "{result}");
+        assert_eq!(result["denials"].to_string().contains("Linux 5.19"), !case.has_mounts());
+    });
+}
+
+#[test]
+fn without_file_rules_an_output_file_cannot_be_read_back() {
+    on_abis(NAMESPACES, &[], &[1], |case, _| {
+        case.file("outside/log", "earlier\n");
+        let script = "sandbox -c 'exec 3>&1; dd if=/dev/fd/3 iflag=nonblock of=seen; echo later' >> ../../outside/log";
+        case.host_shell(&[], script).run().ok();
+        assert_eq!(
+            [case.read("home/project/seen"), case.read("outside/log")],
+            ["", "earlier\nlater\n"]
+        );
     });
 }

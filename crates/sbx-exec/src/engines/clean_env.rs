@@ -28,6 +28,19 @@ impl Driver for CleanEnv {
         Ok(())
     }
 
+    #[cfg(target_os = "macos")]
+    fn probe(
+        &mut self,
+        _: &crate::context::Context,
+        features: &mut sbx_policy::Features,
+    ) -> Result<(), Error> {
+        use sbx_policy::Guarantee::{Cleanup, Timeout};
+
+        let escapes = sbx_policy::Rating::partial("so does a process that calls setsid");
+        features.gaps.extend([(Timeout, escapes.clone()), (Cleanup, escapes)]);
+        Ok(())
+    }
+
     fn set_variables(&self, variables: &mut Variables, _: &Plan, caller: &Caller) {
         variables::keep_host_folders(variables, caller);
     }

@@ -28,6 +28,8 @@ pub(crate) use driver::Driver;
 pub(crate) use driver::Launch;
 #[cfg(unix)]
 pub(crate) use driver::{CommandId, Lasting, Prepared, ProxyEndpoint, Run, Wrapper};
+#[cfg(unix)]
+pub(crate) use namespaces::has_file_rules;
 use sbx_policy::{Engine, Error, ErrorKind, Features};
 
 use crate::context::Context;

@@ -45,9 +45,15 @@ fn broker(plan: &Plan) -> (Filter, SocketRules) {
     (filter, SocketRules { granted: sockets::granted(plan), network, is_backed: false })
 }
 
+/// A process under Landlock's file rules cannot mount, and at ABI 1 cannot move a file to another
+/// folder. The mounts then stand alone.
+pub(crate) fn has_file_rules(plan: &Plan) -> bool {
+    !plan.policy().allows_nested()
+        && Rights::known_to(plan.features().landlock_abi).contains(Rights::REFER)
+}
+
 pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
-    // A process under file rules cannot mount.
-    let paths = (!plan.policy().allows_nested()).then(|| landlock_paths(plan));
+    let paths = has_file_rules(plan).then(|| landlock_paths(plan));
     let mut filter = seccomp::filter(plan.policy());
     sockets::limit(&mut filter, Internet::Everything);
     let (command_seccomp, sockets) =

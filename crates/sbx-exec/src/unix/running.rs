@@ -21,7 +21,7 @@ use super::streams::{self, Streams};
 use crate::context::Context;
 use crate::invocation::Invocation;
 use crate::stdio::{Pipes, Stream};
-use crate::{Outcome, capture, os_error};
+use crate::{Outcome, capture, engines, os_error};
 
 const FORWARDED: [Signal; 9] =
     [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
@@ -84,7 +84,10 @@ pub(crate) fn start(
         max_output: max_output.unwrap_or(capture::DEFAULT_LIMIT),
         observes_stderr: command.infers_denials,
         // An instance's Landlock rules are fixed, so a file could not be opened as /dev/stdout.
-        relays_files: matches!(session, Session::Attached(_)),
+        // Without any, it could be opened for reading too.
+        relays_files: session.own().is_none_or(|live| {
+            live.plan.engine().capabilities().overlays && !engines::has_file_rules(&live.plan)
+        }),
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
