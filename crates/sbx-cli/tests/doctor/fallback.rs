@@ -124,6 +124,25 @@ fn a_call_that_only_native_needs_does_not_rule_bwrap_out() {
 }
 
 #[test]
+fn guards_are_read_only_without_the_call_of_linux_5_12() {
+    const INSIDE: &str = "chmod u+r /dev/null && echo changed; echo > ready; read < go
+        until ! touch .envrc && ! cat .env; do sleep 0.01; done >/dev/null; cat .envrc";
+    let has_python = |_: &Scene| sbx_testkit::has_programs(&["python3"]);
+    for scene in Who::all().iter().filter_map(|&who| host(who)).filter(has_python) {
+        scene.file("home/project/without.py", WITHOUT_CALL);
+        let (mount_setattr, absent) = (442, 38);
+        let script = format!(
+            "touch .env .envrc; mkfifo ready go
+            {{ read < ready; for name in .env .envrc; do echo new > draft; mv draft $name; done; echo > go; }} >&- 2>&- &
+            trap 'kill $! 2>&- || :' EXIT
+            python3 without.py {mount_setattr} {absent} $BIN run --json --timeout 1m --hide .env --protect .envrc -c '{INSIDE}'"
+        );
+        let result = plain(&scene, &script).exits(0).json();
+        assert_eq!([&result["engine"], &result["stdout"]], ["bwrap", "new\n"]);
+    }
+}
+
+#[test]
 fn with_no_engine_left_it_fails_unless_a_container_is_the_boundary() {
     let has_python = |_: &Scene| sbx_testkit::has_programs(&["python3"]);
     let Some(scene) = host(Who::User).filter(has_python) else { return };

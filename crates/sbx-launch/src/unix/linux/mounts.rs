@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, SFlag, mknod, umask};
+use nix::sys::statvfs::statvfs;
 
 use crate::unix::sys::mount::path_of;
 
@@ -66,6 +67,13 @@ pub(super) fn mount_devpts(at: &Path) -> io::Result<()> {
 
 pub(super) fn bind(source: &std::ffi::OsStr, at: &Path) -> io::Result<()> {
     Ok(mount(Some(source), at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
+}
+
+/// A user namespace may not lift the mount's other restrictions, so they are asked for again.
+pub(super) fn remount_read_only(at: &str) -> nix::Result<()> {
+    let restrictions = MsFlags::MS_NOEXEC | PLAIN;
+    let kept = MsFlags::from_bits_truncate(statvfs(at)?.flags().bits()) & restrictions;
+    mount(NONE, at, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | kept, NONE)
 }
 
 /// Runs `create` without the caller's umask, which is for the command's files and not the sandbox's.

@@ -3,15 +3,17 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::process::Stdio;
 
+use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::fstat;
+use nix::unistd::fchdir;
 
 use super::guards::is_down;
-use super::mounts::{create_file, mount_tmpfs};
+use super::mounts::{create_file, mount_tmpfs, remount_read_only};
 use crate::setup::{Guard, GuardKind};
 use crate::unix::channel::Channel;
 use crate::unix::failure::{During, Failure, Result, Step};
@@ -65,6 +67,8 @@ struct Restorer {
     sandbox: OwnedFd,
     /// A private mount namespace, in which `/proc` holds an unreadable `file` and `dir`.
     blanks: File,
+    /// This process's `/proc/self/fd`. The sandbox's `/proc` does not show it.
+    descriptors: File,
 }
 
 impl Restorer {
@@ -72,11 +76,12 @@ impl Restorer {
         setns(owner_of(&sandbox)?, CloneFlags::CLONE_NEWUSER)?;
         unshare(CloneFlags::CLONE_NEWNS)?;
         let blanks = File::open("/proc/self/ns/mnt")?;
+        let descriptors = File::open("/proc/self/fd")?;
         mount_tmpfs("/proc", "mode=0700")?;
         create_file("/proc/file", 0)?;
         fs::DirBuilder::new().mode(0o0).create("/proc/dir")?;
         setns(&sandbox, CloneFlags::CLONE_NEWNS)?;
-        Ok(Self { sandbox, blanks })
+        Ok(Self { sandbox, blanks, descriptors })
     }
 
     fn restore(&self, guard: &Guard, index: usize) -> io::Result<()> {
@@ -86,7 +91,7 @@ impl Restorer {
         }
         let place = open_exact(&guard.guest)?;
         let tree = match &guard.kind {
-            GuardKind::SealedDevice => return Ok(restrict(&place, ITSELF, READ_ONLY, true)?),
+            GuardKind::SealedDevice => return self.seal(&place, || Ok(())),
             GuardKind::Hidden => {
                 let is_dir = fstat(&place)?.st_mode & libc::S_IFMT == libc::S_IFDIR;
                 self.stand_in(|| Ok(if is_dir { "/proc/dir" } else { "/proc/file" }.into()))?
@@ -97,10 +102,21 @@ impl Restorer {
             })?,
             GuardKind::ReadOnly | GuardKind::Pinned => clone_tree(&place, ITSELF)?,
         };
-        if guard.kind != GuardKind::Pinned {
-            restrict(&tree, ITSELF, READ_ONLY, true)?;
+        let mount = || attach(&tree, &place, ITSELF);
+        if guard.kind == GuardKind::Pinned { Ok(mount()?) } else { self.seal(&tree, mount) }
+    }
+
+    /// Makes `tree` read-only and calls `mount`. Before Linux 5.12 that takes a remount, which only
+    /// works afterwards.
+    fn seal(&self, tree: &OwnedFd, mount: impl FnOnce() -> nix::Result<()>) -> io::Result<()> {
+        match restrict(tree, ITSELF, READ_ONLY, true) {
+            Err(Errno::ENOSYS) => {
+                mount()?;
+                fchdir(&self.descriptors)?;
+                Ok(remount_read_only(tree.as_raw_fd().to_string().as_str())?)
+            }
+            restricted => Ok(restricted.and_then(|()| mount())?),
         }
-        Ok(attach(&tree, &place, ITSELF)?)
     }
 
     /// A mount of what `make` names among the blanks.
