@@ -44,6 +44,7 @@ impl Tree {
             assert!(write.status().unwrap().success());
             fs::set_permissions(self.at(name), fs::Permissions::from_mode(0o755)).unwrap();
         }
+        fs::write(self.at("bus"), "").unwrap();
         Some(Systemd { programs: self.at(""), runtime: Some(self.at("")) })
     }
 }
@@ -134,6 +135,18 @@ fn a_login_session_gets_a_scope_and_systemd_moves_the_command() {
     assert!(Path::new("/proc").join(&holder).exists());
     drop(group);
     assert!(!Path::new("/proc").join(&holder).exists());
+}
+
+#[test]
+fn a_login_without_a_user_bus_is_offered_no_scope() {
+    let tree = Tree::new(SESSION);
+    let mut host = tree.host("a.slice/login.scope");
+    host.systemd = tree.systemd("exit 1");
+    fs::remove_file(tree.at("bus")).unwrap();
+    let group = Cgroup::create_on(&host, &all());
+    assert!(reason(&group, Resource::Memory).contains("dbus-user-session"));
+    assert_eq!(Some(&host.offers()[0].status), group.status(Resource::Memory));
+    assert!(!tree.at("systemd-run.args").exists());
 }
 
 #[test]

@@ -61,16 +61,23 @@ pub(crate) fn choose<'a>(
         places.push((count(own), Place::BesideLeaf));
     }
     if let Some(systemd) = &host.systemd {
+        if let Err(why) = systemd.check_can_move(hierarchy) {
+            return best(places).map(|place| (hierarchy, place)).ok_or(why);
+        }
         let given = wanted.iter().filter(|&&r| systemd.check_delegates(hierarchy, r).is_ok());
         places.push((given.count().max(1), Place::Scope(systemd)));
     }
-    let best = places.into_iter().rev().filter(|(count, _)| *count > 0).max_by_key(|(n, _)| *n);
-    best.map(|(_, place)| (hierarchy, place)).ok_or_else(|| {
+    best(places).map(|place| (hierarchy, place)).ok_or_else(|| {
         let own = own.display();
         format!(
             "the cgroup {own} is not delegated to this process, and no systemd manager is there"
         )
     })
+}
+
+fn best(places: Vec<(usize, Place<'_>)>) -> Option<Place<'_>> {
+    let useful = places.into_iter().rev().filter(|(count, _)| *count > 0);
+    useful.max_by_key(|(count, _)| *count).map(|(_, place)| place)
 }
 
 /// Whether this process may move one of its children into `dir`.

@@ -49,14 +49,23 @@ impl Systemd {
         tree: &Hierarchy,
         resource: Resource,
     ) -> Result<(), String> {
-        let uid = geteuid().as_raw();
-        let manager = tree.mount.join(format!("user.slice/user-{uid}.slice/user@{uid}.service"));
+        let manager = user_manager(tree);
         let known = self.runtime.is_some() && manager.exists();
         if known && !control::lists(&manager, "cgroup.controllers", resource) {
             let name = resource.controller();
             return Err(format!("user@.service lacks {name} in its Delegate= setting"));
         }
         Ok(())
+    }
+
+    /// Only systemd can move a process from a login into the user's manager, and it takes that
+    /// request only over the user's bus.
+    pub(crate) fn check_can_move(&self, tree: &Hierarchy) -> Result<(), String> {
+        let has_bus = self.runtime.as_ref().is_none_or(|dir| dir.join("bus").exists());
+        if has_bus || tree.own.starts_with(user_manager(tree)) {
+            return Ok(());
+        }
+        Err("this login has no user bus to ask systemd over (the dbus-user-session package)".into())
     }
 
     fn command(&self, program: &str) -> Command {
@@ -68,6 +77,11 @@ impl Systemd {
         }
         command
     }
+}
+
+fn user_manager(tree: &Hierarchy) -> PathBuf {
+    let uid = geteuid().as_raw();
+    tree.mount.join(format!("user.slice/user-{uid}.slice/user@{uid}.service"))
 }
 
 #[derive(Debug)]
