@@ -26,11 +26,12 @@ fn a_command_is_ended_less_surely_in_a_container_that_stays_up() {
 }
 
 #[test]
-fn the_engines_of_macos_admit_that_setsid_escapes() {
-    for engine in [Engine::CleanEnv, Engine::Seatbelt] {
+fn only_where_setsid_escapes_is_that_mentioned() {
+    for (engine, escapes) in [(Engine::CleanEnv, false), (Engine::Seatbelt, true)] {
         let rated = plan(engine).command_enforcement(true, false);
         for guarantee in [Guarantee::Cleanup, Guarantee::Timeout] {
-            assert!(rated.get(guarantee).and_then(Rating::gap).unwrap().contains("setsid"));
+            let gap = rated.get(guarantee).and_then(Rating::gap).unwrap();
+            assert_eq!(gap.contains("setsid"), escapes);
         }
     }
 }

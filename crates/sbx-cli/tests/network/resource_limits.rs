@@ -90,7 +90,11 @@ fn the_process_count_is_exact() {
     });
     without_cgroups(&[], |subtree, engine| match (engine, count(subtree, engine)) {
         ("landlock", ran) => drop(ran.refuses(&["--waive pids"])),
-        (_, ran) => assert_eq!([&level(&ran, "pids"), &ran.json()["stdout"]], ["partial", "9\n"]),
+        (_, ran) => {
+            assert_eq!([&level(&ran, "pids"), &ran.json()["stdout"]], ["partial", "9\n"]);
+            // The count shows that this kernel does not have that gap.
+            assert!(!ran.stderr.contains("Linux 5.14"), "{ran:#?}");
+        }
     });
 }
 

@@ -31,8 +31,11 @@ fn rate(
                 Guarantee::Memory if cfg!(target_os = "linux") => {
                     "the limit is on each process's private memory"
                 }
-                Guarantee::Pids if is_counted_apart => {
+                Guarantee::Pids if is_counted_apart && crate::host::kernel_is_before([5, 14]) => {
                     "RLIMIT_NPROC is used, which before Linux 5.14 counts your other processes too"
+                }
+                Guarantee::Pids if is_counted_apart => {
+                    "RLIMIT_NPROC is used, which counts sbx's own processes inside too"
                 }
                 Guarantee::Cpus if cfg!(target_os = "linux") => {
                     "the command is pinned to whole cores, which it can undo"

@@ -59,8 +59,7 @@ pub(super) fn rate_clean_env(guarantee: Guarantee, facts: &Facts<'_>) -> Rating 
         }
         Environment => Rating::partial(READABLE_VARIABLES),
         Processes => Rating::none(VISIBLE_PROCESSES),
-        Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR)
-            .and(Rating::partial("on macOS, so does a process that calls setsid")),
+        Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
         MaxOutput | MaxFileSize => Rating::ENFORCED,
