@@ -40,3 +40,5 @@ mod tools;
 mod unix_sockets;
 #[cfg(target_os = "linux")]
 mod views;
+#[cfg(target_os = "linux")]
+mod without_namespaces;

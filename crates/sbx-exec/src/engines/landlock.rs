@@ -12,7 +12,7 @@ use super::driver::{Driver, EXAMPLE_PORT, Prepared, Run, unavailable};
 use super::private_dir::PrivateDir;
 use super::rights::{CONNECT, READ, USE, WRITE};
 use super::rlimits;
-use super::seccomp::{self, SHARED_IPC};
+use super::seccomp;
 use super::sockets::{self, Internet};
 use crate::context::Context;
 
@@ -62,8 +62,8 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
     let is_brokered = features.broker && (internet == Internet::Loopback || !is_backed);
 
     let mut filter = seccomp::filter(policy);
-    filter.denied.extend(SHARED_IPC);
-    seccomp::stand_in_for(&mut filter, lacking, features.broker);
+    seccomp::stand_in_for_namespaces(&mut filter, features.broker);
+    seccomp::stand_in_for_rights(&mut filter, lacking, features.broker);
     sockets::limit(&mut filter, internet);
     match (is_brokered, is_backed) {
         (true, _) => sockets::broker(&mut filter, is_backed),

@@ -2,7 +2,7 @@
 //! the generated files in it and a link wherever the plan has a mount.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
@@ -58,7 +58,7 @@ impl PrivateDir {
     }
 
     /// The folder whose contents the command's user might miss, unless it is kept.
-    pub(super) fn thrown_away(&self) -> Vec<std::ffi::OsString> {
+    pub(super) fn thrown_away(&self) -> Vec<OsString> {
         vec![self.path.join("home").into()]
     }
 
@@ -174,6 +174,16 @@ impl PrivateDir {
             }
         }
         variables::set(variables, "HOME", self.home());
+        // These two ignore TMPDIR. The user's own options for Java come later, and so win.
+        variables::set(variables, "TMUX_TMPDIR", self.temp());
+        let quote =
+            OsStr::new(if self.temp().to_string_lossy().contains('"') { "'" } else { "\"" });
+        let mut options = OsString::from("-Djava.io.tmpdir=");
+        options.extend([quote, self.temp().as_os_str(), quote]);
+        if let Some(own) = variables.get(OsStr::new("JAVA_TOOL_OPTIONS")) {
+            options.extend([OsStr::new(" "), own]);
+        }
+        variables::set(variables, "JAVA_TOOL_OPTIONS", options);
         // git stops at a file that exists and cannot be read. The generated one has its settings.
         if !variables.contains_key(OsStr::new("GIT_CONFIG_SYSTEM")) {
             variables::set(variables, "GIT_CONFIG_NOSYSTEM", "1");

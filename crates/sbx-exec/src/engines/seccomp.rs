@@ -23,10 +23,12 @@ const ALWAYS_DENIED: &[Syscall] = &[
 ];
 
 /// What reaches the host's processes where there is no IPC namespace.
-pub(super) const SHARED_IPC: &[Syscall] = &[
-    Shmget, Shmat, Shmctl, Semget, Semop, Semtimedop, Semctl, Msgget, Msgsnd, Msgrcv, Msgctl,
-    MqOpen, MqUnlink,
-];
+const SHARED_IPC: &[Syscall] =
+    &[Semget, Semop, Semtimedop, Semctl, Msgget, Msgsnd, Msgrcv, Msgctl, MqOpen, MqUnlink];
+const SHARED_MEMORY: [Syscall; 3] = [Shmget, Shmat, Shmctl];
+
+/// Each with the place of its flags.
+const OPENS: [(Syscall, u8); 2] = [(Open, 1), (Openat, 2)];
 
 /// An image has one user, so package managers are let believe that these worked.
 const OWNERSHIP: &[Syscall] = &[Chown, Lchown, Fchown, Fchownat, Setgroups];
@@ -51,9 +53,23 @@ pub(super) fn filter(policy: &Policy) -> Filter {
     filter
 }
 
+/// Keeps the host's IPC objects and terminals from the command, and has init give it its own.
+pub(super) fn stand_in_for_namespaces(filter: &mut Filter, has_broker: bool) {
+    filter.denied.extend(SHARED_IPC);
+    if !has_broker {
+        return filter.denied.extend(SHARED_MEMORY);
+    }
+    filter.brokered.extend(SHARED_MEMORY.map(|call| (call, Vec::new())));
+    filter.brokered.push((Ioctl, vec![Is(1, Tiocgptpeer)]));
+    // Terminals are opened with these flags, and hardly any other file.
+    filter.brokered.extend(OPENS.map(|(call, flags)| {
+        (call, vec![HasBits(flags, ONoctty), HasBits(flags, ORdwr), LacksBits(flags, OCreat)])
+    }));
+}
+
 /// Stops what Landlock lets a command do to files without the rights that this kernel lacks.
-pub(super) fn stand_in_for(filter: &mut Filter, lacking: Rights, has_broker: bool) {
-    for (call, flags) in [(Open, 1), (Openat, 2)] {
+pub(super) fn stand_in_for_rights(filter: &mut Filter, lacking: Rights, has_broker: bool) {
+    for (call, flags) in OPENS {
         // This mode asks for no right at all, and still truncates, and takes `ioctl`.
         if lacking.contains(Rights::IOCTL_DEV) {
             filter.denied_if.push((call, vec![HasBits(flags, OAccmode)]));

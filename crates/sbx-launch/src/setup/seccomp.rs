@@ -139,6 +139,9 @@ libc_names!(Constant, "", {
     MsgFastopen = MSG_FASTOPEN,
     NetlinkRoute = NETLINK_ROUTE,
     OAccmode = O_ACCMODE,
+    OCreat = O_CREAT,
+    ONoctty = O_NOCTTY,
+    ORdwr = O_RDWR,
     OTrunc = O_TRUNC,
     PrSetDumpable = PR_SET_DUMPABLE,
     SeccompFilterFlagNewListener = SECCOMP_FILTER_FLAG_NEW_LISTENER,
@@ -147,6 +150,7 @@ libc_names!(Constant, "", {
     SolSocket = SOL_SOCKET,
     SoReuseport = SO_REUSEPORT,
     TcpFastopenConnect = TCP_FASTOPEN_CONNECT,
+    Tiocgptpeer = TIOCGPTPEER,
     Tioclinux = TIOCLINUX,
     Tiocsti = TIOCSTI,
 });

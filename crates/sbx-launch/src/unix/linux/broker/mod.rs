@@ -12,8 +12,10 @@ mod held;
 mod intake;
 mod loopback;
 mod refusals;
+mod segments;
 mod servers;
 mod sockets;
+mod terminals;
 mod truncate;
 mod watchdog;
 
@@ -30,6 +32,7 @@ use self::call::{Answer, Call};
 pub(in crate::unix) use self::intake::CommandFilter;
 use self::intake::Intake;
 pub(crate) use self::intake::is_possible;
+use self::segments::Segments;
 use self::sockets::Sockets;
 use self::watchdog::Watchdog;
 use super::landlock::Rules;
@@ -49,6 +52,7 @@ pub(in crate::unix) struct Broker {
     waiting: Vec<Call>,
     watchdog: Watchdog,
     sockets: Sockets,
+    segments: Segments,
     rules: Option<Rules>,
     max_file_size: Option<u64>,
 }
@@ -73,6 +77,7 @@ impl Broker {
             waiting: Vec::new(),
             watchdog: Watchdog::new()?,
             sockets,
+            segments: Segments::default(),
             rules: rules.map(Rules::try_clone).transpose()?,
             max_file_size: setup.rlimits.file_size,
         }))
@@ -125,6 +130,12 @@ impl Broker {
             Some(Syscall::Bind) => self.sockets.bind(call),
             Some(Syscall::Listen) => self.sockets.listen(call),
             Some(Syscall::Connect) => self.sockets.connect(call),
+            Some(Syscall::Ioctl) => terminals::by_master(call),
+            Some(Syscall::Open) => terminals::by_path(call, 0),
+            Some(Syscall::Openat) => terminals::by_path(call, 1),
+            Some(Syscall::Shmget) => self.segments.get(call),
+            Some(Syscall::Shmat) => self.segments.attach(call),
+            Some(Syscall::Shmctl) => self.segments.control(call),
             Some(Syscall::Truncate) => {
                 let rules = self.rules.as_ref().ok_or(Errno::EPERM)?;
                 truncate::by_path(call, rules, self.max_file_size)
