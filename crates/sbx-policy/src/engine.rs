@@ -74,7 +74,9 @@ impl Engine {
         match self {
             Self::Native => Capabilities { name: "native", ..NAMESPACES },
             Self::Bwrap => Capabilities { name: "bwrap", ..NAMESPACES },
-            Self::Landlock => Capabilities { name: "landlock", egress: true, ..LINUX },
+            Self::Landlock => {
+                Capabilities { name: "landlock", egress: true, instances: true, ..LINUX }
+            }
             Self::Seatbelt => Capabilities {
                 name: "seatbelt",
                 systems: &["macos"],

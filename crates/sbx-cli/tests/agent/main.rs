@@ -4,6 +4,7 @@
 mod commands;
 mod detached;
 mod examples;
+mod landlock;
 mod lifetime;
 #[cfg(feature = "mcp")]
 mod mcp;

@@ -38,6 +38,7 @@ const SUBJECTS: &[Subject] = &[
     Subject { is_instance: true, ..plain("native") },
     Subject { is_instance: true, ..plain("bwrap") },
     plain("landlock"),
+    Subject { is_instance: true, ..plain("landlock") },
     plain("docker"),
     plain("podman"),
     plain("userns"),

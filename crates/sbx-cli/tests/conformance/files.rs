@@ -92,7 +92,7 @@ fn home_and_temporary_files_are_private_and_gone_after_the_run() {
         .ok();
         case.run(&[], "test -e ~/.bashrc || test -e \"$TMPDIR\"/left").fails();
         assert!(!case.path("home/.bashrc").exists());
-        assert_eq!(case.host("ls -A $TMPDIR").ok(), "");
+        assert!(case.subject.is_instance || case.host("ls -A $TMPDIR").ok().is_empty());
     });
 }
 

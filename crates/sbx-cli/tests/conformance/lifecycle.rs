@@ -86,7 +86,9 @@ fn nothing_survives_a_killed_sbx() {
         assert_ne!(processes_with(&marker), [0; 0]);
         running.signal("SIGKILL");
         wait_until("the tree has gone", || processes_with(&marker).is_empty());
-        wait_until("the private folder has gone", || case.host("ls -A $TMPDIR").ok().is_empty());
+        wait_until("the private folder has gone, unless its instance lives on", || {
+            case.subject.is_instance || case.host("ls -A $TMPDIR").ok().is_empty()
+        });
     });
 }
 

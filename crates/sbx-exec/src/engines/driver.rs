@@ -91,6 +91,7 @@ pub(crate) struct Run<'a> {
     pub(crate) proxy: Option<&'a ProxyEndpoint>,
     /// Whether an earlier attempt met the user replacing a guarded file.
     pub(crate) is_contested: bool,
+    pub(crate) is_instance: bool,
     pub(crate) lasting: &'a [Lasting],
     /// The folder for the overlays' writes, for an engine that cannot lend its own.
     pub(crate) writes: Option<&'a Path>,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use sbx_launch::setup::landlock::{Rights, Ruleset, TcpPorts};
+use sbx_launch::setup::seccomp::Syscall;
 use sbx_launch::setup::{Lent, Reach, Setup, SocketRules};
 use sbx_policy::egress::{Egress, Host, Target};
 use sbx_policy::{Access, Error, Features, Guarantee, MountKind, Network, Plan, Policy};
@@ -33,7 +34,7 @@ impl Driver for Landlock {
 
     fn prepare(&self, run: &Run<'_>) -> Result<Prepared, Error> {
         let private = PrivateDir::fresh(run.plan, run.caller).with(run.lasting);
-        let setup = setup(run.plan, &private, run.proxy.map(|proxy| proxy.port));
+        let setup = setup(run.plan, &private, run.proxy.map(|proxy| proxy.port), run.is_instance);
         Ok(Prepared::direct(setup, private.variables(run)))
     }
 
@@ -44,12 +45,12 @@ impl Driver for Landlock {
     fn render(&self, plan: &Plan, _: &Context) -> Result<Option<String>, Error> {
         let proxy_port = plan.policy().egress().allows_connections().then_some(EXAMPLE_PORT);
         let private = PrivateDir::at("/tmp/sbx-RUN".into(), plan);
-        Ok(Some(setup(plan, &private, proxy_port).to_string()))
+        Ok(Some(setup(plan, &private, proxy_port, false).to_string()))
     }
 }
 
 /// A pure function of the plan, which holds the host's features, and of what each run makes anew.
-fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
+fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>, is_instance: bool) -> Setup {
     let (policy, features) = (plan.policy(), plan.features());
     let lacking = Rights::known_to(features.landlock_abi).complement();
     let is_backed = !lacking.contains(Rights::RESOLVE_UNIX);
@@ -59,7 +60,9 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
         _ if proxy_port.is_some() => Internet::Tcp,
         _ => Internet::Nothing,
     };
-    let is_brokered = features.broker && (internet == Internet::Loopback || !is_backed);
+    // To Landlock, the other commands of an instance are as foreign as the host.
+    let is_brokered =
+        features.broker && (internet == Internet::Loopback || !is_backed || is_instance);
 
     let mut filter = seccomp::filter(policy);
     seccomp::stand_in_for_namespaces(&mut filter, features.broker);
@@ -70,13 +73,17 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
         (false, false) => sockets::forbid_unix(&mut filter),
         (false, true) => {}
     }
+    let tcp = tcp_ports(policy.egress(), internet, proxy_port);
+    let landlock = Ruleset::for_abi(features.landlock_abi, Some(paths(plan, private)), tcp);
+    if is_instance && features.broker && landlock.as_ref().is_some_and(|rules| rules.is_scoped) {
+        filter.brokered.push((Syscall::Kill, Vec::new()));
+    }
     seccomp::guard_the_broker(&mut filter);
 
     let network = match internet {
         Internet::Everything => Reach::Internet,
         _ => loopback(policy, proxy_port),
     };
-    let tcp = tcp_ports(policy.egress(), internet, proxy_port);
     Setup {
         drops_capabilities: true,
         command_seccomp: Some(filter),
@@ -86,7 +93,7 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>) -> Setup {
             is_backed,
         }),
         private_dir: Some(private.contents(plan)),
-        landlock: Ruleset::for_abi(features.landlock_abi, Some(paths(plan, private)), tcp),
+        landlock,
         rlimits: rlimits::of(plan),
         lent: Vec::from_iter((internet == Internet::Loopback).then_some(Lent::Refusals)),
         thrown_away: private.thrown_away(),

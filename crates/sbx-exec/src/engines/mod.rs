@@ -112,6 +112,7 @@ mod tests {
             caller: &caller,
             proxy: None,
             is_contested: false,
+            is_instance: false,
             lasting: &[],
             writes: None,
         };

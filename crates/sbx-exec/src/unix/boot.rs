@@ -75,9 +75,10 @@ fn boot_engine(
     let (caller, egress, can) = (&*context.caller, context.policy.egress(), engine.capabilities());
     let mut features = Features::default();
     let driver = engines::find(engine, context, &mut features)?;
-    if purpose == Purpose::Instance && !can.instances {
+    let is_instance = purpose == Purpose::Instance;
+    if is_instance && !can.instances {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
-        let hint = "use the native, bwrap or docker engine";
+        let hint = "use the native, bwrap, landlock or docker engine";
         return Err(Error::new(ErrorKind::Unenforceable, message, hint).into());
     }
     // To make a cgroup this process may have to move, and a child would stay behind.
@@ -92,7 +93,7 @@ fn boot_engine(
     let mut attempts = 1..MAX_ATTEMPTS;
     loop {
         let Accepted { plan, mut notices, git } = planner::accepted(context, engine, &features)?;
-        let holder = Holder::new(context, &plan, git, purpose == Purpose::Instance)?;
+        let holder = Holder::new(context, &plan, git, is_instance)?;
         let ready = |features: &mut _| holder.as_ref().map_or(Ok(true), |it| it.ready(features));
         let overlaps = Holder::can_overlap(&plan);
         if !overlaps && !ready(&mut features)? {
@@ -103,8 +104,15 @@ fn boot_engine(
         }
         let kept = Kept::prepare(&plan, caller, &mut notices);
         let (lasting, writes) = (&kept.lasting[..], kept.run_dir.as_ref().map(RunDir::path));
-        let run =
-            Run { plan: &plan, caller, proxy: endpoint.as_ref(), is_contested, lasting, writes };
+        let run = Run {
+            plan: &plan,
+            caller,
+            proxy: endpoint.as_ref(),
+            is_contested,
+            is_instance,
+            lasting,
+            writes,
+        };
         let Prepared { setup, mut variables, wrapper } = driver.prepare(&run)?;
         variables::announce_memory_limit(&mut variables, setup.rlimits.data);
         let wanted = setup.lent.clone();
@@ -121,7 +129,7 @@ fn boot_engine(
                 if let Some(standby) = standby {
                     proxy = Some(network::start_transparent(standby?, &link)?);
                 }
-                wrapper.bring_up(purpose == Purpose::Instance)?;
+                wrapper.bring_up(is_instance)?;
                 notices.extend(holder.iter().flat_map(Holder::take_notices));
                 let lent = wanted.into_iter().zip(link.take_lent());
                 let lent = lent.filter_map(|(wanted, fd)| Some((wanted, fd?))).collect();

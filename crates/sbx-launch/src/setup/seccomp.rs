@@ -81,6 +81,7 @@ libc_names!(Syscall, "SYS_", {
     Ioctl = SYS_ioctl,
     IoUringSetup = SYS_io_uring_setup,
     Keyctl = SYS_keyctl,
+    Kill = SYS_kill,
     #[cfg(target_arch = "x86_64")]
     Lchown = SYS_lchown,
     Listen = SYS_listen,

@@ -24,9 +24,11 @@ pub(super) fn serve(
     mut confinement: Confinement,
     single: SingleThreaded,
 ) -> Result<()> {
-    // One domain for all commands, so that they can signal and connect to each other.
+    // One domain for all commands, so that they can signal and connect to each other. Init joins it
+    // only as process 1, which they cannot kill. Elsewhere the broker goes between them.
     #[cfg(target_os = "linux")]
-    if let Some(rules) = confinement.ruleset.take() {
+    if let Some(rules) = confinement.ruleset.take_if(|_| matches!(init.tree, tree::Tree::Namespace))
+    {
         rules.restrict_self().during(Step::Landlock, "apply Landlock")?;
     }
     let served = serve_requests(&mut init.events, &confinement, single);

@@ -72,6 +72,8 @@ impl Confinement {
         let fds = self.cgroups.iter().map(AsFd::as_fd);
         #[cfg(target_os = "linux")]
         let fds = fds.chain(self.filter.as_ref().and_then(CommandFilter::descriptor));
+        #[cfg(target_os = "linux")]
+        let fds = fds.chain(self.ruleset.as_ref().map(AsFd::as_fd));
         fds.collect()
     }
 }

@@ -82,19 +82,7 @@ fn kill_session() {
     }
 }
 
-/// The children of this process, from `/proc`.
+/// The children of this process.
 pub(super) fn children() -> Vec<Pid> {
-    let me = Pid::this().to_string();
-    let is_mine = |pid: &i32| {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-        // The name before the last bracket is the process's to choose.
-        let fields = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        fields.split(|&byte| byte == b' ').nth(2) == Some(me.as_bytes())
-    };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .filter(is_mine)
-        .map(Pid::from_raw)
-        .collect()
+    process::all().filter(|pid| process::parent_of(*pid) == Some(Pid::this())).collect()
 }

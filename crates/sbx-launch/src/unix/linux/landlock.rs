@@ -113,6 +113,12 @@ impl Rules {
     }
 }
 
+impl AsFd for Rules {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ruleset.as_fd()
+    }
+}
+
 fn create(wanted: &Ruleset) -> Result<Option<OwnedFd>, RulesetError> {
     // The plan was rated for these rules, so a kernel that gives less is an error.
     let mut ruleset = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);

@@ -79,6 +79,19 @@ pub(crate) fn exit(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
+/// Every process that `/proc` shows.
+pub(crate) fn all() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+}
+
+pub(crate) fn parent_of(pid: Pid) -> Option<Pid> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name before the last bracket is the process's to choose.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    fields.split(' ').nth(2)?.parse().ok().map(Pid::from_raw)
+}
+
 /// What became of a child.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change {

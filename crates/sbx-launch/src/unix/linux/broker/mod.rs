@@ -14,6 +14,7 @@ mod loopback;
 mod refusals;
 mod segments;
 mod servers;
+mod signals;
 mod sockets;
 mod terminals;
 mod truncate;
@@ -136,6 +137,7 @@ impl Broker {
             Some(Syscall::Shmget) => self.segments.get(call),
             Some(Syscall::Shmat) => self.segments.attach(call),
             Some(Syscall::Shmctl) => self.segments.control(call),
+            Some(Syscall::Kill) => signals::kill(call),
             Some(Syscall::Truncate) => {
                 let rules = self.rules.as_ref().ok_or(Errno::EPERM)?;
                 truncate::by_path(call, rules, self.max_file_size)
