@@ -57,9 +57,9 @@ pub(crate) trait Driver {
         Err(cannot_run(plan))
     }
 
-    /// What the user is told when `auto` has to settle for this engine.
-    fn caveat(&self) -> Option<&'static str> {
-        None
+    /// Whether the user is told when `auto` has to settle for this engine.
+    fn is_fallback(&self) -> bool {
+        false
     }
 
     /// The plan in the engine's own terms, for people to audit.
@@ -91,6 +91,7 @@ pub(crate) struct Run<'a> {
     pub(crate) proxy: Option<&'a ProxyEndpoint>,
     /// Whether an earlier attempt met the user replacing a guarded file.
     pub(crate) is_contested: bool,
+    pub(crate) is_instance: bool,
     pub(crate) lasting: &'a [Lasting],
     /// The folder for the overlays' writes, for an engine that cannot lend its own.
     pub(crate) writes: Option<&'a Path>,

@@ -17,6 +17,7 @@ mod rights;
 mod rlimits;
 mod seatbelt;
 mod seccomp;
+mod sockets;
 mod userns;
 mod wsl;
 
@@ -27,6 +28,8 @@ pub(crate) use driver::Driver;
 pub(crate) use driver::Launch;
 #[cfg(unix)]
 pub(crate) use driver::{CommandId, Lasting, Prepared, ProxyEndpoint, Run, Wrapper};
+#[cfg(unix)]
+pub(crate) use namespaces::has_file_rules;
 use sbx_policy::{Engine, Error, ErrorKind, Features};
 
 use crate::context::Context;
@@ -109,6 +112,7 @@ mod tests {
             caller: &caller,
             proxy: None,
             is_contested: false,
+            is_instance: false,
             lasting: &[],
             writes: None,
         };

@@ -2,7 +2,7 @@
 //! exactly as confined as the first and its tree can be told from the others.
 
 use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -24,9 +24,11 @@ pub(super) fn serve(
     mut confinement: Confinement,
     single: SingleThreaded,
 ) -> Result<()> {
-    // One domain for all commands, so that they can signal and connect to each other.
+    // One domain for all commands, so that they can signal and connect to each other. Init joins it
+    // only as process 1, which they cannot kill. Elsewhere the broker goes between them.
     #[cfg(target_os = "linux")]
-    if let Some(rules) = confinement.ruleset.take() {
+    if let Some(rules) = confinement.ruleset.take_if(|_| matches!(init.tree, tree::Tree::Namespace))
+    {
         rules.restrict_self().during(Step::Landlock, "apply Landlock")?;
     }
     let served = serve_requests(&mut init.events, &confinement, single);
@@ -84,8 +86,7 @@ fn reap(keepers: &mut Vec<Pid>) {
 
 fn fork_keeper(confinement: &Confinement, client: &ToOwner, single: SingleThreaded) -> Result<Pid> {
     let keeper = |_| {
-        let cgroups: Vec<_> = confinement.cgroups.iter().map(AsFd::as_fd).collect();
-        detached(client, &cgroups, || keep(client, confinement));
+        detached(client, &confinement.descriptors(), || keep(client, confinement));
     };
     single.fork(0, keeper).during(Step::Supervise, "start a keeper")
 }
