@@ -28,7 +28,7 @@ dpkg --install sbx_*.deb >/dev/null || exit
 expect 0 'root 755' 'stat -c "%U %a" /usr/bin/sbx'
 expect 0 "$(engine native)" 'sbx run --json true'
 expect 0 '*new' 'sbx run --cow -c "echo new >made" && test ! -e made && sbx apply && cat made'
-expect 1 '*not permitted' 'sbx run unshare -U true'
+expect 1 '*not permitted*' 'sbx run unshare -U true'
 expect 0 '' 'sbx run --engine clean-env unshare -U true'
 expect 1 '*denied*' 'unshare -U true'
 dpkg --install sbx_*.deb >/dev/null || exit
@@ -39,7 +39,7 @@ dpkg --remove sbx >/dev/null || exit
 
 apparmor_parser --add /usr/share/apparmor/extra-profiles/bwrap-userns-restrict || exit
 expect 0 "$(engine bwrap)" '/opt/unpacked/usr/bin/sbx run --json true'
-expect 125 '*' '/opt/unpacked/usr/bin/sbx run --cow true'
+expect 125 '*AppArmor*' '/opt/unpacked/usr/bin/sbx run --cow true'
 
 # As on Ubuntu 22.04.
 mv /etc/apparmor.d/abi/4.0 /tmp

@@ -123,13 +123,17 @@ fn an_image_and_held_changes_on_a_host_without_cgroups() {
 
 /// The default policy as the `sbx` program makes it.
 fn holding(engine: Engine) -> Plan {
+    holding_with(engine, &Features::default())
+}
+
+fn holding_with(engine: Engine, features: &Features) -> Plan {
     let plan = plan(&fixtures().join("policies/default.toml"), engine, &Features::default());
     // The made-up project has an `.envrc`, which could only be checked.
     let policy = plan.policy().to_builder().write(".envrc");
     let policy = policy
         .hold_protected("/home/dev/.config/sbx/protected")
         .keep_caches(["/home/dev/.config/sbx/caches"]);
-    plan_policy(&policy.build().unwrap(), engine, &Features::default())
+    plan_policy(&policy.build().unwrap(), engine, features)
 }
 
 #[test]
@@ -198,5 +202,34 @@ fn the_table_of_engines_is_up_to_date() {
             plan.enforcement().iter().map(|(_, rating)| rating.level().as_str()).collect();
         table += &format!("| `{}` | {} |\n", plan.engine(), levels.join(" | "));
     }
-    sbx_testkit::assert_generated("engines.md", &table);
+    sbx_testkit::assert_generated("engines.md", &format!("{table}\n{}", ratings_by_kernel()));
+}
+
+/// What is rated lower than on a current kernel.
+fn ratings_by_kernel() -> String {
+    let kernels = [
+        ("5.10 (Debian 11)", 0),
+        ("5.15 (Ubuntu 22.04)", 1),
+        ("6.1 (Debian 12)", 2),
+        ("6.8 (Ubuntu 24.04)", 4),
+        ("6.12 (Debian 13)", 6),
+    ];
+    let lower = |engine, abi| {
+        let mut features = Features::default();
+        features.landlock_abi = abi;
+        let (old, new) = (holding_with(engine, &features), holding(engine));
+        let ratings = old.enforcement().iter().zip(new.enforcement().iter());
+        let lower = ratings.filter(|((_, old), (_, new))| old.level() != new.level());
+        let lower = lower.map(|((name, old), _)| format!("`{name}` {}", old.level().as_str()));
+        Some(lower.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
+    };
+    let rows = kernels.map(|(kernel, abi)| {
+        let cell = |engine| lower(engine, abi).unwrap_or("As above".into());
+        let [native, landlock] = [Engine::Native, Engine::Landlock]
+            .map(|engine| if abi == 0 { "Cannot run".into() } else { cell(engine) });
+        format!("| {kernel} | {abi} | {native} | {} | {landlock} |\n", cell(Engine::Bwrap))
+    });
+    let head = "On older kernels these ratings are lower:\n\n\
+        | Linux | Landlock ABI | `native` | `bwrap` | `landlock` |\n|---|---|---|---|---|\n";
+    [head.into(), rows.concat()].concat()
 }

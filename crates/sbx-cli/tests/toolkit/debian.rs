@@ -27,6 +27,16 @@ fn an_ordinary_user_installs_a_deb() {
     world.sbx("workspace create w --image debian").ok();
     world.within("w", PACKAGE).ok();
     assert_eq!(world.within("w", "greet && ls /var/log/greet").ok(), "hello\n/var/log/greet");
+    // As apk 2 sets a file capability. The kernel itself answers for any other size.
+    let set = |name: &str, size: u32| {
+        let call = format!(
+            "syscall({}, fileno F, my $name = '{name}', my $value = 'x' x {size}, {size}, 0)",
+            nix::libc::SYS_fsetxattr
+        );
+        world.line("run -w w perl -e").arg(format!("open F, '>f'; {call}; print $! + 0")).run().ok()
+    };
+    assert_eq!(set("security.capability", 20), nix::libc::EOPNOTSUPP.to_string());
+    assert_eq!(set("security.other", 19), nix::libc::EPERM.to_string());
     world.sbx("run --image debian greet").exits(127);
     if sbx_testkit::has_programs(&["bwrap"]) {
         world.sbx("run -w w --engine bwrap dpkg -r greet").ok();

@@ -2,7 +2,7 @@
 //! errors that ordinary programs fall back from.
 
 use sbx_launch::setup::landlock::Rights;
-use sbx_launch::setup::seccomp::Condition::{HasBits, Is, IsNotZero, LacksBits};
+use sbx_launch::setup::seccomp::Condition::{HasBits, Is, IsNotZero, IsNumber, LacksBits};
 use sbx_launch::setup::seccomp::Constant::*;
 use sbx_launch::setup::seccomp::Filter;
 use sbx_launch::setup::seccomp::Syscall::{self, *};
@@ -33,6 +33,9 @@ const OPENS: [(Syscall, u8); 2] = [(Open, 1), (Openat, 2)];
 /// An image has one user, so package managers are let believe that these worked.
 const OWNERSHIP: &[Syscall] = &[Chown, Lchown, Fchown, Fchownat, Setgroups];
 
+/// A filter cannot read an attribute's name, so `security.capability` is known by its size.
+const FILE_CAPABILITY_SIZE: u32 = 20;
+
 /// All but the rules on sockets.
 pub(super) fn filter(policy: &Policy) -> Filter {
     let mut filter = Filter { denied: ALWAYS_DENIED.to_vec(), ..Filter::default() };
@@ -49,6 +52,8 @@ pub(super) fn filter(policy: &Policy) -> Filter {
     }
     if policy.has_root() {
         filter.faked.extend(OWNERSHIP);
+        // The kernel would refuse with EPERM, which apk 2 takes for a broken package.
+        filter.unsupported_if.push((Fsetxattr, vec![IsNumber(3, FILE_CAPABILITY_SIZE)]));
     }
     filter
 }

@@ -133,19 +133,24 @@ fn mounted(what: &Mounted) -> String {
 }
 
 fn seccomp_lines(filter: &Filter) -> Vec<String> {
-    let Filter { denied, denied_if, absent, faked, faked_if, brokered } = filter;
+    let Filter { denied, denied_if, absent, unsupported_if, faked, faked_if, brokered } = filter;
     let condition = |condition: &Condition| match condition {
         Condition::Is(index, value) => format!("arg{index} == {value}"),
         Condition::IsNot(index, value) => format!("arg{index} != {value}"),
         Condition::HasBits(index, value) => format!("arg{index} & {value}"),
         Condition::LacksBits(index, value) => format!("!(arg{index} & {value})"),
         Condition::IsNotZero(index) => format!("arg{index} != 0"),
+        Condition::IsNumber(index, number) => format!("arg{index} == {number}"),
     };
     let always = [("ENOSYS", absent), ("success without effect", faked), ("EPERM", denied)];
     let always = always.into_iter().filter(|(_, calls)| !calls.is_empty());
     let always = always.map(|(answer, calls)| format!("{answer}: {}", words(calls, " ")));
-    let sometimes =
-        [("EPERM", denied_if), ("success without effect", faked_if), ("init", brokered)];
+    let sometimes = [
+        ("EPERM", denied_if),
+        ("EOPNOTSUPP", unsupported_if),
+        ("success without effect", faked_if),
+        ("init", brokered),
+    ];
     let sometimes = sometimes.into_iter().flat_map(|(answer, entries)| {
         entries.iter().map(move |(call, conditions)| {
             let tests = words(conditions.iter().map(condition), " and ");

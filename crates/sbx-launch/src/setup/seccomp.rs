@@ -13,6 +13,8 @@ pub struct Filter {
     pub denied_if: Vec<(Syscall, Vec<Condition>)>,
     /// These fail with `ENOSYS`.
     pub absent: Vec<Syscall>,
+    /// These fail with `EOPNOTSUPP` when all of an entry's conditions hold.
+    pub unsupported_if: Vec<(Syscall, Vec<Condition>)>,
     /// These succeed without effect.
     pub faked: Vec<Syscall>,
     /// So do these, when all of an entry's conditions hold.
@@ -29,6 +31,7 @@ pub enum Condition {
     HasBits(u8, Constant),
     LacksBits(u8, Constant),
     IsNotZero(u8),
+    IsNumber(u8, u32),
 }
 
 /// An enum of names from libc, which on Linux knows their values.
@@ -78,6 +81,7 @@ libc_names!(Syscall, "SYS_", {
     Connect = SYS_connect,
     Fchown = SYS_fchown,
     Fchownat = SYS_fchownat,
+    Fsetxattr = SYS_fsetxattr,
     Ioctl = SYS_ioctl,
     IoUringSetup = SYS_io_uring_setup,
     Keyctl = SYS_keyctl,

@@ -73,6 +73,10 @@ fn compile(filter: &Filter) -> Result<BpfProgram, BackendError> {
             rules(filter.denied_if.iter().cloned().chain(always))?,
             libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
         ),
+        (
+            rules(filter.unsupported_if.iter().cloned())?,
+            libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32,
+        ),
         (rules(filter.faked_if.iter().cloned())?, libc::SECCOMP_RET_ERRNO),
         (rules(filter.brokered.iter().cloned())?, libc::SECCOMP_RET_USER_NOTIF),
     ];
@@ -150,6 +154,7 @@ fn condition(condition: &Condition) -> Result<SeccompCondition, BackendError> {
         Condition::HasBits(index, value) => (index, MaskedEq(bits(value)), bits(value)),
         Condition::LacksBits(index, value) => (index, MaskedEq(bits(value)), 0),
         Condition::IsNotZero(index) => (index, Ne, 0),
+        Condition::IsNumber(index, number) => (index, Eq, number.into()),
     };
     SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value)
 }
