@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use sbx_argv::quote;
-use sbx_policy::{Access, Entry, HostFs, Origin, Plan};
+use sbx_policy::{Access, Entry, HostFs, Mount, MountKind, Origin, Plan};
 
 use crate::Denial;
 use crate::real_fs::RealFs;
@@ -75,8 +75,15 @@ fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
         )
     });
     // These are the sandbox's own, so the host's were not what the command missed.
+    // Without mounts a generated file is elsewhere, and its path still leads to the host's.
+    let is_elsewhere = |mount: &Mount| {
+        !plan.engine().capabilities().own_mounts && matches!(mount.kind, MountKind::File { .. })
+    };
     let is_own = guest.starts_with("/proc")
-        || plan.mounts().iter().any(|mount| mount.guest.starts_with(&guest));
+        || plan
+            .mounts()
+            .iter()
+            .any(|mount| mount.guest.starts_with(&guest) && !is_elsewhere(mount));
     let is_builtin_device = guest.starts_with("/dev")
         && !matches!(RealFs.entry(&guest), Ok(Entry::Device))
         || Plan::DEVICES.iter().chain(&["/dev/ptmx", "/dev/pts"]).any(|own| guest.starts_with(own));

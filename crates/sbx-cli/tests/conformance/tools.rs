@@ -57,6 +57,33 @@ fn cargo_builds_offline_from_the_warm_cache_and_leaves_it_unchanged() {
 }
 
 #[test]
+fn cargo_rebuilds_nothing_in_the_next_run() {
+    if !has_programs(&["cc", "openssl"]) {
+        return;
+    }
+    conform(&[Kept("file_read"), HostTools, Distinct], |case| {
+        install_rust(case);
+        case.file(
+            "home/project/Cargo.toml",
+            "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\ndep = '1'",
+        );
+        case.file("home/project/src/lib.rs", "pub use dep::WORD;");
+        // Cargo looks above the project, where only mounts can put the file without its token.
+        let config = case.text("home/.cargo/config.toml");
+        if !case.has_mounts() {
+            let denials = case.result(&[], "cargo build --offline")["denials"].to_string();
+            assert!(denials.contains(&format!("--read {config}")), "{denials}");
+        }
+        case.host(&format!("grep -v token {config} > draft; mv draft {config}")).ok();
+        case.host_shell(&[], "cargo fetch --offline").run().ok();
+        let build = || case.run(&[], "cargo build --offline").exits(0).stderr;
+        assert!(build().contains("Compiling dep"));
+        let again = build();
+        assert!(!again.contains("Compiling"), "{again}");
+    });
+}
+
+#[test]
 fn npm_installs_a_package_and_its_script_runs_confined() {
     if !has_programs(&["npm", "node"]) {
         return;
