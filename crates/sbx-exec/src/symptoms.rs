@@ -162,6 +162,9 @@ pub(crate) fn listening_ports(table: &str) -> Vec<u16> {
 fn nesting(case: &Case<'_>, _: &str) -> Vec<(String, String)> {
     match case.plan.policy().allows_nested() {
         true => Vec::new(),
+        false if case.plan.engine() == Engine::Landlock => {
+            one("user namespaces", "turn the program's own sandbox off, or use the native engine")
+        }
         false => as_user(case, "user namespaces", "--allow-nested"),
     }
 }

@@ -92,7 +92,8 @@ fn bwrap_argv(plan: &Plan, bind_fd: bool) -> sbx_argv::Argv {
 fn setups_of_the_engines_that_ask_the_kernel_themselves() {
     let abis = [("1", 1), ("4", 4), ("newest", Features::default().landlock_abi)];
     for_each_policy(|name, file| {
-        for engine in [Engine::Native, Engine::Landlock] {
+        // The landlock engine refuses to nest.
+        for &engine in &[Engine::Native, Engine::Landlock][..if name == "nested" { 1 } else { 2 }] {
             for (label, abi) in abis {
                 let mut features = Features::default();
                 features.landlock_abi = abi;

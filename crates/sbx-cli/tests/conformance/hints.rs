@@ -25,11 +25,12 @@ fn each_kind_of_denial_names_its_flag() {
     confined(&[], |case| {
         let data = case.file("home/data", "").display().to_string();
         case.set_env("DEPLOY_STAGE", "test");
+        let nesting = if case.subject.engine == "landlock" { "native" } else { "--allow-nested" };
         let denied = [
             (format!("cat {data}"), format!("--read {data}")),
             ("curl -sS http://packages.invalid/".into(), "--allow-host".into()),
             (format!("curl -sS http://127.0.0.1:{port}/"), format!("--host-port {port}")),
-            ("unshare -U true".into(), "--allow-nested".into()),
+            ("unshare -U true".into(), nesting.into()),
             ("set -u; echo $DEPLOY_STAGE; exit 1".into(), "-e DEPLOY_STAGE".into()),
         ];
         for (script, flag) in denied {

@@ -117,3 +117,12 @@ else:
         assert_eq!(case.host_shell(&[], script).run().ok(), expected);
     });
 }
+
+#[test]
+fn nesting_is_refused_and_never_suggested() {
+    on_abis(LANDLOCK, &[Distinct], &[NEWEST], |case, _| {
+        case.run(&["--allow-nested"], "true").refuses(&["landlock", "--allow-nested"]);
+        let denials = case.result(&[], "unshare -U true")["denials"].to_string();
+        assert!(denials.contains("user namespaces") && !denials.contains("--allow"), "{denials}");
+    });
+}

@@ -10,7 +10,8 @@ use crate::{Features, Guarantee, Rating};
 pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>) -> Rating {
     let Options {
         opens_network,
-        allows_nested,
+        // Refused.
+        allows_nested: _,
         shares_network,
         // Rules that let nothing through are as none.
         has_egress_rules: _,
@@ -56,9 +57,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
             ),
         Cleanup | Timeout if lacks(Features::LANDLOCK_SCOPES) => Rating::partial(KILLED_SUPERVISOR),
         Cleanup | Timeout => Rating::ENFORCED,
-        Syscalls if allows_nested => Rating::partial("user namespaces are allowed"),
         Syscalls => Rating::ENFORCED,
-        Memory | Cpus | Pids => facts.tree_limit(guarantee, facts.way_out_by_nesting()),
+        Memory | Cpus | Pids => facts.tree_limit(guarantee, None),
         TmpSize => Rating::none(TMP_ON_DISK),
     }
 }

@@ -126,6 +126,13 @@ impl Resolver<'_> {
         if !policy.egress.is_empty() && (!can.egress || can.profile && policy.lenient) {
             return lacks("filter the network or forward ports", USE_NAMESPACES);
         }
+        // Landlock forbids mounts, and writing the id maps in /proc.
+        if engine == Engine::Landlock && policy.allow_nested {
+            return lacks(
+                "allow nested sandboxes",
+                "use the native or bwrap engine, or leave --allow-nested out",
+            );
+        }
         let checks_sockets =
             self.features.broker || self.features.landlock_abi >= Features::LANDLOCK_UNIX_PATHS;
         let is_socket = |rule: &Rule| matches!(rule, Rule::Grant { grant: Grant::Socket, .. });
