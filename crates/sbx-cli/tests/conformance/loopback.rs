@@ -4,6 +4,7 @@ use std::io::ErrorKind::WouldBlock;
 use std::net::TcpListener;
 
 use crate::abi::{LANDLOCK, NEWEST, on_abis, python};
+use crate::case::Need::Distinct;
 
 #[test]
 fn a_test_reaches_its_own_server_on_a_free_port() {
@@ -90,5 +91,19 @@ answer = fcntl.ioctl(socket(type=SOCK_DGRAM), SIOCGIFADDR, struct.pack("40s", b"
 print((1, "lo") in if_nameindex(), if_nametoindex("lo"), inet_ntoa(answer[20:24]))"#;
     on_abis(LANDLOCK, &[], &[1, NEWEST], |case, _| {
         assert_eq!(python(case, &[], PROGRAM).ok(), "True 1 127.0.0.1");
+    });
+}
+
+#[test]
+fn neither_a_signal_nor_a_changing_address_misleads_the_broker() {
+    on_abis(LANDLOCK, &[Distinct], &[1, NEWEST], |case, _| {
+        let host = TcpListener::bind("127.0.0.1:0").unwrap();
+        host.set_nonblocking(true).unwrap();
+        case.file("home/project/restarts.c", include_str!("restarts.c"));
+        case.host("cc -pthread -o restarts restarts.c").ok();
+        let first_free =
+            case.run(&[], &format!("./restarts {}", host.local_addr().unwrap().port()));
+        assert_eq!(first_free.ok(), "3");
+        assert_eq!(host.accept().unwrap_err().kind(), WouldBlock);
     });
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind::WouldBlock;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
-use sbx_testkit::{Run, marker};
+use sbx_testkit::{Run, marker, wait_until};
 
 use crate::abi::{LANDLOCK, NAMESPACES, NEWEST, on_abis, python};
 use crate::case::Case;
@@ -155,8 +155,8 @@ sys.exit(subprocess.call(sys.argv[1:]))"#;
     const PROGRAM: &str = r#"
 for family in [AF_UNIX, AF_INET]: print(attempt(lambda: socket(family)))
 for kind in [SOCK_DGRAM, SOCK_STREAM]: print(attempt(lambda: socketpair(type=kind)))
-print(attempt(lambda: os.truncate("../../outside/abi.c", 0)))"#;
-    on_abis(LANDLOCK, &[OneShot], &[2], |case, _| {
+print(attempt(lambda: os.truncate("../../outside/abi.c", 0)) != "ok")"#;
+    on_abis(LANDLOCK, &[OneShot], &[2, 4], |case, abi| {
         let _listener = listen(case, "outside/service");
         for (name, text) in [("taken.py", WITH_LISTENER), ("inside.py", PROGRAM)] {
             case.file(format!("home/project/{name}"), [include_str!("attempt.py"), text].concat());
@@ -165,10 +165,30 @@ print(attempt(lambda: os.truncate("../../outside/abi.c", 0)))"#;
             let script = r#"python3 taken.py "${words[@]}" python3 inside.py"#;
             case.host_shell(flags, script).run()
         };
-        assert_eq!(run(&[]).ok(), "EPERM\nEPERM\nEPERM\nok\nEPERM");
+        assert_eq!(run(&[]).ok(), "EPERM\nEPERM\nEPERM\nok\nTrue");
         run(&["--socket", &case.text("outside/service")]).refuses(&["seccomp listener"]);
-        run(&["--host-port", "1"]).refuses(&["seccomp listener"]);
+        // From ABI 4, Landlock keeps to the ports.
+        match run(&["--host-port", "1"]) {
+            ran if abi == 4 && ran.code == 0 => drop(ran.says("open on every address")),
+            ran => drop(ran.refuses(&["seccomp listener", "ABI 4"])),
+        }
         // Nor can a command take a listener for itself.
         case.run(&[], "python3 taken.py true").fails();
+    });
+}
+
+#[test]
+fn a_command_that_kills_init_reaches_no_socket_either() {
+    const PROGRAM: &str = r#"
+made, init = socket(AF_UNIX), os.getppid()
+os.kill(init, signal.SIGKILL)
+while os.getppid() == init: os.sched_yield()
+os.symlink(attempt(lambda: made.connect("../../outside/service")), "answer")"#;
+    on_abis(LANDLOCK, &[OneShot], &[2], |case, _| {
+        let _listener = listen(case, "outside/service");
+        python(case, &[], PROGRAM).exits(125);
+        let answer = || case.project().join("answer").read_link().ok();
+        wait_until("it has tried", || answer().is_some());
+        assert_eq!(answer(), Some("ENOSYS".into()));
     });
 }

@@ -16,6 +16,7 @@ attempt("fast-open", lambda: socket().sendto(b"x", MSG_FASTOPEN, ("127.0.0.1", 8
 attempt("fast-open", lambda: socket().sendmsg([b"x"], [], MSG_FASTOPEN, ("127.0.0.1", 80)))
 attempt("udp", lambda: socket(type=SOCK_DGRAM).sendto(b"x", ("127.0.0.1", 80)))
 attempt("multicast", lambda: socket(type=SOCK_DGRAM).setsockopt(IPPROTO_IP, IP_ADD_MEMBERSHIP, group))
+attempt("ip-options", lambda: socket().setsockopt(IPPROTO_IP, IP_OPTIONS, bytes([1] * 4)))
 attempt("multipath", lambda: socket(proto=262))
 attempt("other-device", lambda: socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b""))
 attempt("other-address", lambda: socket().connect(("127.0.0.2", 8080)))

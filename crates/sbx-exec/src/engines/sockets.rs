@@ -60,6 +60,8 @@ fn keep_to_loopback(filter: &mut Filter) {
     let option = |level, name| (Setsockopt, vec![Is(1, level), Is(2, name)]);
     // This puts the connection off until after init's check.
     filter.denied_if.push(option(IpprotoTcp, TcpFastopenConnect));
+    // A source route sends packets to another address than the one that init has checked.
+    let routes = [(IpprotoIp, IpOptions), (IpprotoIpv6, Ipv6Rthdr), (IpprotoIpv6, Ipv6PktOptions)];
     // Joining a group is announced to the network, on any interface.
     let joins = [
         (IpprotoIp, IpAddMembership),
@@ -70,7 +72,9 @@ fn keep_to_loopback(filter: &mut Filter) {
         (IpprotoIpv6, McastJoinGroup),
         (IpprotoIpv6, McastJoinSourceGroup),
     ];
-    filter.denied_if.extend(joins.map(|(level, name)| option(level, name)));
+    filter
+        .denied_if
+        .extend(routes.into_iter().chain(joins).map(|(level, name)| option(level, name)));
     // With this, a server could share the port of one of the host's.
     filter.faked_if.push(option(SolSocket, SoReuseport));
 }

@@ -184,6 +184,8 @@ impl Sockets {
         // A Unix server's queue is full.
         let must_wait = is_blocking && (is_pending || to.is_unix() && errno == Some(Errno::EAGAIN));
         match socket.write_timeout()? {
+            // To the caller, one that a signal has restarted is still the first.
+            _ if !must_wait && is_pending => Err(Errno::EINPROGRESS.into()),
             _ if !must_wait => result.map(|()| DONE),
             Some(timeout) if call.began.elapsed() >= timeout => {
                 Err(if is_pending { Errno::EINPROGRESS } else { Errno::EAGAIN }.into())
