@@ -60,6 +60,11 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
         let hint = "copy and delete instead, or use the native engine or Linux 5.19";
         if is_the_cause { one("a rename or link across folders", hint) } else { Vec::new() }
     }),
+    ("use", &["not permitted"], |case, _| {
+        let is_the_cause = case.plan.engine() == Engine::Landlock && !case.plan.features().broker;
+        let hint = "landlock checks them through a seccomp listener, and this host allows none; use the native engine";
+        if is_the_cause && case.text.contains("socket") { one("sockets", hint) } else { Vec::new() }
+    }),
     ("use", &["io_uring", "perf_event_open", "userfaultfd", "bpf(", "keyctl"], |case, line| {
         let is_refused = ["not permitted", "not implemented"].iter().any(|it| line.contains(it));
         as_user(case, "a system call that no sandbox gets", "run it outside").into_iter().filter(|_| is_refused).collect()

@@ -67,7 +67,7 @@ fn an_engine_that_cannot_keep_a_restriction_refuses_it() {
             assert!(!case.project().join("ran").exists());
         }
         let is_flawless = case
-            .report(&[])
+            .report(&["--strict"])
             .as_object()
             .unwrap()
             .values()

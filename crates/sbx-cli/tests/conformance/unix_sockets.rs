@@ -172,6 +172,8 @@ print(attempt(lambda: os.truncate("../../outside/abi.c", 0)) != "ok")"#;
             ran if abi == 4 && ran.code == 0 => drop(ran.says("open on every address")),
             ran => drop(ran.refuses(&["seccomp listener", "ABI 4"])),
         }
+        case.file("home/project/inside.py", "import socket; socket.socket()");
+        assert!(run(&["--json"]).json()["denials"].to_string().contains("seccomp listener"));
         // Nor can a command take a listener for itself.
         case.run(&[], "python3 taken.py true").fails();
     });
