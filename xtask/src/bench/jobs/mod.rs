@@ -14,6 +14,10 @@ use super::rig::{Rig, SYSTEM_PATH, command, output, row, shell};
 
 const STEPS: [&str; 4] = ["install", "first build", "unchanged rebuild", "test"];
 
+/// Where each step runs: a name, and the flags of `sbx run`. The first is outside.
+const SIDES: [(&str, &str); 3] =
+    [("outside", ""), ("inside", ""), ("landlock", "--engine landlock")];
+
 /// What each project's script starts with. `$URL` serves the folder `$SERVED`.
 const PRELUDE: &str = include_str!("prelude.sh");
 
@@ -110,20 +114,20 @@ impl Jobs<'_> {
         bash.env("URL", self.url()).env("SERVED", self.rig.path("served"));
         output(bash.args(["-ec", &script]))?;
 
-        let mut times = STEPS.map(|_| [Vec::new(), Vec::new()]);
+        let mut times = STEPS.map(|_| SIDES.map(|_| Vec::new()));
         for round in 0..self.rig.rounds.div_ceil(40).max(1) {
             let fresh = |side: &str| {
                 let copy = self.rig.project(&format!("jobs/{name}/{side}{round}"))?;
                 shell(&copy, "cp -a ../../source/. .; sync -f .").map(|_| copy)
             };
-            let copies = [fresh("outside")?, fresh("inside")?];
+            let copies = SIDES.iter().map(|(side, _)| fresh(side)).collect::<Result<Vec<_>>>()?;
             let scripts = [project.install, project.build, project.build, project.test];
             for (step, script) in scripts.into_iter().enumerate() {
                 let flags =
                     if step == 0 { format!("--host-port {}", self.port) } else { String::new() };
-                for side in [round % 2, 1 - round % 2] {
-                    let flags = (side == 1).then_some(&*flags);
-                    let mut command = self.script(&copies[side], flags, script);
+                for side in (round..).take(SIDES.len()).map(|turn| turn % SIDES.len()) {
+                    let flags = (side != 0).then(|| format!("{} {flags}", SIDES[side].1));
+                    let mut command = self.script(&copies[side], flags.as_deref(), script);
                     let began = Instant::now();
                     output(&mut command).with_context(|| format!("{name}: {}", STEPS[step]))?;
                     times[step][side].push(began.elapsed().as_secs_f64() * 1000.0);
@@ -131,12 +135,14 @@ impl Jobs<'_> {
             }
         }
         for (step, sides) in STEPS.into_iter().zip(times) {
-            let [outside, inside] = sides.map(|mut times| {
+            let [outside, inside, landlock] = sides.map(|mut times| {
                 times.sort_by(f64::total_cmp);
                 times[times.len() / 2]
             });
-            let what = format!("{name}: {step}");
-            row(&what, Some(inside), inside / outside, "x outside", NearOutside(1.05, 15.0));
+            for (engine, time) in [("", inside), (", on landlock", landlock)] {
+                let what = format!("{name}: {step}{engine}");
+                row(&what, Some(time), time / outside, "x outside", NearOutside(1.05, 15.0));
+            }
         }
         Ok(())
     }
