@@ -42,6 +42,8 @@ check() {
 mkdir -p "${SBX_BUILT%/*}" && touch "$SBX_BUILT" && mount --bind sbx "$SBX_BUILT"
 ln -s "$SBX_BUILT" /usr/local/bin/sbx
 chmod a+x /root
+# As on Ubuntu.
+echo 1 >/proc/sys/kernel/yama/ptrace_scope || exit
 # As udev would.
 modprobe fuse && chmod 666 /dev/fuse
 if [ -d rust ]; then ln -s /job/rust/bin/* /usr/local/bin; fi

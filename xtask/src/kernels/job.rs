@@ -62,8 +62,8 @@ impl Job {
 
     fn imitate(&self, abi: u32) -> Result<()> {
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", &format!("-DABI={abi}"), "-o"]);
+        cc.args(["-shared", "-fPIC", &format!("-DCAP={abi}"), "-o"]);
         cc.arg(self.path(format!("abi{abi}.so")));
-        workspace::run(cc.arg(workspace::root().join("xtask/src/kernels/abi.c")))
+        workspace::run(cc.arg(workspace::root().join("crates/sbx-cli/tests/conformance/abi.c")))
     }
 }

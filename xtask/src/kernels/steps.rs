@@ -5,11 +5,12 @@ use std::ffi::OsStr;
 use super::Kernels;
 use super::host::Host;
 
-/// Conformance tests that take long under emulation.
-const SLOW: &str = "git_day::a_day host_git:: streams::captured paths::many_runs held::a_large";
+/// Conformance tests that take long under emulation, for what they show of a kernel.
+const SLOW: &str = "git:: git_day::a_day held::a_large hints:: paths::many_runs settings:: \
+    streams::captured";
 
 /// Those that need more than the small guest has.
-const NEED_TOOLS: &str = "npm_ settings::package_clients tools::a_venv tools::cargo tools::java";
+const NEED_TOOLS: &str = "::java_ ::npm_ ::postgresql_ ::tmux_ tools::a_venv tools::cargo";
 
 /// Lines of bash, for the functions of `guest.sh`.
 pub(super) fn script(task: &Kernels, host: Host) -> String {
@@ -48,7 +49,8 @@ fn suites(is_quick: bool, host: Host) -> Vec<String> {
         return steps;
     }
     let skips: String = left_out(is_quick, host).map(|name| format!(" --skip {name}")).collect();
-    steps.push(format!("check login env SBX_TEST_NO_SKIP=1 ./conformance{skips}"));
+    let restricted = if host.is_barred { "SBX_TEST_RESTRICTED_HOST=1 " } else { "" };
+    steps.push(format!("check login env SBX_TEST_NO_SKIP=1 {restricted}./conformance{skips}"));
     // The times mean nothing here; what counts is that each step works.
     steps.extend((!is_quick).then(|| "check ./xtask bench jobs --rounds 1 --sbx sbx".into()));
     steps

@@ -3,13 +3,18 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+/* The guests of `cargo xtask kernels` preload it into every program, with a fixed cap. */
+#ifndef CAP
+#define CAP atol(getenv("SBX_TEST_ABI"))
+#endif
+
 static long (*next)(long, ...);
 static long cap;
 
 /* Init wipes its variables, so this cannot wait for the first call. */
 __attribute__((constructor)) static void start(void) {
     next = dlsym(RTLD_NEXT, "syscall");
-    cap = atol(getenv("SBX_TEST_ABI"));
+    cap = CAP;
 }
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {

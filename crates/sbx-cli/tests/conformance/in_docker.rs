@@ -24,7 +24,7 @@ fn landlock_keeps_its_claims_in_a_stock_container() {
     run.arg(format!("--volume={}:/conformance:ro", suite.display()));
     run.arg(format!("--volume={}:/var/tmp", scene.text("tmp")));
     // A device to grant, where that test looks for one.
-    run.args(["--tmpfs=/tmp", "--device=/dev/zero:/dev/fuse", "--env=SBX_TEST_IN_DOCKER=1"]);
+    run.args(["--tmpfs=/tmp", "--device=/dev/zero:/dev/fuse", "--env=SBX_TEST_RESTRICTED_HOST=1"]);
     run.args(["--env=SBX_TEST_ENGINES=landlock,landlock-instance", Docker::IMAGE]);
     // The first command shows that the profile is in force.
     run.args(["sh", "-c", "! /usr/bin/unshare --user true && /conformance \"$@\"", "sh"]);

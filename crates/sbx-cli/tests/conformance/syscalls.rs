@@ -36,8 +36,8 @@ fn dangerous_calls_fail_with_an_error_that_programs_fall_back_from() {
         denied.extend(cfg!(target_arch = "x86_64").then_some(("i386", "ENOSYS")));
         for (call, error) in denied {
             assert_eq!(case.run(&[], &format!("exec ./probe {call}")).ok(), error, "{call}");
-            // Docker's own filter leaves no control.
-            if std::env::var_os("SBX_TEST_IN_DOCKER").is_some() {
+            // A host that refuses some of these itself, as Docker does, leaves no control.
+            if std::env::var_os("SBX_TEST_RESTRICTED_HOST").is_some() {
                 continue;
             }
             assert_ne!(
