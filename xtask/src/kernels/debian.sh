@@ -34,10 +34,10 @@ unpack() {
 bootstrap() {
     local root=$1
     shift
-    mmdebstrap --quiet --mode=root --variant=essential --keyring="$KEYRING" \
+    mmdebstrap --mode=root --variant=essential --keyring="$KEYRING" \
         --aptopt='Acquire::Retries "3"' --dpkgopt=force-unsafe-io \
-        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
-        --dpkgopt='path-exclude=/usr/share/locale/*' --include="$*" trixie "$root" "$MIRROR"
+        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+        --include="$*" trixie "$root" "$MIRROR"
     cat >"$root/etc/systemd/system/job.service" <<'END'
 [Unit]
 Wants=dbus.socket systemd-logind.service systemd-user-sessions.service
