@@ -112,6 +112,18 @@ fn assert_setup(name: &str, plan: &Plan) {
 }
 
 #[test]
+fn what_stands_in_for_landlock_on_an_older_kernel() {
+    let mut features = Features::default();
+    features.landlock_abi = 2;
+    let policy = Policy::builder(PROJECT).toolchains(false);
+    let strict = policy.clone().strict(true).build().unwrap();
+    assert_setup("strict.native-abi-2", &plan_policy(&strict, Engine::Native, &features));
+    features.broker = false;
+    let plan = plan_policy(&policy.build().unwrap(), Engine::Landlock, &features);
+    assert_setup("no-broker.landlock-abi-2", &plan);
+}
+
+#[test]
 fn an_image_and_held_changes_on_a_host_without_cgroups() {
     let mut features = Features::default();
     features.cgroup_limits.clear();

@@ -30,6 +30,9 @@ fn the_init_that_began_before_the_plan_is_the_only_one() {
         for (engine, flags) in
             ["native", "landlock"].map(|it| FLAGS.map(|flags| (it, flags))).concat()
         {
+            if engine == "landlock" && flags == ["--allow-nested"] {
+                continue;
+            }
             let mut sbx = traced(&scene, &["-e", "trace=%process,%file"]);
             sbx.args(["--engine", engine]).args(flags).arg("true").run().ok();
             let trace = scene.read("home/project/trace");

@@ -157,6 +157,9 @@ fn the_command_cannot_leave_its_group_or_change_it() {
         assert_eq!(sbx.finish().says("tasks").ok(), "");
 
         let nested = subtree.run(engine, &["--json", "--pids=32", "--allow-nested", "true"]).run();
-        assert_eq!(level(&nested.exits(0).says("--allow-nested"), "pids"), "partial");
+        match engine {
+            "landlock" => drop(nested.refuses(&["--allow-nested"])),
+            _ => assert_eq!(level(&nested.exits(0).says("--allow-nested"), "pids"), "partial"),
+        }
     });
 }

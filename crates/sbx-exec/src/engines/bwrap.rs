@@ -18,7 +18,7 @@ pub(super) struct Bwrap {
 
 impl Driver for Bwrap {
     fn probe(&mut self, context: &Context, features: &mut Features) -> Result<(), Error> {
-        namespaces::probe(features);
+        namespaces::probe(&context.policy, features);
         let path = context
             .trusted_program("bwrap")
             .ok_or_else(|| unavailable("bwrap is not on PATH", "install the bubblewrap package"))?;

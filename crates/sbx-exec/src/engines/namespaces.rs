@@ -15,25 +15,20 @@ use super::sockets::{self, Internet};
 use super::{ending, rlimits, seccomp};
 use crate::host;
 
-pub(super) fn probe(features: &mut Features) {
+pub(super) fn probe(policy: &Policy, features: &mut Features) {
     features.landlock_abi = sbx_launch::landlock_abi();
-    if !checks_sockets(features) {
+    if wants_broker(policy, features) {
         // Before this, a listener cannot hand out a descriptor.
         let is_too_old = features.landlock_abi == 0 && host::kernel_is_before([5, 9]);
         features.broker = !is_too_old && sbx_launch::can_broker();
     }
 }
 
-fn checks_sockets(features: &Features) -> bool {
-    Rights::known_to(features.landlock_abi).contains(Rights::RESOLVE_UNIX)
-}
-
 /// The broker slows every connection and stops Unix datagrams, so it is used only on demand.
-fn needs_broker(policy: &Policy, features: &Features) -> bool {
+fn wants_broker(policy: &Policy, features: &Features) -> bool {
     policy.insists_on(Guarantee::HostSockets)
         && !policy.allows_nested()
-        && !checks_sockets(features)
-        && features.broker
+        && !Rights::known_to(features.landlock_abi).contains(Rights::RESOLVE_UNIX)
 }
 
 fn broker(plan: &Plan) -> (Filter, SocketRules) {
@@ -56,8 +51,8 @@ pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
     let paths = has_file_rules(plan).then(|| landlock_paths(plan));
     let mut filter = seccomp::filter(plan.policy());
     sockets::limit(&mut filter, Internet::Everything);
-    let (command_seccomp, sockets) =
-        needs_broker(plan.policy(), plan.features()).then(|| broker(plan)).unzip();
+    let is_brokered = wants_broker(plan.policy(), plan.features()) && plan.features().broker;
+    let (command_seccomp, sockets) = is_brokered.then(|| broker(plan)).unzip();
     Setup {
         start: Start { underlay: underlay(plan), isolation },
         drops_capabilities: true,

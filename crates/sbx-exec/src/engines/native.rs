@@ -21,8 +21,8 @@ const DEV_LINKS: [(&str, &str); 6] = [
 pub(super) struct Native;
 
 impl Driver for Native {
-    fn probe(&mut self, _: &Context, features: &mut Features) -> Result<(), Error> {
-        namespaces::probe(features);
+    fn probe(&mut self, context: &Context, features: &mut Features) -> Result<(), Error> {
+        namespaces::probe(&context.policy, features);
         Ok(())
     }
 
