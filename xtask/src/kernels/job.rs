@@ -31,7 +31,6 @@ impl Job {
             job.add(file, file.file_name().unwrap_or_default())?;
         }
         if !task.quick {
-            job.add(&std::env::current_exe()?, "xtask")?;
             crate::bench::provide_rust(&job.path(""))?;
         }
         let (_, sbx) =

@@ -19,8 +19,7 @@ const PACKAGES: &str = "apparmor apparmor-profiles bubblewrap curl dbus-user-ses
     iproute2 kmod libc6-dev libpam-systemd mount openssh-client procps python3 strace systemd";
 
 /// What the rest of the suite uses. It takes several times as long to install.
-const TOOLS: &str = "default-jdk-headless golang-go make npm openssl postgresql python3-pip \
-    python3-pytest python3-venv tmux";
+const TOOLS: &str = "default-jdk-headless npm openssl postgresql python3-pip python3-venv tmux";
 
 #[derive(clap::Args)]
 pub(crate) struct Kernels {

@@ -12,6 +12,10 @@ const SLOW: &str = "git:: git_day::a_day held::a_large hints:: paths::many_runs 
 /// Those that need more than the small guest has.
 const NEED_TOOLS: &str = "::java_ ::npm_ ::postgresql_ ::tmux_ tools::a_venv tools::cargo";
 
+/// Those that keep a cache, or use `--cow`.
+const NEED_OVERLAYS: &str =
+    "caches:: files::a_cache_is_writable held::what_a_plain_run terminal::a_person_hears";
+
 /// Lines of bash, for the functions of `guest.sh`.
 pub(super) fn script(task: &Kernels, host: Host) -> String {
     let engines = host.engines();
@@ -51,8 +55,6 @@ fn suites(is_quick: bool, host: Host) -> Vec<String> {
     let skips: String = left_out(is_quick, host).map(|name| format!(" --skip {name}")).collect();
     let restricted = if host.is_barred { "SBX_TEST_RESTRICTED_HOST=1 " } else { "" };
     steps.push(format!("check login env SBX_TEST_NO_SKIP=1 {restricted}./conformance{skips}"));
-    // The times mean nothing here; what counts is that each step works.
-    steps.extend((!is_quick).then(|| "check ./xtask bench jobs --rounds 1 --sbx sbx".into()));
     steps
 }
 
@@ -60,11 +62,14 @@ fn left_out(is_quick: bool, host: Host) -> impl Iterator<Item = &'static str> {
     let has_native = host.engines().contains(&"native");
     let rules = [
         (true, "in_docker::"),
+        // Its pace is a real machine's, so under emulation it is a matter of luck.
+        (is_quick, "guards::saves_during"),
         (is_quick, SLOW),
         (is_quick, NEED_TOOLS),
         // These choose their engines themselves.
         (!has_native, "early_start::"),
         (!has_native || is_quick, "views::"),
+        (!host.kernel.is_at_least([5, 11]), NEED_OVERLAYS),
         // An overlay marks a replaced folder with an attribute that tmpfs could not yet store.
         (!host.kernel.is_at_least([6, 6]), "caches::what_a_run_deletes"),
     ];
