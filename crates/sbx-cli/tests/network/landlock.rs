@@ -1,6 +1,6 @@
 //! The landlock engine's network is as open as its rating says, and no more.
 
-use crate::world::{WEB, each};
+use crate::world::{ALL, WEB, each};
 
 const ATTEMPTS: &str = r#"
 from socket import *
@@ -104,5 +104,24 @@ fn socks_works_and_the_proxy_wants_its_password() {
         let script = r#"curl -fsS -x "$SOCKS_PROXY" --cacert ca.pem https://web.test/hello
             curl -so /dev/null -w '%{http_code}' -x "${HTTP_PROXY#*@}" http://web.test/hello"#;
         assert_eq!(world.run(WEB, script).ok(), "hello\n407");
+    });
+}
+
+#[test]
+fn the_flags_work_through_the_broker_at_abi_1() {
+    const INSIDE: &str = r#"curl -fsS --cacert ca.pem https://web.test/hello http://localhost:8080/hello
+        curl -fs --noproxy '*' http://127.0.0.2:8080/hello || echo closed
+        python3 -c 'import socket; socket.create_server(("127.0.0.1", 3000)).accept()[0].send(b"inside")'"#;
+    each(ALL, &["cc"], |world| {
+        world.scene.file("outside/abi.c", include_str!("../conformance/abi.c"));
+        world.scene.file("home/project/inside.sh", INSIDE);
+        // The other engines have a broker only then.
+        let strict = if world.engine == "landlock" { "" } else { "--strict" };
+        let script = format!(
+            "cc -shared -fPIC -o $OUTSIDE/abi.so $OUTSIDE/abi.c
+            LD_PRELOAD=$OUTSIDE/abi.so SBX_TEST_ABI=1 run {strict} {WEB} --host-port 8080 -p 4000:3000 bash -e inside.sh &
+            until cat 2>&- </dev/tcp/127.0.0.1/4000 | grep inside; do kill -0 $!; sleep 0.05; done; wait $!"
+        );
+        assert_eq!(world.script(&script).ok(), "hello\nhello\nclosed\ninside");
     });
 }
