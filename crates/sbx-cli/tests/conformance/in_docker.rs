@@ -5,7 +5,7 @@ use std::path::Path;
 use sbx_testkit::{Docker, Run, Who, scene};
 
 /// This test, and those that need namespaces whichever engine is named.
-const NOT_THERE: [&str; 3] = ["in_docker::", "early_start::", "views::"];
+const NOT_THERE: [&str; 4] = ["in_docker::", "early_start::", "views::", "tools::cargo"];
 
 #[test]
 fn landlock_keeps_its_claims_in_a_stock_container() {

@@ -1,9 +1,11 @@
 //! One system call of the command that waits for an answer, and the way to its arguments.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice, IoSliceMut};
+use std::fs::File;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
@@ -12,7 +14,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::stat::Mode;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use nix::unistd::Pid;
 
 use crate::setup::seccomp::Syscall;
@@ -129,23 +131,35 @@ impl Call {
         mask.thread_set_mask().and(added)
     }
 
-    pub(super) fn read(&self, address: u64, length: usize) -> nix::Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        let remote = [RemoteIoVec { base: address as usize, len: length }];
-        let read = process_vm_readv(self.thread(), &mut [IoSliceMut::new(&mut bytes)], &remote)?;
+    /// Docker 20's default profile forbids `process_vm_readv`, but not this.
+    fn memory(&self, is_written: bool) -> io::Result<File> {
+        let path = format!("/proc/{}/mem", self.thread());
+        let memory = File::options().read(true).write(is_written).open(path);
         self.confirm()?;
-        if read == length { Ok(bytes) } else { Err(Errno::EFAULT) }
+        memory
     }
 
-    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> nix::Result<()> {
-        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
-        self.confirm()?;
-        let written = process_vm_writev(self.thread(), &[IoSlice::new(bytes)], &remote)?;
-        if written == bytes.len() { Ok(()) } else { Err(Errno::EFAULT) }
+    pub(super) fn read(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.memory(false)?.read_exact_at(&mut bytes, address).map_err(|_| Errno::EFAULT)?;
+        Ok(bytes)
+    }
+
+    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let written = match self.memory(true) {
+            Ok(memory) => memory.write_at(bytes, address).ok(),
+            // Root's `/proc` is read-only in a sandbox with mounts.
+            Err(_) => {
+                let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+                self.confirm()?;
+                process_vm_writev(self.thread(), &[IoSlice::new(bytes)], &remote).ok()
+            }
+        };
+        if written == Some(bytes.len()) { Ok(()) } else { Err(Errno::EFAULT.into()) }
     }
 
     /// The path that an argument points to.
-    pub(super) fn path(&self, index: usize) -> nix::Result<PathBuf> {
+    pub(super) fn path(&self, index: usize) -> io::Result<PathBuf> {
         let mut bytes = Vec::new();
         while bytes.len() < libc::PATH_MAX as usize {
             let address = self.arg(index).checked_add(bytes.len() as u64).ok_or(Errno::EFAULT)?;
@@ -154,7 +168,7 @@ impl Call {
                 return Ok(OsStr::from_bytes(&bytes[..end]).into());
             }
         }
-        Err(Errno::ENAMETOOLONG)
+        Err(Errno::ENAMETOOLONG.into())
     }
 
     /// A handle on what `path` means to the caller. No link of `/proc` is followed but to the

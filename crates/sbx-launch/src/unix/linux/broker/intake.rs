@@ -1,12 +1,9 @@
 //! The filter that only commands get, and how its listener reaches the broker.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::sys::prctl;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 
 use crate::setup::seccomp::Filter;
 use crate::unix::channel::Channel;
@@ -78,14 +75,11 @@ pub(crate) fn is_possible() -> bool {
     scope.first().is_none_or(|digit| *digit < b'2') && (!is_filtered || try_out().is_ok())
 }
 
-/// An outer filter may forbid a part of it, or have the only listener that a process can have.
-fn try_out() -> io::Result<()> {
+/// An outer filter may forbid a listener, or have the only one that a process can have.
+fn try_out() -> nix::Result<()> {
     let program = Program::allowing_all();
-    Ok(process::aside(|| {
-        let (from, mut to) = ([0_u8], [0]);
-        let remote = [RemoteIoVec { base: from.as_ptr() as usize, len: 1 }];
-        process_vm_readv(Pid::this(), &mut [io::IoSliceMut::new(&mut to)], &remote)?;
+    process::aside(|| {
         prctl::set_no_new_privs()?;
         program.install_with_listener().map(drop)
-    })?)
+    })
 }
