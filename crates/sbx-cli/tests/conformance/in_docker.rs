@@ -5,7 +5,8 @@ use std::path::Path;
 use sbx_testkit::{Docker, Run, Who, scene};
 
 /// This test, and those that need namespaces whichever engine is named.
-const NOT_THERE: [&str; 4] = ["in_docker::", "early_start::", "views::", "tools::cargo"];
+const NOT_THERE: [&str; 5] =
+    ["in_docker::", "early_start::", "views::", "tools::cargo", "git::git_runs_on"];
 
 #[test]
 fn landlock_keeps_its_claims_in_a_stock_container() {

@@ -99,3 +99,28 @@ fn a_report_cannot_be_forged_or_redirected() {
         assert_eq!(case.read(&target), "untouched");
     });
 }
+
+#[test]
+fn a_socket_that_could_get_another_peer_is_relayed() {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::fd::OwnedFd;
+    crate::case::conform(&[crate::case::Need::Kept("network")], |case| {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let input = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+        let (output, received) = std::os::unix::net::UnixDatagram::pair().unwrap();
+        let mut line = case.line(&[]);
+        line.stdin(OwnedFd::from(input)).stdout(OwnedFd::from(output));
+        let script =
+            "test ! -S /dev/stdin -a ! -S /dev/stdout && echo first && read it && echo $it";
+        let mut child = line.args(["-c", script]).spawn().unwrap();
+        // Output flows while there is no input, and the input never ends.
+        let (mut peer, mut word) = (server.accept().unwrap().0, [0; 6]);
+        received.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        received.recv(&mut word).unwrap();
+        peer.write_all(b"later\n").unwrap();
+        assert!(child.wait().unwrap().success());
+        received.recv(&mut word).unwrap();
+        assert_eq!(&word, b"later\n");
+    });
+}

@@ -28,7 +28,11 @@ impl Feeder {
     }
 
     pub(super) fn interest(&self) -> Option<PollFd<'_>> {
-        self.writer.as_ref().map(|writer| PollFd::new(writer.as_fd(), PollFlags::POLLOUT))
+        self.writer.as_ref().map(|writer| match self.pending.is_empty() {
+            // A socket may have nothing yet.
+            true => PollFd::new(self.file.as_fd(), PollFlags::POLLIN),
+            false => PollFd::new(writer.as_fd(), PollFlags::POLLOUT),
+        })
     }
 
     pub(super) fn pump(&mut self) {

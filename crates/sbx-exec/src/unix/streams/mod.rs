@@ -1,5 +1,5 @@
-//! The command's standard streams. Pipes and sockets are passed straight through; a terminal, and
-//! a file given as input, never are.
+//! The command's standard streams. Pipes and Unix connections are passed straight through; a
+//! terminal, another socket, and a file given as input, never are.
 
 mod feeder;
 pub(super) mod ready;
@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use feeder::Feeder;
 use nix::poll::{PollFd, PollFlags};
+use nix::sys::socket::{SockType, UnixAddr, getpeername, getsockopt, sockopt};
 use sbx_launch::job;
 use sbx_policy::{Error, ErrorKind};
 use sink::Sink;
@@ -68,6 +69,8 @@ enum Endpoint {
     Null,
     Terminal(File),
     Storage(File),
+    /// A socket of the host's network that could be given another peer.
+    Socket(File),
     Other(File),
 }
 
@@ -78,6 +81,7 @@ impl Endpoint {
         Ok(match () {
             () if kind.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             () if kind.is_file() || kind.is_block_device() => Self::Storage(file),
+            () if kind.is_socket() && !is_unix_connection(&file) => Self::Socket(file),
             () if !kind.is_char_device() => Self::Other(file),
             // The host's own node could be given to fchmod.
             () if std::fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == found.rdev()) => {
@@ -87,6 +91,11 @@ impl Endpoint {
             () => Self::Storage(file),
         })
     }
+}
+
+fn is_unix_connection(socket: &File) -> bool {
+    getpeername::<UnixAddr>(socket.as_raw_fd()).is_ok()
+        && getsockopt(socket, sockopt::SockType).is_ok_and(|kind| kind != SockType::Datagram)
 }
 
 fn callers_file(index: usize, stream: &Stream) -> io::Result<Option<File>> {
@@ -140,7 +149,10 @@ impl Streams {
                 (Some(_), _) if index == 2 && is_merged && streams.sinks[0].is_some() => {
                     passed[passed.len() - 1].try_clone()?
                 }
-                (Some(Endpoint::Storage(file)), _) if index == 0 => streams.feed_from(file)?,
+                (Some(Endpoint::Storage(file) | Endpoint::Socket(file)), _) if index == 0 => {
+                    streams.feed_from(file)?
+                }
+                (Some(Endpoint::Socket(file)), _) => streams.sink(index, Some(file), options)?,
                 (Some(Endpoint::Storage(file)), _)
                     if is_observed && !options.relays_files && streams.read_back(&file) =>
                 {
