@@ -30,8 +30,13 @@ select.select([], [client], [])
 assert own.accept()[1] == client.getsockname() and client.getsockopt(IPPROTO_TCP, TCP_NODELAY)
 assert not os.get_blocking(client.fileno()) and not os.get_inheritable(client.fileno())
 
+# A socket that has moved is not one that has been closed.
+made = []; maker = threading.Thread(target=lambda: made.append(socket())); maker.start(); maker.join()
+moved = made[0].dup(); made[0].close()
+
 # More than init would keep, if it did not notice that they are closed.
 for _ in range(9000): socket().close()
+moved.listen(); exchange(moved, "localhost")
 async def crowd():
     echo = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0, backlog=300)
     clients = [asyncio.open_connection(*echo.sockets[0].getsockname()) for _ in range(300)]
@@ -50,13 +55,15 @@ beside = server(("127.0.0.2", port), AF_INET)
 print(reach(("127.0.0.2", port), AF_INET), *[reach((host, port), AF_INET) for host in ["127.0.0.1", "0.0.0.0"]])
 print(reach(("::ffff:127.0.0.1", port), AF_INET6) != "ok")
 print(attempt(lambda: socket().sendto(b"x", MSG_FASTOPEN, ("127.0.0.1", port))))
-print(attempt(lambda: create_server(("127.0.0.1", port), reuse_port=True)))"#;
+print(attempt(lambda: create_server(("127.0.0.1", port), reuse_port=True)))
+datagrams = socket(type=SOCK_DGRAM); datagrams.bind(("127.0.0.1", port))
+print(datagrams.getsockname() != ("127.0.0.1", port))"#;
     on_abis(LANDLOCK, &[], &[1, NEWEST], |case, _| {
         let host = TcpListener::bind("127.0.0.1:0").unwrap();
         host.set_nonblocking(true).unwrap();
         let port = format!("PORT={}", host.local_addr().unwrap().port());
         let answers = python(case, &["-e", &port], PROGRAM).ok();
-        assert_eq!(answers, "ok ECONNREFUSED ECONNREFUSED\nTrue\nEPERM\nEADDRINUSE");
+        assert_eq!(answers, "ok ECONNREFUSED ECONNREFUSED\nTrue\nEPERM\nEADDRINUSE\nTrue");
         assert_eq!(host.accept().unwrap_err().kind(), WouldBlock);
     });
 }

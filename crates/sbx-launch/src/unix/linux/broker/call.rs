@@ -21,7 +21,7 @@ use crate::setup::seccomp::Syscall;
 
 /// The smallest page. A read that stays within one cannot half fail.
 const PAGE: u64 = 4096;
-const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 pub(super) struct Call {
     listener: Rc<OwnedFd>,

@@ -2,24 +2,25 @@
 //!
 //! Docker's default profile forbids taking a descriptor from another process. So the broker makes
 //! each socket, and keeps a copy until it is connected or listens. It is not told of `close`, and
-//! looks for abandoned copies when they are many or in the way.
+//! looks for abandoned copies now and then, and when they are many or in the way.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
-use nix::sys::stat::stat;
+use nix::sys::stat::{fstat, stat};
 use nix::unistd::Pid;
 use socket2::{SockAddr, Socket};
 
 use super::call::Call;
+use crate::unix::sys::process;
 
-/// So many of the newest copies are kept in any case, since a socket may be on its way to another
-/// process.
-const SPARED: usize = 64;
+const SWEEP_PERIOD: Duration = Duration::from_millis(250);
 const REMEMBERED: usize = 1024;
 
 /// A socket, by its inode number.
@@ -28,11 +29,19 @@ pub(super) type Inode = u64;
 pub(super) struct Copy {
     pub(super) socket: Socket,
     /// Where the command had it when it was last seen.
-    pub(super) holder: Descriptor,
+    holder: Descriptor,
     pub(super) is_bound: bool,
     pub(super) has_dialled: bool,
     /// The folder in which it was to be bound, and a name that was free there.
     pub(super) place: Option<(OwnedFd, OsString)>,
+}
+
+/// Why there is no copy of a socket.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum State {
+    Connected,
+    Listening,
+    Mute,
 }
 
 #[derive(Clone, Copy)]
@@ -52,11 +61,9 @@ impl Descriptor {
 #[derive(Default)]
 pub(super) struct Held {
     copies: HashMap<Inode, Copy>,
-    /// Those that were made last, oldest first.
-    newest: VecDeque<Inode>,
-    /// Those that have been connected lately.
-    connected: VecDeque<Inode>,
-    after_sweep: usize,
+    /// The latest sockets in each state.
+    released: HashMap<State, VecDeque<Inode>>,
+    next_sweep: Option<Instant>,
 }
 
 /// How many entries one of the broker's tables may have. Init needs the other descriptors to end
@@ -68,22 +75,17 @@ pub(super) fn capacity() -> usize {
 impl Held {
     pub(super) fn make_room(&mut self) -> io::Result<()> {
         let capacity = capacity();
-        if self.copies.len() >= (2 * self.after_sweep.max(SPARED)).min(capacity) {
-            let newest = &self.newest;
-            let is_spared = |inode| capacity > 2 * SPARED && newest.contains(&inode);
-            self.copies.retain(|&inode, it| is_spared(inode) || it.holder.inode() == Ok(inode));
-            self.after_sweep = self.copies.len();
+        if self.copies.len() >= capacity {
+            self.drop_abandoned(|_| true);
         }
         if self.copies.len() < capacity { Ok(()) } else { Err(Errno::ENFILE.into()) }
     }
 
     pub(super) fn insert(&mut self, socket: Socket, holder: Descriptor) -> io::Result<()> {
-        let inode = nix::sys::stat::fstat(&socket)?.st_ino;
-        self.copies.insert(
-            inode,
-            Copy { socket, holder, is_bound: false, has_dialled: false, place: None },
-        );
-        push_bounded(&mut self.newest, inode, SPARED);
+        let inode = fstat(&socket)?.st_ino;
+        let copy = Copy { socket, holder, is_bound: false, has_dialled: false, place: None };
+        self.copies.insert(inode, copy);
+        self.next_sweep.get_or_insert_with(|| Instant::now() + SWEEP_PERIOD);
         Ok(())
     }
 
@@ -101,33 +103,61 @@ impl Held {
     }
 
     /// Lets go of a socket, so that the command's `close` is the last.
-    pub(super) fn take(&mut self, inode: Inode) -> Option<Copy> {
+    pub(super) fn release(&mut self, inode: Inode, state: State) -> Option<Copy> {
+        let latest = self.released.entry(state).or_default();
+        if latest.len() == REMEMBERED {
+            latest.pop_front();
+        }
+        latest.push_back(inode);
         self.copies.remove(&inode)
     }
 
-    pub(super) fn note_connected(&mut self, inode: Inode) {
-        self.take(inode);
-        push_bounded(&mut self.connected, inode, REMEMBERED);
-    }
-
-    pub(super) fn has_connected(&self, inode: Inode) -> bool {
-        self.connected.contains(&inode)
+    pub(super) fn is(&self, inode: Inode, state: State) -> bool {
+        self.released.get(&state).is_some_and(|latest| latest.contains(&inode))
     }
 
     /// Lets go of the abandoned sockets whose address `is_wanted`. Programs find a free port by
     /// binding one and closing it.
     pub(super) fn vacate(&mut self, is_wanted: impl Fn(&SockAddr) -> bool) {
-        self.copies.retain(|&inode, copy| {
-            let is_in_the_way =
-                copy.is_bound && copy.socket.local_addr().is_ok_and(|it| is_wanted(&it));
-            !is_in_the_way || copy.holder.inode() == Ok(inode)
+        self.drop_abandoned(|it| {
+            it.is_bound && it.socket.local_addr().is_ok_and(|it| is_wanted(&it))
+        });
+    }
+
+    pub(super) fn next_sweep(&self) -> Option<Instant> {
+        self.next_sweep
+    }
+
+    pub(super) fn sweep_if_due(&mut self) {
+        if self.next_sweep.is_some_and(|time| time <= Instant::now()) {
+            self.drop_abandoned(|_| true);
+            self.next_sweep = (!self.copies.is_empty()).then(|| Instant::now() + SWEEP_PERIOD);
+        }
+    }
+
+    fn drop_abandoned(&mut self, is_suspect: impl Fn(&Copy) -> bool) {
+        let anywhere = LazyCell::new(open_sockets);
+        self.copies.retain(|inode, copy| {
+            !is_suspect(copy)
+                || copy.holder.inode() == Ok(*inode)
+                || anywhere.get(inode).inspect(|found| copy.holder = **found).is_some()
         });
     }
 }
 
-fn push_bounded(queue: &mut VecDeque<Inode>, inode: Inode, most: usize) {
-    if queue.len() == most {
-        queue.pop_front();
+/// The sockets of all of init's descendants.
+fn open_sockets() -> HashMap<Inode, Descriptor> {
+    let mut others: Vec<_> = process::all().map(|pid| (pid, process::parent_of(pid))).collect();
+    let (mut pending, mut sockets) = (vec![Pid::this()], HashMap::new());
+    while let Some(parent) = pending.pop() {
+        for (pid, _) in others.extract_if(.., |(_, its_parent)| *its_parent == Some(parent)) {
+            let entries =
+                std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+            let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+            let found = numbers.map(|number| Descriptor(pid, number));
+            sockets.extend(found.filter_map(|it| Some((it.inode().ok()?, it))));
+            pending.push(pid);
+        }
     }
-    queue.push_back(inode);
+    sockets
 }

@@ -19,6 +19,11 @@ pub(super) fn tie(socket: &Socket) -> io::Result<()> {
 /// Makes a datagram socket send and receive nothing, for good. Its address can be in memory at
 /// every send, so it cannot be checked, and yet programs need one to ask about the interfaces.
 pub(super) fn mute(socket: &Socket) -> io::Result<()> {
+    // With a port of its choice, it could swallow what is sent to a server of the host's.
+    let unbound = socket.local_addr()?;
+    if !unbound.is_unix() {
+        socket.bind(&unbound)?;
+    }
     // UDP complains that it is not connected, and does it.
     let _ = socket.shutdown(Shutdown::Write);
     socket.attach_filter(&[SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0)])?;

@@ -86,7 +86,8 @@ impl Broker {
 
     /// When it must be attended to even if its descriptor is not readable.
     pub(in crate::unix) fn next_check(&self) -> Option<Instant> {
-        (!self.waiting.is_empty()).then(|| Instant::now() + RETRY)
+        let retry = (!self.waiting.is_empty()).then(|| Instant::now() + RETRY);
+        retry.or(self.sockets.next_check())
     }
 
     /// Does what is due, and a bounded amount of it.

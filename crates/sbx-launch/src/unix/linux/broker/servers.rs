@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::Permissions;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
@@ -14,10 +16,9 @@ use nix::sys::stat::{Mode, fstat};
 use nix::unistd::Pid;
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use super::call::HANDLE;
 use super::held::{self, Copy};
 use crate::unix::sys::mount::path_of;
-
-const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// An address that is free for anyone once its socket is closed.
 enum Name {
@@ -73,7 +74,15 @@ impl Servers {
     fn add_file(&mut self, server: &Socket, folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
         let file = openat(folder, name, HANDLE | OFlag::O_NOFOLLOW, Mode::empty())?;
         let probe = Socket::new(Domain::UNIX, server.r#type()?.nonblocking(), None)?;
-        probe.connect(&SockAddr::unix(path_of(&file))?)?;
+        // Some servers bind with no permissions at all, and give them afterwards.
+        let (path, mode) = (path_of(&file), fstat(&file)?.st_mode);
+        let is_closed = mode & (libc::S_IFMT | libc::S_IWUSR) == libc::S_IFSOCK;
+        let set_mode = |mode| match is_closed {
+            true => std::fs::set_permissions(&path, Permissions::from_mode(mode)),
+            false => Ok(()),
+        };
+        set_mode(mode | libc::S_IWUSR)?;
+        probe.connect(&SockAddr::unix(&path)?).and(set_mode(mode))?;
         if getsockopt(&probe, PeerCredentials)?.pid() != Pid::this().as_raw() {
             return Err(Errno::EACCES.into());
         }

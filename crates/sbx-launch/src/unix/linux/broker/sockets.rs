@@ -4,15 +4,16 @@ use std::io::{self, PipeWriter};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::stat::fstatat;
+use nix::sys::stat::{fstat, fstatat};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::call::{Answer, Call};
-use super::held::{Descriptor, Held, Inode};
+use super::held::{Descriptor, Held, Inode, State};
 use super::refusals::Refusals;
 use super::servers::Servers;
 use super::{address, loopback};
@@ -61,6 +62,8 @@ impl Sockets {
         let number = call.answer_with(&socket, kind)?;
         if !is_mute {
             self.held.insert(socket, Descriptor(call.thread(), number))?;
+        } else if is_local {
+            self.held.release(fstat(&socket)?.st_ino, State::Mute);
         }
         Ok(Answer::Value(number.into()))
     }
@@ -70,6 +73,10 @@ impl Sockets {
         let (Ok(inode), Ok(wanted)) = (self.held.identify(call), address::of(call)) else {
             return Ok(Answer::Continue);
         };
+        // It has a port, and would get nothing on another either.
+        if self.held.is(inode, State::Mute) {
+            return Ok(DONE);
+        }
         let port = |address: &SockAddr| address.as_socket().map(|it| it.port());
         self.held.vacate(|it| *it == wanted || port(it).is_some() && port(it) == port(&wanted));
         if let Some(copy) = self.held.get(inode) {
@@ -82,9 +89,12 @@ impl Sockets {
 
     pub(super) fn listen(&mut self, call: &Call) -> io::Result<Answer> {
         let inode = self.held.identify(call)?;
-        // It listens already. The kernel is not asked, since it would revive a server that has been
-        // shut down, perhaps on another port than the one that is noted.
-        let Some(copy) = self.held.get(inode) else { return Ok(DONE) };
+        // The kernel is not asked again, since it would revive a server that has been shut down,
+        // perhaps on another port than the one that is noted.
+        if self.held.is(inode, State::Listening) {
+            return Ok(DONE);
+        }
+        let copy = self.held.get(inode).ok_or(Errno::EINVAL)?;
         if let Reach::Loopback { served, .. } = &self.rules.network
             && copy.socket.domain()? != Domain::UNIX
         {
@@ -94,7 +104,7 @@ impl Sockets {
             }
         }
         copy.socket.listen(call.int(1))?;
-        match self.held.take(inode).map(|copy| self.servers.add(&copy)) {
+        match self.held.release(inode, State::Listening).map(|copy| self.servers.add(&copy)) {
             // Its file has gone, so nobody can find it.
             Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Ok(DONE),
             added => added.transpose().map(|_| DONE),
@@ -104,7 +114,7 @@ impl Sockets {
     pub(super) fn connect(&mut self, call: &Call) -> io::Result<Answer> {
         let inode = self.held.identify(call)?;
         let Some(copy) = self.held.get(inode) else {
-            return match self.held.has_connected(inode) {
+            return match self.held.is(inode, State::Connected) {
                 // A signal has restarted the call, or the caller asks how it went.
                 true => Ok(DONE),
                 false if self.rules.is_backed => Ok(Answer::Continue),
@@ -172,7 +182,7 @@ impl Sockets {
         let is_pending = matches!(errno, Some(Errno::EINPROGRESS | Errno::EALREADY | Errno::EINTR));
         // A datagram socket may be connected again.
         if kind != Type::DGRAM && (result.is_ok() || is_pending && socket.peer_addr().is_ok()) {
-            self.held.note_connected(inode);
+            self.held.release(inode, State::Connected);
             return if is_blocking { Ok(DONE) } else { result.map(|()| DONE) };
         }
         if is_pending {
@@ -194,13 +204,19 @@ impl Sockets {
         }
     }
 
-    /// Lets go of the sockets that have been connected meanwhile.
+    /// When to [`settle`](Self::settle) at the latest.
+    pub(super) fn next_check(&self) -> Option<Instant> {
+        self.held.next_sweep()
+    }
+
+    /// Lets go of the sockets that have been connected or closed meanwhile.
     pub(super) fn settle(&mut self) {
+        self.held.sweep_if_due();
         let mut events = [EpollEvent::empty(); 64];
         let count = self.connecting.wait(&mut events, EpollTimeout::ZERO).unwrap_or_default();
         for inode in events[..count].iter().map(EpollEvent::data) {
             if self.held.get(inode).is_some_and(|copy| copy.socket.peer_addr().is_ok()) {
-                self.held.note_connected(inode);
+                self.held.release(inode, State::Connected);
             }
         }
     }
