@@ -125,29 +125,46 @@ impl fmt::Display for Level {
 }
 
 /// A level and, below [`Level::Enforced`], the gap in words.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Eq)]
 pub struct Rating {
     level: Level,
     gap: Option<String>,
+    /// Whether a user who wrote a rule that rests on the guarantee is told of the gap.
+    is_news: bool,
+}
+
+impl PartialEq for Rating {
+    fn eq(&self, other: &Self) -> bool {
+        (self.level, &self.gap) == (other.level, &other.gap)
+    }
 }
 
 impl Rating {
     /// No gap.
-    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None };
+    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None, is_news: false };
 
     /// Kept, apart from `gap`.
     pub fn partial(gap: impl Into<String>) -> Self {
-        Self { level: Level::Partial, gap: Some(gap.into()) }
+        Self { level: Level::Partial, gap: Some(gap.into()), is_news: true }
+    }
+
+    /// As [`partial`](Self::partial), for a gap that leaves the user's own rules as they were written.
+    pub(crate) fn aside(gap: impl Into<String>) -> Self {
+        Self { is_news: false, ..Self::partial(gap) }
+    }
+
+    pub(crate) fn is_news(&self) -> bool {
+        self.is_news
     }
 
     /// Left to what `gap` names.
     pub fn delegated(gap: impl Into<String>) -> Self {
-        Self { level: Level::Delegated, gap: Some(gap.into()) }
+        Self { level: Level::Delegated, gap: Some(gap.into()), is_news: true }
     }
 
     /// Not kept, for the reason `gap`.
     pub fn none(gap: impl Into<String>) -> Self {
-        Self { level: Level::None, gap: Some(gap.into()) }
+        Self { level: Level::None, gap: Some(gap.into()), is_news: true }
     }
 
     /// The weaker level, with both gaps.
@@ -156,7 +173,7 @@ impl Rating {
             (Some(first), Some(second)) if first != second => Some(format!("{first}; {second}")),
             (first, second) => first.or(second),
         };
-        Self { level: self.level.min(other.level), gap }
+        Self { level: self.level.min(other.level), gap, is_news: self.is_news || other.is_news }
     }
 
     /// As [`and`](Self::and), if the gap `applies`.

@@ -167,6 +167,14 @@ impl Policy {
         self.strict
     }
 
+    /// Whether an engine with mounts is to check Unix sockets through a [broker](crate::Features::broker).
+    /// That slows every connection and stops Unix datagrams, so it is done only on demand.
+    pub fn wants_broker(&self, features: &crate::Features) -> bool {
+        self.insists_on(crate::Guarantee::HostSockets)
+            && !self.allow_nested
+            && features.landlock_abi < crate::Features::LANDLOCK_UNIX_PATHS
+    }
+
     /// Whether any gap in `guarantee` is refused. An engine then also closes those that it otherwise
     /// leaves open because closing them gets in some programs' way.
     pub fn insists_on(&self, guarantee: crate::Guarantee) -> bool {

@@ -94,6 +94,13 @@ for kind in [SOCK_STREAM, SOCK_SEQPACKET]:
         assert (accepted.recv(9), accepted.recv(9)) == (b"x", b"")
 assert os.stat("s1").st_mode & 0o777 == 0o700
 
+os.umask(0o777); closed = server("closed"); assert os.stat("closed").st_mode & 0o777 == 0
+os.umask(0o077); os.chmod("closed", 0o600); assert reach("closed") == "ok"
+def ring(*_): raise KeyError
+busy = socket(AF_UNIX); busy.bind("busy"); busy.listen(0); signal.signal(signal.SIGALRM, ring)
+try: reach("busy"); signal.setitimer(signal.ITIMER_REAL, 0.1); reach("busy"); sys.exit(1)
+except KeyError: pass
+
 moved = server("draft"); os.rename("draft", "d/final")
 print(reach("d/final"), reach("s1"), reach("none"), attempt(lambda: server("/etc/s")) != "ok")
 a, b = socketpair(type=SOCK_DGRAM); a.send(b"one"); a.send(b"two"); print(b.recv(9), b.recv(9))
@@ -140,6 +147,10 @@ fn an_unchecked_socket_in_a_granted_folder_lowers_what_it_could_defeat() {
             assert!(case.enforces(guarantee, &[&grant[..], &["--strict"]].concat()));
         }
         assert!(!case.enforces("host_sockets", &[]));
+        assert!(!case.enforces("file_read", &["--net", "host"]));
+        let waived = [&grant[..], &["--strict", "--waive", "host_sockets"]].concat();
+        assert!(!case.enforces("file_read", &waived));
+        case.run(&waived, "true").ok();
         assert_eq!(case.run(&[&grant[..], &["--net", "off"]].concat(), "true").exits(0).stderr, "");
     });
 }

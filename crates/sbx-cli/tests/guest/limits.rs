@@ -19,8 +19,10 @@ fn memory_is_limited_as_well_as_doctor_says() {
         };
         let level = fill(8).exits(0).json()["enforcement"]["memory"]["level"].take();
         let status = fill(128).fails().json()["status"].take();
+        // On landlock, init makes the sockets, whose buffers are then not counted.
+        let by_cgroup = if engine == "landlock" { "partial" } else { "enforced" };
         let expected =
-            if has_cgroup { ["enforced", "out_of_memory"] } else { ["partial", "exited"] };
+            if has_cgroup { [by_cgroup, "out_of_memory"] } else { ["partial", "exited"] };
         assert_eq!([level, status], expected, "{engine}");
     }
 }

@@ -33,7 +33,9 @@ fn running_out_of_memory_has_its_own_status() {
             subtree.run(engine, &args).run()
         };
         let within = fill("20").exits(0);
-        assert_eq!(level(&within, "memory"), "enforced");
+        // On landlock, init makes the sockets.
+        let expected = if engine == "landlock" { "partial" } else { "enforced" };
+        assert_eq!(level(&within, "memory"), expected);
         let peak = within.json()["usage"]["peak_memory_bytes"].as_u64().unwrap();
         assert!((20 << 20..=64 << 20).contains(&peak), "{within:#?}");
         assert_eq!(fill("128").exits(137).json()["status"], "out_of_memory");

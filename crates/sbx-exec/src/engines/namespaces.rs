@@ -8,7 +8,7 @@ use sbx_launch::setup::seccomp::Filter;
 use sbx_launch::setup::{
     Guard, GuardKind, Isolation, Layer, MountPoint, Reach, Setup, SocketRules, Start, Underlay,
 };
-use sbx_policy::{Access, Features, Guarantee, Mount, MountKind, Network, Plan, Policy};
+use sbx_policy::{Access, Features, Mount, MountKind, Network, Plan, Policy};
 
 use super::rights::{CONNECT, READ, USE, WRITE};
 use super::sockets::{self, Internet};
@@ -17,18 +17,11 @@ use crate::host;
 
 pub(super) fn probe(policy: &Policy, features: &mut Features) {
     features.landlock_abi = sbx_launch::landlock_abi();
-    if wants_broker(policy, features) {
+    if policy.wants_broker(features) {
         // Before this, a listener cannot hand out a descriptor.
         let is_too_old = features.landlock_abi == 0 && host::kernel_is_before([5, 9]);
         features.broker = !is_too_old && sbx_launch::can_broker();
     }
-}
-
-/// The broker slows every connection and stops Unix datagrams, so it is used only on demand.
-fn wants_broker(policy: &Policy, features: &Features) -> bool {
-    policy.insists_on(Guarantee::HostSockets)
-        && !policy.allows_nested()
-        && !Rights::known_to(features.landlock_abi).contains(Rights::RESOLVE_UNIX)
 }
 
 fn broker(plan: &Plan) -> (Filter, SocketRules) {
@@ -51,7 +44,7 @@ pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
     let paths = has_file_rules(plan).then(|| landlock_paths(plan));
     let mut filter = seccomp::filter(plan.policy());
     sockets::limit(&mut filter, Internet::Everything);
-    let is_brokered = wants_broker(plan.policy(), plan.features()) && plan.features().broker;
+    let is_brokered = plan.policy().wants_broker(plan.features()) && plan.features().broker;
     let (command_seccomp, sockets) = is_brokered.then(|| broker(plan)).unzip();
     Setup {
         start: Start { underlay: underlay(plan), isolation },

@@ -1,11 +1,9 @@
 //! Never weaker in silence: which gaps are mentioned and which are refused.
 
-use super::facts::{SERVICE_IN_A_GRANT, SHARED_LOOPBACK, exposure};
+use super::facts::open_service;
 use crate::resolve::Layout;
 use crate::rule::{Grant, Restriction, Rule};
-use crate::{
-    Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy, Rating,
-};
+use crate::{Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy};
 
 /// Whether the user wrote a restriction that rests on `guarantee`.
 fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Level) -> bool {
@@ -46,14 +44,6 @@ fn keeps_unchanged(rule: &Rule) -> bool {
     matches!(rule, Rule::Restrict { .. } | Rule::Grant { grant: Grant::Cache, .. })
 }
 
-/// What only a default leaves open is no news about a rule that the user wrote.
-fn is_news(rating: &Rating, layout: &Layout) -> bool {
-    let exposure = exposure(layout);
-    let known = exposure.iter().flat_map(Rating::gap).chain([SERVICE_IN_A_GRANT, SHARED_LOOPBACK]);
-    let gap = rating.gap().unwrap_or_default().to_owned();
-    !known.fold(gap, |gap, known| gap.replace(known, "")).trim_matches([';', ' ']).is_empty()
-}
-
 pub(crate) fn accept(
     policy: &Policy,
     engine: Engine,
@@ -64,13 +54,16 @@ pub(crate) fn accept(
     let mut refused = Vec::new();
     for (guarantee, rating) in enforcement.iter() {
         let is_granted = guarantee == Guarantee::Network && policy.network() == Network::Host;
-        if rating.level() == Level::Enforced || is_granted || policy.waived.contains(&guarantee) {
+        // To waive a gap is to waive what follows from it.
+        let cause = if *rating == open_service() { Guarantee::HostSockets } else { guarantee };
+        let is_waived = [guarantee, cause].iter().any(|it| policy.waived.contains(it));
+        if rating.level() == Level::Enforced || is_granted || is_waived {
             continue;
         }
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        } else if is_written && is_news(rating, layout) {
+        } else if is_written && rating.is_news() {
             notices.push(format!("{guarantee} is {rating}"));
         }
     }

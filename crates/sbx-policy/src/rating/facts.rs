@@ -9,19 +9,25 @@ use crate::{
 
 pub(super) const SOCKETS_BY_PATH: &str =
     "a Unix socket inside the project or a granted folder can be connected to";
-pub(super) const SERVICE_IN_A_GRANT: &str =
-    "a service with a Unix socket in a granted folder can act for the command";
-pub(super) const SHARED_LOOPBACK: &str = "programs on this machine can connect to a server inside";
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
+pub(super) fn open_service() -> Rating {
+    Rating::aside("a service behind a Unix socket of the host's can act for the command")
+}
+
+/// The broker makes the sockets, outside the command's cgroup.
+pub(super) fn uncounted_buffers() -> Rating {
+    Rating::aside("TCP buffers are not counted")
+}
+
 /// The gap of the protected paths that can only be checked afterwards and put back.
-pub(super) fn exposure(layout: &Layout) -> Option<Rating> {
+fn exposure(layout: &Layout) -> Option<Rating> {
     let (first, others) = layout.exposed.split_first()?;
     let first = first.strip_prefix(&layout.project).unwrap_or(first);
     let more =
         if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(Rating::partial(format!(
+    Some(Rating::aside(format!(
         "a change to {first:?}{more} is on the host until the command ends"
     )))
 }
@@ -42,6 +48,7 @@ pub(super) struct Facts<'a> {
     pub(super) options: Options<'a>,
     pub(super) landlock_abi: u32,
     pub(super) has_broker: bool,
+    pub(super) wants_broker: bool,
     pub(super) has_sized_tmpfs: bool,
     pub(super) policy: &'a Policy,
     limits: Limits,
@@ -114,6 +121,7 @@ impl<'a> Facts<'a> {
             },
             landlock_abi: *landlock_abi,
             has_broker: *broker,
+            wants_broker: policy.wants_broker(features),
             has_sized_tmpfs: *sized_tmpfs,
             policy,
             limits: *limits,

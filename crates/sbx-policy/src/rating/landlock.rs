@@ -1,6 +1,6 @@
 //! The landlock engine, whose gaps depend on the kernel's ABI.
 
-use super::facts::{Facts, KILLED_SUPERVISOR, Options, SHARED_LOOPBACK, TMP_ON_DISK};
+use super::facts::{Facts, KILLED_SUPERVISOR, Options, TMP_ON_DISK, uncounted_buffers};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
     Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
@@ -34,13 +34,15 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         ),
         ProtectedPaths if facts.guards().next().is_none() => Rating::ENFORCED.and_if(
             facts.holds_paths() && lacks(Features::LANDLOCK_SCOPES),
-            Rating::partial("a command that kills sbx keeps them from being put back"),
+            Rating::aside("a command that kills sbx keeps them from being put back"),
         ),
         ProtectedPaths => Rating::none("Landlock cannot restrict a path inside a wider grant"),
         // That gap is the same on every engine.
         Network if shares_network => Rating::ENFORCED,
-        Network if facts.has_broker => Rating::ENFORCED
-            .and_if(!facts.policy.insists_on(Network), Rating::partial(SHARED_LOOPBACK)),
+        Network if facts.has_broker => Rating::ENFORCED.and_if(
+            !facts.policy.insists_on(Network),
+            Rating::aside("programs on this machine can connect to a server inside"),
+        ),
         Network if !opens_network => Rating::ENFORCED,
         Network if lacks(Features::LANDLOCK_TCP) => Rating::none(
             "TCP cannot be restricted with neither a seccomp listener nor Landlock ABI 4",
@@ -58,7 +60,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Cleanup | Timeout if lacks(Features::LANDLOCK_SCOPES) => Rating::partial(KILLED_SUPERVISOR),
         Cleanup | Timeout => Rating::ENFORCED,
         Syscalls => Rating::ENFORCED,
-        Memory | Cpus | Pids => facts.tree_limit(guarantee, None),
+        Memory => facts.tree_limit(Memory, None).and_if(facts.has_broker, uncounted_buffers()),
+        Cpus | Pids => facts.tree_limit(guarantee, None),
         TmpSize => Rating::none(TMP_ON_DISK),
     }
 }

@@ -1,6 +1,6 @@
 //! The engines that build a file system in namespaces: native, bwrap, and either inside WSL.
 
-use super::facts::{Facts, Options, SERVICE_IN_A_GRANT, SOCKETS_BY_PATH};
+use super::facts::{Facts, Options, SOCKETS_BY_PATH, open_service, uncounted_buffers};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
     Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
@@ -21,7 +21,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let abi = facts.landlock_abi;
     // A process under Landlock's file rules cannot mount, so nesting does without them.
     let is_by_landlock = abi >= Features::LANDLOCK_UNIX_PATHS;
-    let is_brokered = facts.has_broker && facts.policy.insists_on(HostSockets);
+    let is_brokered = facts.has_broker && facts.wants_broker;
+    let has_abstract_sockets = shares_network && abi < Features::LANDLOCK_SCOPES;
     let checks_sockets = !allows_nested && (is_by_landlock || is_brokered);
     let rating = match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
@@ -34,7 +35,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
                 (false, false) => " with neither a seccomp listener nor Landlock ABI 9",
             };
             Rating::partial(format!("{SOCKETS_BY_PATH}{when}")).and_if(
-                shares_network && abi < Features::LANDLOCK_SCOPES,
+                has_abstract_sockets,
                 Rating::partial("abstract sockets can be connected to before Landlock ABI 6"),
             )
         }
@@ -44,12 +45,13 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         TmpSize if facts.has_sized_tmpfs => Rating::ENFORCED,
         TmpSize => Rating::none("this bubblewrap has no --size"),
     };
-    // To waive the gap is to grant those sockets.
-    let is_open = !checks_sockets && !facts.policy.waived.contains(&HostSockets);
-    rating.and_if(
-        is_open && is_defeated_by_a_service(guarantee) && facts.grants_a_folder(),
-        Rating::partial(SERVICE_IN_A_GRANT),
-    )
+    let reaches_far = facts.grants_a_folder() || has_abstract_sockets;
+    rating
+        .and_if(
+            !checks_sockets && reaches_far && is_defeated_by_a_service(guarantee),
+            open_service(),
+        )
+        .and_if(is_brokered && guarantee == Memory, uncounted_buffers())
 }
 
 /// Whether a service that runs programs on request, as systemd and tmux do, is a way around it.
