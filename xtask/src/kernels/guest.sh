@@ -8,7 +8,8 @@ play() {
     echo "== $1: Linux $(uname -r), after $(cut -d. -f1 /proc/uptime) s"
     rm -f /etc/ld.so.preload
     if [ -e "abi$2.so" ]; then
-        cp "abi$2.so" /usr/lib && echo "/usr/lib/abi$2.so" >/etc/ld.so.preload
+        # A second copy over the first would crash the daemons that have it loaded.
+        cp --update=none "abi$2.so" /usr/lib && echo "/usr/lib/abi$2.so" >/etc/ld.so.preload
     fi
     echo $((!$3)) >/proc/sys/kernel/unprivileged_userns_clone
 }
