@@ -8,6 +8,8 @@ mod dist;
 #[cfg(target_os = "linux")]
 mod installs;
 #[cfg(target_os = "linux")]
+mod kernels;
+#[cfg(target_os = "linux")]
 mod scratch;
 #[cfg(target_os = "linux")]
 mod soak;
@@ -25,12 +27,15 @@ enum Task {
     /// Run many sandboxes at once, kill some, and check that nothing is left
     #[cfg(target_os = "linux")]
     Soak(soak::Soak),
-    /// Build an archive with a static binary, man pages and completions
+    /// Build an archive and a .deb with a static binary, man pages and completions
     #[cfg(target_os = "linux")]
     Dist,
     /// Install sbx outside the checkout in each way, and do real work with it
     #[cfg(target_os = "linux")]
     Installs(installs::Installs),
+    /// Run the tests on Debian's kernels, in guests under QEMU
+    #[cfg(target_os = "linux")]
+    Kernels(kernels::Kernels),
     /// Run clippy for macOS, Windows and 64-bit Arm Linux
     Cross,
     /// Run the Windows tests under Wine, or those with FILTER in their names
@@ -49,9 +54,11 @@ fn main() -> anyhow::Result<()> {
         #[cfg(target_os = "linux")]
         Task::Soak(soak) => soak.run(),
         #[cfg(target_os = "linux")]
-        Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
+        Task::Dist => dist::run(),
         #[cfg(target_os = "linux")]
         Task::Installs(installs) => installs.run(),
+        #[cfg(target_os = "linux")]
+        Task::Kernels(kernels) => kernels.run(),
         Task::Cross => cross::run(),
         Task::Wine { filter } => wine::run(filter),
         Task::GoldenImage { args } => workspace::run(

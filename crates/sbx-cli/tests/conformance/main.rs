@@ -4,6 +4,8 @@
 #![cfg(unix)]
 
 #[cfg(target_os = "linux")]
+mod abi;
+#[cfg(target_os = "linux")]
 mod caches;
 mod case;
 #[cfg(target_os = "linux")]
@@ -19,8 +21,12 @@ mod held;
 mod hints;
 #[cfg(target_os = "linux")]
 mod host_git;
+#[cfg(target_os = "linux")]
+mod in_docker;
 mod isolation;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod loopback;
 mod paths;
 #[cfg(target_os = "linux")]
 mod settings;
@@ -31,4 +37,8 @@ mod syscalls;
 mod terminal;
 mod tools;
 #[cfg(target_os = "linux")]
+mod unix_sockets;
+#[cfg(target_os = "linux")]
 mod views;
+#[cfg(target_os = "linux")]
+mod without_namespaces;

@@ -26,6 +26,13 @@ fn falls_to_landlock(scene: &Scene, restrict: &str, cause: &str) -> Value {
     let script = "$BIN run -c 'cat ../../outside/secret 2>/dev/null || echo confined'";
     let ran = restricted(scene, restrict, script).says("using the landlock engine").says(cause);
     assert_eq!(ran.stderr.lines().count(), 1, "{ran:#?}");
+    // The notice names exactly the guarantees that have a gap.
+    let explain = "$BIN explain --json --engine landlock";
+    for (name, rating) in
+        restricted(scene, restrict, explain).json()["enforcement"].as_object().unwrap()
+    {
+        assert_eq!(ran.stderr.contains(name), rating["level"] != "enforced", "{name}: {ran:#?}");
+    }
     assert_eq!(ran.ok(), "confined");
 
     assert_eq!(restricted(scene, restrict, "$BIN run --engine landlock true").exits(0).stderr, "");
@@ -114,6 +121,25 @@ fn a_call_that_only_native_needs_does_not_rule_bwrap_out() {
     let move_mount = 429;
     let script = format!("python3 without.py {move_mount} 1 $BIN run --json true");
     assert_eq!(restricted(&scene, ":", &script).json()["engine"], "bwrap");
+}
+
+#[test]
+fn guards_are_read_only_without_the_call_of_linux_5_12() {
+    const INSIDE: &str = "chmod u+r /dev/null && echo changed; echo > ready; read < go
+        until ! touch .envrc && ! cat .env; do sleep 0.01; done >/dev/null; cat .envrc";
+    let has_python = |_: &Scene| sbx_testkit::has_programs(&["python3"]);
+    for scene in Who::all().iter().filter_map(|&who| host(who)).filter(has_python) {
+        scene.file("home/project/without.py", WITHOUT_CALL);
+        let (mount_setattr, absent) = (442, 38);
+        let script = format!(
+            "touch .env .envrc; mkfifo ready go
+            {{ read < ready; for name in .env .envrc; do echo new > draft; mv draft $name; done; echo > go; }} >&- 2>&- &
+            trap 'kill $! 2>&- || :' EXIT
+            python3 without.py {mount_setattr} {absent} $BIN run --json --timeout 1m --hide .env --protect .envrc -c '{INSIDE}'"
+        );
+        let result = plain(&scene, &script).exits(0).json();
+        assert_eq!([&result["engine"], &result["stdout"]], ["bwrap", "new\n"]);
+    }
 }
 
 #[test]

@@ -33,7 +33,9 @@ fn running_out_of_memory_has_its_own_status() {
             subtree.run(engine, &args).run()
         };
         let within = fill("20").exits(0);
-        assert_eq!(level(&within, "memory"), "enforced");
+        // On landlock, init makes the sockets.
+        let expected = if engine == "landlock" { "partial" } else { "enforced" };
+        assert_eq!(level(&within, "memory"), expected);
         let peak = within.json()["usage"]["peak_memory_bytes"].as_u64().unwrap();
         assert!((20 << 20..=64 << 20).contains(&peak), "{within:#?}");
         assert_eq!(fill("128").exits(137).json()["status"], "out_of_memory");
@@ -90,7 +92,11 @@ fn the_process_count_is_exact() {
     });
     without_cgroups(&[], |subtree, engine| match (engine, count(subtree, engine)) {
         ("landlock", ran) => drop(ran.refuses(&["--waive pids"])),
-        (_, ran) => assert_eq!([&level(&ran, "pids"), &ran.json()["stdout"]], ["partial", "9\n"]),
+        (_, ran) => {
+            assert_eq!([&level(&ran, "pids"), &ran.json()["stdout"]], ["partial", "9\n"]);
+            // The count shows that this kernel does not have that gap.
+            assert!(!ran.stderr.contains("Linux 5.14"), "{ran:#?}");
+        }
     });
 }
 
@@ -153,6 +159,9 @@ fn the_command_cannot_leave_its_group_or_change_it() {
         assert_eq!(sbx.finish().says("tasks").ok(), "");
 
         let nested = subtree.run(engine, &["--json", "--pids=32", "--allow-nested", "true"]).run();
-        assert_eq!(level(&nested.exits(0).says("--allow-nested"), "pids"), "partial");
+        match engine {
+            "landlock" => drop(nested.refuses(&["--allow-nested"])),
+            _ => assert_eq!(level(&nested.exits(0).says("--allow-nested"), "pids"), "partial"),
+        }
     });
 }

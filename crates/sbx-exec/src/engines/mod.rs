@@ -4,6 +4,7 @@
 mod bwrap;
 mod clean_env;
 mod container;
+mod darwin;
 mod driver;
 pub(crate) mod ending;
 mod job_object;
@@ -16,6 +17,7 @@ mod rights;
 mod rlimits;
 mod seatbelt;
 mod seccomp;
+mod sockets;
 mod userns;
 mod wsl;
 
@@ -26,6 +28,8 @@ pub(crate) use driver::Driver;
 pub(crate) use driver::Launch;
 #[cfg(unix)]
 pub(crate) use driver::{CommandId, Lasting, Prepared, ProxyEndpoint, Run, Wrapper};
+#[cfg(unix)]
+pub(crate) use namespaces::has_file_rules;
 use sbx_policy::{Engine, Error, ErrorKind, Features};
 
 use crate::context::Context;
@@ -108,6 +112,7 @@ mod tests {
             caller: &caller,
             proxy: None,
             is_contested: false,
+            is_instance: false,
             lasting: &[],
             writes: None,
         };

@@ -4,8 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::Signal::{
     self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
@@ -22,7 +21,7 @@ use super::streams::{self, Streams};
 use crate::context::Context;
 use crate::invocation::Invocation;
 use crate::stdio::{Pipes, Stream};
-use crate::{Outcome, capture, os_error};
+use crate::{Outcome, capture, engines, os_error};
 
 const FORWARDED: [Signal; 9] =
     [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH];
@@ -87,7 +86,10 @@ pub(crate) fn start(
         max_output: max_output.unwrap_or(capture::DEFAULT_LIMIT),
         observes_stderr: command.infers_denials,
         // An instance's Landlock rules are fixed, so a file could not be opened as /dev/stdout.
-        relays_files: matches!(session, Session::Attached(_)),
+        // Without any, it could be opened for reading too.
+        relays_files: session.own().is_none_or(|live| {
+            live.plan.engine().capabilities().overlays && !engines::has_file_rules(&live.plan)
+        }),
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
@@ -242,11 +244,8 @@ impl Running {
             fds.extend(lookups.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
             let (own, has_lookups) = (fds.len(), lookups.is_some());
             let tick = self.streams.watch(&mut fds).into_iter().chain(until_refresh).min();
-            match poll(&mut fds, tick.and_then(|tick| PollTimeout::try_from(tick).ok())) {
-                Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return Err(os_error("wait for the command", errno)),
-            }
-            let ready: Vec<bool> = fds.iter().map(|fd| fd.any().unwrap_or(true)).collect();
+            let ready = streams::ready::wait(&mut fds, tick)
+                .map_err(|errno| os_error("wait for the command", errno))?;
             if self.streams.pump(&mut ready[own..].iter().copied()) == streams::Line::HungUp {
                 self.send(&Request::Stop(SIGHUP as i32));
             }

@@ -1,6 +1,6 @@
 //! Never weaker in silence: which gaps are mentioned and which are refused.
 
-use super::facts::exposure;
+use super::facts::open_service;
 use crate::resolve::Layout;
 use crate::rule::{Grant, Restriction, Rule};
 use crate::{Enforcement, Engine, Error, ErrorKind, Guarantee, Level, MountKind, Network, Policy};
@@ -54,14 +54,16 @@ pub(crate) fn accept(
     let mut refused = Vec::new();
     for (guarantee, rating) in enforcement.iter() {
         let is_granted = guarantee == Guarantee::Network && policy.network() == Network::Host;
-        if rating.level() == Level::Enforced || is_granted || policy.waived.contains(&guarantee) {
+        // To waive a gap is to waive what follows from it.
+        let cause = if *rating == open_service() { Guarantee::HostSockets } else { guarantee };
+        let is_waived = [guarantee, cause].iter().any(|it| policy.waived.contains(it));
+        if rating.level() == Level::Enforced || is_granted || is_waived {
             continue;
         }
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        // What only a default leaves open is no news about a rule that the user wrote.
-        } else if is_written && Some(rating) != exposure(layout).as_ref() {
+        } else if is_written && rating.is_news() {
             notices.push(format!("{guarantee} is {rating}"));
         }
     }

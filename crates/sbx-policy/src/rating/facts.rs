@@ -1,5 +1,7 @@
 //! Everything that a rating may depend on, and the gaps that several engines share.
 
+use std::path::Path;
+
 use crate::resolve::Layout;
 use crate::{
     ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Policy, Rating,
@@ -10,13 +12,22 @@ pub(super) const SOCKETS_BY_PATH: &str =
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
+pub(super) fn open_service() -> Rating {
+    Rating::aside("a service behind a Unix socket of the host's can act for the command")
+}
+
+/// The broker makes the sockets, outside the command's cgroup.
+pub(super) fn uncounted_buffers() -> Rating {
+    Rating::aside("TCP buffers are not counted")
+}
+
 /// The gap of the protected paths that can only be checked afterwards and put back.
-pub(super) fn exposure(layout: &Layout) -> Option<Rating> {
+fn exposure(layout: &Layout) -> Option<Rating> {
     let (first, others) = layout.exposed.split_first()?;
     let first = first.strip_prefix(&layout.project).unwrap_or(first);
     let more =
         if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(Rating::partial(format!(
+    Some(Rating::aside(format!(
         "a change to {first:?}{more} is on the host until the command ends"
     )))
 }
@@ -36,7 +47,10 @@ pub(super) struct Options<'a> {
 pub(super) struct Facts<'a> {
     pub(super) options: Options<'a>,
     pub(super) landlock_abi: u32,
+    pub(super) has_broker: bool,
+    pub(super) wants_broker: bool,
     pub(super) has_sized_tmpfs: bool,
+    pub(super) policy: &'a Policy,
     limits: Limits,
     is_workspace: bool,
     cgroup_limits: &'a [Guarantee],
@@ -76,11 +90,13 @@ impl<'a> Facts<'a> {
             // These change nothing in the sandbox.
             name: _,
             engines: _,
+            // These are asked about for each guarantee.
             strict: _,
             waived: _,
         } = policy;
         let Features {
             landlock_abi,
+            broker,
             sized_tmpfs,
             cgroup_limits,
             gaps,
@@ -104,7 +120,10 @@ impl<'a> Facts<'a> {
                 container_source: container_source.as_ref(),
             },
             landlock_abi: *landlock_abi,
+            has_broker: *broker,
+            wants_broker: policy.wants_broker(features),
             has_sized_tmpfs: *sized_tmpfs,
+            policy,
             limits: *limits,
             is_workspace: workspace.is_some(),
             cgroup_limits,
@@ -143,6 +162,19 @@ impl<'a> Facts<'a> {
 
     pub(super) fn hidden_guard(&self) -> Option<&Mount> {
         self.guards().find(|mount| matches!(mount.kind, MountKind::Hidden { .. }))
+    }
+
+    pub(super) fn holds_paths(&self) -> bool {
+        !self.layout.held.is_empty()
+    }
+
+    /// Whether the user has shared a folder outside the project, where a host's service may listen.
+    pub(super) fn grants_a_folder(&self) -> bool {
+        self.layout.mounts.iter().any(|mount| {
+            let is_outside = |source: &Path| !source.starts_with(&self.layout.project);
+            mount.origin.is_explicit()
+                && matches!(&mount.kind, MountKind::Bind { source, is_dir: true, .. } if is_outside(source))
+        })
     }
 
     /// A limit on the whole tree. A cgroup's files belong to the user, so only the engine keeps the

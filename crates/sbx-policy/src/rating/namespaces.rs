@@ -1,6 +1,6 @@
 //! The engines that build a file system in namespaces: native, bwrap, and either inside WSL.
 
-use super::facts::{Facts, Options, SOCKETS_BY_PATH};
+use super::facts::{Facts, Options, SOCKETS_BY_PATH, open_service, uncounted_buffers};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
     Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
@@ -19,18 +19,23 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         container_source: _,
     } = options;
     let abi = facts.landlock_abi;
-    match guarantee {
+    // A process under Landlock's file rules cannot mount, so nesting does without them.
+    let is_by_landlock = abi >= Features::LANDLOCK_UNIX_PATHS;
+    let is_brokered = facts.has_broker && facts.wants_broker;
+    let has_abstract_sockets = shares_network && abi < Features::LANDLOCK_SCOPES;
+    let checks_sockets = !allows_nested && (is_by_landlock || is_brokered);
+    let rating = match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
         | Timeout | MaxOutput | MaxFileSize => Rating::ENFORCED,
+        HostSockets if checks_sockets => Rating::ENFORCED,
         HostSockets => {
-            // A process under Landlock's file rules cannot mount, so nesting does without them.
-            let by_path = match (allows_nested, abi < Features::LANDLOCK_UNIX_PATHS) {
-                (true, _) => Rating::partial(SOCKETS_BY_PATH),
-                (_, true) => Rating::partial(format!("{SOCKETS_BY_PATH} before Landlock ABI 9")),
-                (false, false) => Rating::ENFORCED,
+            let when = match (allows_nested, facts.has_broker) {
+                (true, _) => "",
+                (false, true) => " before Landlock ABI 9, except under --strict",
+                (false, false) => " with neither a seccomp listener nor Landlock ABI 9",
             };
-            by_path.and_if(
-                shares_network && abi < Features::LANDLOCK_SCOPES,
+            Rating::partial(format!("{SOCKETS_BY_PATH}{when}")).and_if(
+                has_abstract_sockets,
                 Rating::partial("abstract sockets can be connected to before Landlock ABI 6"),
             )
         }
@@ -39,6 +44,22 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Memory | Cpus | Pids => facts.tree_limit(guarantee, facts.way_out_by_nesting()),
         TmpSize if facts.has_sized_tmpfs => Rating::ENFORCED,
         TmpSize => Rating::none("this bubblewrap has no --size"),
+    };
+    let reaches_far = facts.grants_a_folder() || has_abstract_sockets;
+    rating
+        .and_if(
+            !checks_sockets && reaches_far && is_defeated_by_a_service(guarantee),
+            open_service(),
+        )
+        .and_if(is_brokered && guarantee == Memory, uncounted_buffers())
+}
+
+/// Whether a service that runs programs on request, as systemd and tmux do, is a way around it.
+fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
+    match guarantee {
+        FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
+        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize => true,
+        HostSockets | TmpSize | MaxOutput => false,
     }
 }
 
