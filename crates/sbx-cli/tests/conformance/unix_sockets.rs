@@ -101,8 +101,8 @@ busy = socket(AF_UNIX); busy.bind("busy"); busy.listen(0); signal.signal(signal.
 try: reach("busy"); signal.setitimer(signal.ITIMER_REAL, 0.1); reach("busy"); sys.exit(1)
 except KeyError: pass
 
-moved = server("draft"); os.rename("draft", "d/final")
-print(reach("d/final"), reach("s1"), reach("none"), attempt(lambda: server("/etc/s")) != "ok")
+moved = server("draft"); os.rename("draft", "final")
+print(reach("final"), reach("s1"), reach("none"), attempt(lambda: server("/etc/s")) != "ok")
 a, b = socketpair(type=SOCK_DGRAM); a.send(b"one"); a.send(b"two"); print(b.recv(9), b.recv(9))
 
 # As ssh-agent does.

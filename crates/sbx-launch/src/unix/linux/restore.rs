@@ -103,7 +103,16 @@ impl Restorer {
             GuardKind::ReadOnly | GuardKind::Pinned => clone_tree(&place, ITSELF)?,
         };
         let mount = || attach(&tree, &place, ITSELF);
-        if guard.kind == GuardKind::Pinned { Ok(mount()?) } else { self.seal(&tree, mount) }
+        if guard.kind == GuardKind::Pinned {
+            return Ok(mount()?);
+        }
+        match self.seal(&tree, mount) {
+            // Another save has taken the mount away before its remount.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput && is_down(guard)? => {
+                Err(io::ErrorKind::NotFound.into())
+            }
+            sealed => sealed,
+        }
     }
 
     /// Makes `tree` read-only and calls `mount`. Before Linux 5.12 that takes a remount, which only
