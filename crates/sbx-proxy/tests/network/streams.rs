@@ -99,7 +99,8 @@ fn a_slow_reader_gets_all_that_came_before_a_reset() {
         // The unread byte turns the server's close into a reset.
         client.write_all(b"a").unwrap();
         server.peek(&mut [0]).unwrap();
-        server.write_all(&[7; 400_000]).unwrap();
+        // More than the client takes in unread, and less than the buffers on the way can hold.
+        server.write_all(&[7; 250_000]).unwrap();
         socket2::SockRef::from(&server).set_tcp_notsent_lowat(1).unwrap();
         let mut all_sent = [PollFd::new(server.as_fd(), PollFlags::POLLOUT)];
         assert_eq!(poll(&mut all_sent, 30_000u16), Ok(1));
@@ -107,7 +108,7 @@ fn a_slow_reader_gets_all_that_came_before_a_reset() {
         thread::sleep(Duration::from_millis(100));
         let mut received = Vec::new();
         client.read_to_end(&mut received).unwrap_err();
-        assert_eq!(received.len(), 400_000);
+        assert_eq!(received.len(), 250_000);
     });
 }
 
