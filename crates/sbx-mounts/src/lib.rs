@@ -6,10 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 /// File systems for which a server answers, or fails to.
-const SERVED: &[&str] = &[
-    "9p", "afs", "autofs", "ceph", "cifs", "fuse", "fuseblk", "lustre", "nfs", "nfs4", "smb3",
-    "virtiofs",
-];
+const SERVED: &[&str] =
+    &["9p", "afs", "ceph", "cifs", "fuse", "fuseblk", "lustre", "nfs", "nfs4", "smb3", "virtiofs"];
 
 /// One line of `/proc/PID/mountinfo`.
 #[derive(Debug, Clone)]

@@ -21,7 +21,7 @@ fn the_init_that_began_before_the_plan_is_the_only_one() {
         &["--net", "host"],
         &["--allow-nested"],
         &["--allow-host", "example.test"],
-        &["--read-only", "--timeout", "1m"],
+        &["--read-only", "--max-file-size", "1g"],
     ];
     for &who in Who::all().iter().filter(|_| has_programs(&["strace"])) {
         let scene = scene!(who);
