@@ -1,6 +1,6 @@
 //! Deciding what stands in for a cache that cannot be overlaid.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sbx_policy::{Access, Error, Features, MountKind, Plan};
 
@@ -23,11 +23,7 @@ pub(crate) fn with_copies(
         let falls_back = |cache: &&Path| {
             !features.overlays || features.unlayerable.iter().any(|known| known == cache)
         };
-        features.copyable = layered(&ideal)
-            .filter(falls_back)
-            .filter(|cache| is_leaf(cache) && is_copyable(cache))
-            .map(Path::to_owned)
-            .collect();
+        features.copyable = copyable(layered(&ideal).filter(falls_back).filter(|it| is_leaf(it)));
     }
     plan(&features)
 }
@@ -45,25 +41,24 @@ fn layered(plan: &Plan) -> impl Iterator<Item = &Path> {
 
 /// The overlaid caches with a mount beneath them, which the kernel refuses; failing that, all.
 #[cfg(unix)]
-pub(crate) fn suspects(plan: &Plan) -> Vec<std::path::PathBuf> {
-    let with_mounts: Vec<_> =
-        layered(plan).filter(|it| has_mount_beneath(it)).map(Path::to_owned).collect();
+pub(crate) fn suspects(plan: &Plan) -> Vec<PathBuf> {
+    let mounts = sbx_mounts::current();
+    let has_mount =
+        |cache: &&Path| mounts.iter().any(|it| it.point != *cache && it.point.starts_with(cache));
+    let with_mounts: Vec<_> = layered(plan).filter(has_mount).map(Path::to_owned).collect();
     if with_mounts.is_empty() { layered(plan).map(Path::to_owned).collect() } else { with_mounts }
 }
 
+/// Those of `caches` that are small. A walk must not enter a mount whose server may be silent.
 #[cfg(unix)]
-fn has_mount_beneath(cache: &Path) -> bool {
-    sbx_mounts::current().iter().any(|mount| mount.point != cache && mount.point.starts_with(cache))
-}
-
-/// A walk must not enter a mount whose server may be dead or silent.
-#[cfg(unix)]
-fn is_copyable(cache: &Path) -> bool {
-    let is_served = |it: &sbx_mounts::Mount| it.has_server() && it.point.starts_with(cache);
-    !sbx_mounts::current().iter().any(is_served) && sbx_caches::is_small(cache)
+fn copyable<'a>(caches: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let mounts = std::cell::LazyCell::new(sbx_mounts::current);
+    let has_served =
+        |cache: &Path| mounts.iter().any(|it| it.has_server() && it.point.starts_with(cache));
+    caches.filter(|it| !has_served(it) && sbx_caches::is_small(it)).map(Path::to_owned).collect()
 }
 
 #[cfg(not(unix))]
-fn is_copyable(_: &Path) -> bool {
-    false
+fn copyable<'a>(_: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    Vec::new()
 }
