@@ -126,8 +126,11 @@ impl Pending {
 
     /// Whether any change is held.
     pub fn has_changes(&self) -> Result<bool, Error> {
-        let _lock = self.is_known().then(|| self.entry.lock()).transpose()?;
-        Ok(self.is_known() && self.entry.has_changes()?)
+        if !self.is_known() {
+            return Ok(false);
+        }
+        let _lock = self.entry.lock()?;
+        self.entry.has_changes()
     }
 }
 
