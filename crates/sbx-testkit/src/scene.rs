@@ -187,9 +187,10 @@ impl Scene {
     /// Makes the project a git repository with one commit, by Test User.
     #[track_caller]
     pub fn init_git(&self) {
+        // Git's housekeeping would outlive each commit, and an instance waits for that to tidy up.
         self.file(
             "home/.gitconfig",
-            "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+            "[gc]\nautoDetach = false\n[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
         );
         self.host("git init -q && echo hello > README && git add -A && git commit -qm first").ok();
     }

@@ -4,8 +4,10 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{self, Mode};
+use rustix::io::Errno;
 use sbx_git::index;
 use sbx_policy::Error;
 
@@ -93,7 +95,7 @@ fn rewrite(
     if edit(&dir)?.is_none() {
         return Ok(());
     }
-    let mut lock = File::from(fs::openat(&dir, "index.lock", CREATE, Mode::from_raw_mode(0o666))?);
+    let mut lock = lock_index(&dir)?;
     let replace = || {
         let (bytes, changed) = edit(&dir)?.ok_or(io::ErrorKind::Interrupted)?;
         announce(changed)?;
@@ -105,6 +107,24 @@ fn rewrite(
         Ok(fs::renameat(&dir, "index.lock", &dir, "index")?)
     };
     replace().inspect_err(|_| drop(dir.unlink("index.lock".as_ref())))
+}
+
+/// Takes git's lock, and waits for a git that has it. An older lock is one that a killed git left.
+fn lock_index(git_dir: &Dir) -> io::Result<File> {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let began = Instant::now();
+    loop {
+        let taken = fs::openat(git_dir, "index.lock", CREATE, Mode::from_raw_mode(0o666));
+        let is_stale = || {
+            let written =
+                git_dir.file("index.lock".as_ref()).and_then(|it| it.metadata()?.modified());
+            written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > PATIENCE))
+        };
+        if !matches!(taken, Err(Errno::EXIST)) || began.elapsed() > PATIENCE || is_stale() {
+            return Ok(File::from(taken?));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 fn owner(found: &std::fs::Metadata) -> (u32, u32) {

@@ -174,6 +174,24 @@ fn a_hidden_tracked_file_stops_no_git_command_and_is_never_committed() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_hidden_file_is_tracked_again_although_the_users_git_has_the_index() {
+    holding(&[Guards, HostTools, Need::Distinct], |case| {
+        case.host("echo dummy-secret > README").ok();
+        let running = case.start(
+            case.line(&["--hide", "README"]),
+            &format!("touch started; {AWAIT_GO}; rm go started"),
+        );
+        let lock = case.file("home/project/.git/index.lock", "");
+        case.file("home/project/go", "");
+        sbx_testkit::wait_until("the command ends", || !case.project().join("started").exists());
+        std::fs::remove_file(lock).unwrap();
+        assert_eq!(running.finish().exits(0).stderr, "");
+        assert_eq!(case.host("git status --short").ok(), " M README");
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn nor_does_one_in_a_submodule_or_in_a_run_that_writes_nothing_to_the_project() {
     holding(&[Mounts, crate::case::Need::OneShot], |case| {
         add_submodule(case);
