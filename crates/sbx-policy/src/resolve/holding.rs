@@ -10,6 +10,8 @@ use crate::{Access, Entry, Held, Holding, MountKind, Origin};
 
 /// Where the copies of single files are inside. `/dev` is never part of an image.
 const COPIES: &str = "/dev/.sbx";
+/// A nested sandbox makes a `/dev` of its own.
+const COPIES_IF_NESTED: &str = "/run/sbx/held";
 /// Packages that a tool installs beside its settings. They are too many to copy.
 const PACKAGES: &str = "node_modules";
 
@@ -138,7 +140,8 @@ impl Resolver<'_> {
     }
 
     fn copy_file(&mut self, guest: PathBuf, wanted: &Wanted, copy: PathBuf, held: &mut Held) {
-        let inside = Path::new(COPIES).join(copy.file_name().unwrap_or_default());
+        let copies = if self.policy.allow_nested { COPIES_IF_NESTED } else { COPIES };
+        let inside = Path::new(copies).join(copy.file_name().unwrap_or_default());
         let target = inside.join(held.path.file_name().unwrap_or_default());
         let folder = MountKind::Bind { source: copy.clone(), is_dir: true, access: Access::Write };
         self.tree.put(inside, folder, Origin::Default("a private copy, held for review"));

@@ -145,8 +145,9 @@ impl Builder {
                 let place = open_exact(at.as_os_str())?;
                 Ok(attach(clone_tree(&place, ITSELF)?, &place, ITSELF)?)
             }
+            // A nested bubblewrap would otherwise try to remount it by its path, and fail.
             Mounted::LinkOver(target) => {
-                point.mount(&self.stage_tree(|path| symlink(target, path))?, false, 0)
+                point.mount(&self.stage_tree(|path| symlink(target, path))?, false, READ_ONLY)
             }
             Mounted::BlankFile => {
                 point.mount(&self.stage_tree(|path| create_file(path, 0))?, false, READ_ONLY)
