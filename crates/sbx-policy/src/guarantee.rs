@@ -44,6 +44,8 @@ listed! {
         MaxOutput,
         /// No file grows past a size.
         MaxFileSize,
+        /// A secret that has a host stays outside, and goes to that host alone.
+        Secrets,
     }
 }
 
@@ -67,6 +69,7 @@ impl Guarantee {
             Self::TmpSize => "tmp_size",
             Self::MaxOutput => "max_output",
             Self::MaxFileSize => "max_file_size",
+            Self::Secrets => "secrets",
         }
     }
 }

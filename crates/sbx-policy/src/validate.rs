@@ -77,6 +77,20 @@ fn variables(policy: &Policy) -> Result<(), Error> {
             return Err(Error::invalid(message, "remove it, or encode the value as base64"));
         }
     }
+    for name in policy.egress.secret_hosts().iter().map(|rule| rule.variable()) {
+        if policy
+            .env
+            .iter()
+            .rfind(|(set, ..)| set == name)
+            .is_none_or(|(_, value, _)| value.is_none())
+        {
+            let message = format!("{name:?} has a host, but is no secret");
+            return Err(Error::invalid(
+                message,
+                format!("add --secret {name}=env:{name}, or another source"),
+            ));
+        }
+    }
     for (pattern, _) in &policy.pass_env {
         if pattern.is_empty() || pattern.contains(['=', '\0']) {
             let shown = pattern.split_inclusive('=').next().unwrap_or_default();
@@ -138,7 +152,7 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
     refuse_if(
         policy.network() == Network::Host && !policy.egress.is_empty(),
         "the host's network cannot be combined with an allow-list or forwarded ports",
-        "drop either --net host, which is never filtered, or --allow-host, --deny-host, --add-host, --host-port and --publish",
+        "drop either --net host, which is never filtered, or --allow-host, --allow-request, --secret-host, --ask, --deny-host, --add-host, --host-port and --publish",
     )?;
     refuse_if(
         policy.cow.is_some()

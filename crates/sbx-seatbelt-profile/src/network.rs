@@ -34,7 +34,7 @@ fn write_ports(out: &mut Writer, plan: &Plan, proxy_port: Option<Port>) -> Resul
     if egress.is_empty() {
         return Ok(());
     }
-    if !egress.allowed().is_empty() {
+    if egress.allows_hosts() {
         if proxy_port.is_none() {
             return Err(Error::new(
                 ErrorKind::Invalid,

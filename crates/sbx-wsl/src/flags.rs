@@ -32,12 +32,14 @@ pub(crate) fn render(
         (!policy.exposes_toolchains(), "--no-toolchains"),
         (policy.cache_stores().is_empty(), "--fresh-caches"),
         (policy.allows_nested(), "--allow-nested"),
+        (policy.egress().asks(), "--ask"),
     ];
     all.extend(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.into()));
     let (egress, limits) = (policy.egress(), policy.limits());
     all.extend(
         [
             flags("--allow-host", egress.allowed()),
+            flags("--allow-request", egress.requests()),
             flags("--deny-host", egress.denied()),
             flags("--add-host", egress.pins()),
             flags("--host-port", egress.host_ports()),
@@ -63,6 +65,7 @@ fn refuse_unpassable(policy: &Policy) -> Result<(), Error> {
         (policy.is_workspace(), "a workspace"),
         (policy.kept_home().is_some(), "--home"),
         (policy.grants_ssh_agent(), "--ssh-agent"),
+        (!policy.egress().secret_hosts().is_empty(), "--secret-host"),
         (!policy.passes_default_env(), "an environment without the default variables"),
         (policy.container_source().is_some(), "a Dockerfile or compose file"),
         (policy.cache_volumes().is_some(), "cache volumes"),

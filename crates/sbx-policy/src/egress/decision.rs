@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::address::is_public;
 use super::rules::DEFAULT_PORTS;
-use super::{AllowRule, DenyRule, Egress, Host, HostName, Port, Target};
+use super::{AllowRule, DenyRule, Egress, Host, HostName, Port, RequestRule, Target};
 
 /// What settled a decision. Displays as the flag, or in words where no flag did.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,10 @@ pub enum Reason {
     NotListed,
     /// Denied because the name leads to this loopback, private or link-local address.
     PrivateAddress(IpAddr),
+    /// Allowed by this `--allow-request`.
+    AllowRequest(RequestRule),
+    /// Denied because the host has these `--allow-request` rules, and none matches.
+    OtherRequests(Vec<RequestRule>),
 }
 
 impl fmt::Display for Reason {
@@ -31,6 +35,11 @@ impl fmt::Display for Reason {
             Self::DenyHost(rule) => write!(f, "--deny-host {rule}"),
             Self::NotListed => f.write_str("no rule allows it"),
             Self::PrivateAddress(ip) => write!(f, "it resolves to {ip}, which is not public"),
+            Self::AllowRequest(rule) => write!(f, "--allow-request '{rule}'"),
+            Self::OtherRequests(rules) => {
+                let rules: Vec<_> = rules.iter().map(|rule| format!("'{rule}'")).collect();
+                write!(f, "--allow-request allows only {}", rules.join(", "))
+            }
         }
     }
 }
@@ -45,7 +54,7 @@ pub struct Decision {
 impl Decision {
     /// Whether the connection may be made.
     pub fn is_allowed(&self) -> bool {
-        matches!(self.reason, Reason::AllowHost(_) | Reason::HostPort(_))
+        matches!(self.reason, Reason::AllowHost(_) | Reason::HostPort(_) | Reason::AllowRequest(_))
     }
 
     /// The rule that settled it.
@@ -64,10 +73,9 @@ impl Egress {
     /// must pass [`decide_address`](Self::decide_address).
     pub fn decide(&self, target: &Target) -> Decision {
         let (host, port) = (target.host(), target.port());
-        let covers = |rule: &&AllowRule| rule.matches(host) && rule.ports().contains(&port);
         let listed = if host.is_localhost() && self.host_ports.contains(&port) {
             Decision { reason: Reason::HostPort(port), hint: None }
-        } else if let Some(rule) = self.allowed.iter().find(covers) {
+        } else if let Some(rule) = self.allowed.iter().find(|rule| rule.covers(target)) {
             Decision { reason: Reason::AllowHost(rule.clone()), hint: None }
         } else {
             Decision { reason: Reason::NotListed, hint: Some(flag_for(target)) }
@@ -91,6 +99,45 @@ impl Egress {
             Decision { reason: Reason::PrivateAddress(address), hint }
         };
         self.unless_denied(&Host::Ip(address), decision)
+    }
+
+    /// Whether sbx reads the requests to `target`, to match them or to add a secret.
+    pub fn inspects(&self, target: &Target) -> bool {
+        let requests = self.requests.iter().map(RequestRule::host);
+        requests.chain(self.secret_hosts.iter().map(|it| it.host())).any(|it| it.covers(target))
+    }
+
+    /// Decides on a request to `target`, whose `path` is as it was sent and has no query. A denial
+    /// has no hint if servers read that path in different ways.
+    pub fn decide_request(&self, target: &Target, method: &str, path: &str) -> Decision {
+        let connection = self.decide(target);
+        let rules = || self.requests.iter().filter(|rule| rule.host().covers(target));
+        if !connection.is_allowed() || rules().next().is_none() {
+            return connection;
+        }
+        match rules().find(|rule| rule.matches(method, path)) {
+            Some(rule) => Decision { reason: Reason::AllowRequest(rule.clone()), hint: None },
+            None => Decision {
+                reason: Reason::OtherRequests(rules().cloned().collect()),
+                hint: RequestRule::text_for(method, target, path)
+                    .map(|rule| format!("--allow-request '{rule}'")),
+            },
+        }
+    }
+
+    /// The rule to ask the user for, if only the lack of one denies a public `target`.
+    pub fn rule_to_ask_for(&self, target: &Target) -> Option<AllowRule> {
+        let is_open = self.asks && self.decide(target).reason == Reason::NotListed;
+        AllowRule::for_public(target).filter(|_| is_open)
+    }
+
+    /// The ports on which `*` allows every public host.
+    pub fn ports_of_any_host(&self) -> impl Iterator<Item = Port> {
+        self.allowed
+            .iter()
+            .filter(|rule| rule.is_for_any_host())
+            .flat_map(AllowRule::ports)
+            .copied()
     }
 
     /// The addresses that `--add-host` gives a name, in order.

@@ -15,6 +15,7 @@
 mod address;
 mod decision;
 mod host;
+mod request;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,8 @@ mod unique;
 
 pub use decision::{Decision, Reason};
 pub use host::{Host, HostName, Port, Target};
-pub use rules::{AllowRule, DenyRule, Pin, Publish};
+pub use request::RequestRule;
+pub use rules::{AllowRule, DenyRule, Pin, Publish, SecretHost};
 use unique::Unique;
 
 /// What may cross the boundary. The default lets nothing through; adding a value twice is harmless.
@@ -34,12 +36,40 @@ pub struct Egress {
     pins: Unique<Pin>,
     host_ports: Unique<Port>,
     published: Unique<Publish>,
+    requests: Unique<RequestRule>,
+    secret_hosts: Unique<SecretHost>,
+    asks: bool,
 }
 
 impl Egress {
     /// Adds an `--allow-host` rule.
     pub fn allow_host(&mut self, rule: AllowRule) -> &mut Self {
         self.allowed.push(rule);
+        self
+    }
+
+    /// Takes an `--allow-host` rule back, and gives whether there was such a rule.
+    pub fn withdraw_host(&mut self, rule: &AllowRule) -> bool {
+        self.allowed.remove(rule)
+    }
+
+    /// Adds an `--allow-request` rule. Its host is allowed, and gets only requests that match one.
+    pub fn allow_request(&mut self, rule: RequestRule) -> &mut Self {
+        self.allowed.push(rule.host().clone());
+        self.requests.push(rule);
+        self
+    }
+
+    /// Adds a `--secret-host` rule, and allows its host. The policy must set the variable.
+    pub fn secret_host(&mut self, rule: SecretHost) -> &mut Self {
+        self.allowed.push(rule.host().clone());
+        self.secret_hosts.push(rule);
+        self
+    }
+
+    /// Sets `--ask`: whether the user is asked about a public host that no rule names.
+    pub fn ask(&mut self, asks: bool) -> &mut Self {
+        self.asks = asks;
         self
     }
 
@@ -75,7 +105,22 @@ impl Egress {
         self
     }
 
-    /// The `--allow-host` rules.
+    /// The `--allow-request` rules.
+    pub fn requests(&self) -> &[RequestRule] {
+        &self.requests
+    }
+
+    /// The `--secret-host` rules.
+    pub fn secret_hosts(&self) -> &[SecretHost] {
+        &self.secret_hosts
+    }
+
+    /// Whether `--ask` is set.
+    pub fn asks(&self) -> bool {
+        self.asks
+    }
+
+    /// The `--allow-host` rules, with the hosts of `--allow-request` and `--secret-host`.
     pub fn allowed(&self) -> &[AllowRule] {
         &self.allowed
     }
@@ -103,11 +148,26 @@ impl Egress {
     /// Whether any connection in or out is allowed. `--deny-host` and `--add-host` allow none.
     pub fn allows_connections(&self) -> bool {
         // Ratings depend on this, so a new list must be named here.
-        let Self { allowed, host_ports, published, denied: _, denied_by: _, pins: _ } = self;
-        !(allowed.is_empty() && host_ports.is_empty() && published.is_empty())
+        let Self {
+            host_ports,
+            published,
+            allowed: _,
+            asks: _,
+            denied: _,
+            denied_by: _,
+            pins: _,
+            requests: _,
+            secret_hosts: _,
+        } = self;
+        self.allows_hosts() || !host_ports.is_empty() || !published.is_empty()
     }
 
-    /// Whether all five lists are empty.
+    /// Whether a host other than this one may be reached, by a rule or by asking.
+    pub fn allows_hosts(&self) -> bool {
+        self.asks || !self.allowed.is_empty()
+    }
+
+    /// Whether nothing at all is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

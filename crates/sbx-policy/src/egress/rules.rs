@@ -4,7 +4,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::host::{Host, HostName, Port, parse_ip, split_port};
+use super::address::is_public;
+use super::host::{Host, HostName, Port, Target, parse_ip, split_port};
 use crate::Error;
 
 pub(super) const DEFAULT_PORTS: [Port; 2] = [Port::HTTP, Port::HTTPS];
@@ -13,6 +14,8 @@ pub(super) const DEFAULT_PORTS: [Port; 2] = [Port::HTTP, Port::HTTPS];
 enum Pattern {
     Exact(Host),
     Below(HostName),
+    /// Every name, and every public address.
+    Any,
 }
 
 impl Pattern {
@@ -21,7 +24,7 @@ impl Pattern {
         if parent.unwrap_or(text).contains('*') {
             return Err(Error::invalid(
                 format!("{text:?} has a '*' that does not stand for the subdomains of a name"),
-                "write *.example.com, or use --net host for the whole network",
+                "write *.example.com, or allow '*' for every public host",
             ));
         }
         match parent {
@@ -36,6 +39,8 @@ impl Pattern {
             (Self::Exact(exact), host) => exact == host,
             (Self::Below(parent), Host::Name(name)) => name.is_below(parent),
             (Self::Below(_), Host::Ip(_)) => false,
+            (Self::Any, Host::Name(name)) => name.as_str().rsplit('.').next() != Some("localhost"),
+            (Self::Any, Host::Ip(ip)) => is_public(*ip),
         }
     }
 }
@@ -45,12 +50,13 @@ impl fmt::Display for Pattern {
         match self {
             Self::Exact(host) => host.fmt(f),
             Self::Below(parent) => write!(f, "*.{parent}"),
+            Self::Any => f.write_str("*"),
         }
     }
 }
 
-/// `--allow-host`: `NAME`, `*.NAME` (subdomains at any depth) or an address, with an optional
-/// `:PORT`. Without one it covers ports 80 and 443.
+/// `--allow-host`: `NAME`, `*.NAME` (subdomains at any depth), an address or `*` (every public
+/// host), with an optional `:PORT`. Without one it covers ports 80 and 443.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AllowRule {
     pattern: Pattern,
@@ -61,6 +67,22 @@ impl AllowRule {
     /// Whether the rule names this host, on whatever port.
     pub fn matches(&self, host: &Host) -> bool {
         self.pattern.matches(host)
+    }
+
+    /// Whether the rule names this host and this port.
+    pub fn covers(&self, target: &Target) -> bool {
+        self.matches(target.host()) && self.ports().contains(&target.port())
+    }
+
+    /// The rule for a public `target` alone, and for its other default port.
+    pub(super) fn for_public(target: &Target) -> Option<Self> {
+        let port = Some(target.port()).filter(|port| !DEFAULT_PORTS.contains(port));
+        let rule = Self { pattern: Pattern::Exact(target.host().clone()), port };
+        Pattern::Any.matches(target.host()).then_some(rule)
+    }
+
+    pub(super) fn is_for_any_host(&self) -> bool {
+        self.pattern == Pattern::Any
     }
 
     /// The ports it covers.
@@ -82,7 +104,7 @@ impl FromStr for AllowRule {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let (host, port) = split_port(text)?;
-        let pattern = Pattern::parse(host)?;
+        let pattern = if host == "*" { Pattern::Any } else { Pattern::parse(host)? };
         let use_host_port = |why: &str| {
             let port = port.map_or("PORT".to_owned(), |port| port.to_string());
             let hint = format!("use --host-port {port} to reach a server on the host");
@@ -104,6 +126,56 @@ impl fmt::Display for AllowRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.pattern.fmt(f)?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+/// `--secret-host`: `VAR=HOST[:PORT]`. The variable's value stays outside, and only requests to
+/// that host get it. The host is written as for an [`AllowRule`], but is not `*`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct SecretHost {
+    variable: String,
+    host: AllowRule,
+}
+
+impl SecretHost {
+    /// The variable's name.
+    pub fn variable(&self) -> &str {
+        &self.variable
+    }
+
+    /// The host and ports.
+    pub fn host(&self) -> &AllowRule {
+        &self.host
+    }
+}
+
+impl FromStr for SecretHost {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        // The text is not repeated: it may be the secret itself.
+        let refuse = |why: &str| {
+            let hint = "write VAR=HOST[:PORT], such as API_KEY=api.example.com";
+            Error::invalid(format!("a secret's host {why}"), hint)
+        };
+        let is_name = |name: &str| {
+            !name.is_empty() && !name.contains(|it: char| it.is_whitespace() || it.is_control())
+        };
+        let (variable, host) = (text.split_once('='))
+            .filter(|(variable, _)| is_name(variable))
+            .ok_or_else(|| refuse("has no variable"))?;
+        let host: AllowRule =
+            host.parse().map_err(|_| refuse("is not a name or an address, or is localhost"))?;
+        if host.is_for_any_host() {
+            return Err(refuse("cannot be *, which would hand it to anyone"));
+        }
+        Ok(Self { variable: variable.into(), host })
+    }
+}
+
+impl fmt::Display for SecretHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.variable, self.host)
     }
 }
 

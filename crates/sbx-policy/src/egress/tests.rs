@@ -29,6 +29,25 @@ fn decide_at(flags: &str, address: &str) -> Decision {
 }
 
 #[test]
+fn a_star_and_a_question_cover_only_public_hosts() {
+    let mut asking = egress("--deny-host no.test");
+    asking.ask(true);
+    for (target, is_public) in [
+        ("a.test", true),
+        ("203.0.113.9:80", true),
+        ("no.test", false),
+        ("localhost", false),
+        ("a.localhost", false),
+        ("169.254.169.254:80", false),
+        ("[::ffff:10.0.0.1]", false),
+    ] {
+        assert_eq!(hint("--allow-host * --deny-host no.test", target).is_none(), is_public);
+        assert_eq!(asking.rule_to_ask_for(&target.parse().unwrap()).is_some(), is_public);
+    }
+    assert!("*".parse::<DenyRule>().is_err() && "KEY=*".parse::<SecretHost>().is_err());
+}
+
+#[test]
 fn a_host_has_one_spelling() {
     for (text, shown) in [
         ("API.Example.COM.", "api.example.com"),
@@ -88,7 +107,7 @@ fn malformed_rules_are_refused() {
     let long = format!("{}.test", "a".repeat(64));
     let names = ["", ".", "a..b", "a.test..", "a\0.test", "a b", "-a.test", "u@a.test", &long];
     let numbers = ["2130706433", "0x7f.1", "0177.0.0.1", "127.1", "1.2.3.4.", "0X7F", "fe80::1%lo"];
-    let others = ["*", "a*.test", "*.*.test", "a:0", "a:65536", "a:", "a:+1", "0.0.0.0", "[a]"];
+    let others = ["**", "a*.test", "*.*.test", "a:0", "a:65536", "a:", "a:+1", "0.0.0.0", "[a]"];
     for text in names.iter().chain(&numbers).chain(&others) {
         assert!(text.parse::<AllowRule>().is_err(), "{text:?}");
     }

@@ -18,6 +18,11 @@ impl<T: Clone + Eq + Hash> Unique<T> {
             self.in_order.push(item);
         }
     }
+
+    pub(super) fn remove(&mut self, item: &T) -> bool {
+        self.in_order.retain(|known| known != item);
+        self.known.remove(item)
+    }
 }
 
 impl<T> Default for Unique<T> {

@@ -25,8 +25,9 @@ fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Lev
         | Guarantee::Processes
         | Guarantee::Cleanup
         | Guarantee::Syscalls => false,
-        // A limit is only rated when it was set.
-        Guarantee::Timeout
+        // These are only rated when they were set.
+        Guarantee::Secrets
+        | Guarantee::Timeout
         | Guarantee::Memory
         | Guarantee::Cpus
         | Guarantee::Pids

@@ -10,6 +10,7 @@ use crate::{
 pub(super) const SOCKETS_BY_PATH: &str =
     "a Unix socket inside the project or a granted folder can be connected to";
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
+pub(super) const NO_PROXY: &str = "this engine has no proxy to add them";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
 pub(super) fn open_service() -> Rating {
@@ -144,6 +145,7 @@ impl<'a> Facts<'a> {
             Guarantee::TmpSize => tmp_size.is_some(),
             Guarantee::MaxOutput => max_output.is_some(),
             Guarantee::MaxFileSize => max_file_size.is_some(),
+            Guarantee::Secrets => !self.policy.egress.secret_hosts().is_empty(),
             Guarantee::FileRead
             | Guarantee::FileWrite
             | Guarantee::ProtectedPaths

@@ -3,7 +3,7 @@
 use super::facts::{Facts, KILLED_SUPERVISOR, Options, TMP_ON_DISK, uncounted_buffers};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Features, Guarantee, Rating};
 
@@ -21,7 +21,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     } = options;
     let lacks = |abi: u32| facts.landlock_abi < abi;
     match guarantee {
-        Environment | MaxOutput | MaxFileSize => Rating::ENFORCED,
+        Environment | MaxOutput | MaxFileSize | Secrets => Rating::ENFORCED,
         FileRead => {
             let metadata = Rating::partial(
                 "the size and owner of any host file can be looked up, and files in /dev/shm read by name",

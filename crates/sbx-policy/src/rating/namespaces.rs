@@ -3,7 +3,7 @@
 use super::facts::{Facts, Options, SOCKETS_BY_PATH, open_service, uncounted_buffers};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Features, Guarantee, Rating};
 
@@ -26,7 +26,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let checks_sockets = !allows_nested && (is_by_landlock || is_brokered);
     let rating = match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
-        | Timeout | MaxOutput | MaxFileSize => Rating::ENFORCED,
+        | Timeout | MaxOutput | MaxFileSize | Secrets => Rating::ENFORCED,
         HostSockets if checks_sockets => Rating::ENFORCED,
         HostSockets => {
             let when = match (allows_nested, facts.has_broker) {
@@ -58,7 +58,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
 fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
     match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
-        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize => true,
+        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize | Secrets => true,
         HostSockets | TmpSize | MaxOutput => false,
     }
 }

@@ -1,9 +1,9 @@
 //! The docker and podman engines.
 
-use super::facts::{Facts, Options, SOCKETS_BY_PATH};
+use super::facts::{Facts, NO_PROXY, Options, SOCKETS_BY_PATH};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{ContainerSource, Guarantee, Mount, MountKind, Rating};
 
@@ -29,6 +29,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let is_pinned_link = |mount: &Mount| matches!(mount.kind, MountKind::Pin { is_dir: false, .. });
     match guarantee {
         Cleanup | Timeout | MaxOutput => Rating::ENFORCED,
+        Secrets => Rating::none(NO_PROXY),
         Syscalls => Rating::delegated("left to the container engine's seccomp profile"),
         FileRead if is_built && facts.hidden_guard().is_some() => Rating::partial(
             "the Dockerfile can copy a hidden path that .dockerignore does not name",

@@ -3,7 +3,7 @@
 use super::facts::{Options, TMP_ON_DISK};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Guarantee, Rating};
 
@@ -43,6 +43,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
         }
         FileRead => Rating::partial("the service for file watchers may name files that change"),
         FileWrite => Rating::partial("POSIX shared memory and semaphores are shared with the host"),
+        Secrets => Rating::aside("one that is kept in the Keychain can be asked for there"),
         Processes => Rating::partial("host processes can be listed"),
         Cleanup | Timeout => Rating::partial("a process that calls setsid survives"),
         Syscalls => Rating::none("macOS has no system call filter for this"),

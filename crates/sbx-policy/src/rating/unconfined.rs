@@ -1,9 +1,9 @@
 //! The engines that confine neither files nor the network, so that no option can weaken them.
 
-use super::facts::{Facts, KILLED_SUPERVISOR, TMP_ON_DISK};
+use super::facts::{Facts, KILLED_SUPERVISOR, NO_PROXY, TMP_ON_DISK};
 use crate::Guarantee::{
     Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Syscalls, Timeout, TmpSize,
+    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Guarantee, Rating};
 
@@ -21,6 +21,7 @@ pub(super) fn rate_container(guarantee: Guarantee, facts: &Facts<'_>) -> Rating 
         Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Secrets => Rating::none(NO_PROXY),
         MaxOutput | MaxFileSize => Rating::ENFORCED,
     }
 }
@@ -32,6 +33,7 @@ pub(super) fn rate_userns(guarantee: Guarantee, facts: &Facts<'_>) -> Rating {
         }
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Secrets => Rating::none(NO_PROXY),
         Environment | Processes | Cleanup | Timeout | MaxOutput | MaxFileSize => Rating::ENFORCED,
     }
 }
@@ -47,6 +49,7 @@ pub(super) fn rate_job_object(guarantee: Guarantee) -> Rating {
         Timeout => Rating::partial("a process started through a system service is not ended"),
         Pids => Rating::partial("threads are not counted"),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Secrets => Rating::none(NO_PROXY),
         MaxFileSize => Rating::none("Windows has no such limit"),
         Memory | Cpus | MaxOutput => Rating::ENFORCED,
     }
@@ -62,6 +65,7 @@ pub(super) fn rate_clean_env(guarantee: Guarantee, facts: &Facts<'_>) -> Rating 
         Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Secrets => Rating::none(NO_PROXY),
         MaxOutput | MaxFileSize => Rating::ENFORCED,
     }
 }

@@ -123,6 +123,12 @@ impl Resolver<'_> {
         if policy.root.is_some() && !can.overlays {
             return lacks("run on a golden image", USE_NAMESPACES);
         }
+        // The value would have to be handed to the sbx in WSL, where the sandbox is.
+        if !policy.egress.secret_hosts().is_empty() && (!can.egress || engine == Engine::Wsl) {
+            let hint =
+                "use the native, bwrap, landlock or seatbelt engine, or leave --secret-host out";
+            return lacks("keep a secret outside", hint);
+        }
         if !policy.egress.is_empty() && (!can.egress || can.profile && policy.lenient) {
             return lacks("filter the network or forward ports", USE_NAMESPACES);
         }
