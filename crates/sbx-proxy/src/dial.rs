@@ -12,6 +12,7 @@ use sbx_policy::egress::{Egress, Host, HostName, Target};
 use crate::latch::Latch;
 use crate::parse::http;
 use crate::report::{Denial, setup_error};
+use crate::rules::Rules;
 use crate::sockets;
 use crate::upstream::{Server, Upstream};
 use crate::wire::Wire;
@@ -48,22 +49,22 @@ pub(crate) enum Route<'a> {
 }
 
 pub(crate) struct Dialer {
-    pub(crate) egress: Egress,
+    pub(crate) rules: Arc<Rules>,
     pub(crate) upstream: Upstream,
     pub(crate) network: Arc<dyn Network>,
 }
 
 impl Dialer {
     pub(crate) fn new(egress: Egress) -> Self {
-        Self { egress, upstream: Upstream::default(), network: Arc::new(HostNetwork) }
+        Self {
+            rules: Arc::new(Rules::new(egress)),
+            upstream: Upstream::default(),
+            network: Arc::new(HostNetwork),
+        }
     }
 
     pub(crate) fn check(&self, target: &Target) -> Result<(), Refusal> {
-        let decision = self.egress.decide(target);
-        if decision.is_allowed() {
-            return Ok(());
-        }
-        Err(Refusal::Denied(Denial::connect(target, &decision)))
+        self.rules.check(target).map_err(Refusal::Denied)
     }
 
     pub(crate) fn route(
@@ -73,16 +74,16 @@ impl Dialer {
         stop: &Latch,
     ) -> Result<Route<'_>, Refusal> {
         self.check(target)?;
-        let port = target.port();
+        let (egress, port) = (self.rules.current(), target.port());
         let server = self.upstream.server(plain_http).filter(|_| !self.upstream.exempts(target));
         let (addresses, given) = match target.host() {
             // A server on the host's `localhost` may listen in either family.
-            host if host.is_localhost() && self.egress.host_ports().contains(&port) => {
+            host if host.is_localhost() && egress.host_ports().contains(&port) => {
                 return Ok(Route::Direct(sockets::localhost(port.get()).into()));
             }
             Host::Ip(ip) => (vec![*ip], true),
-            Host::Name(name) if self.egress.pinned(name).next().is_some() => {
-                (self.egress.pinned(name).collect(), true)
+            Host::Name(name) if egress.pinned(name).next().is_some() => {
+                (egress.pinned(name).collect(), true)
             }
             Host::Name(name) => match (self.resolve(name, stop), server) {
                 (Ok(addresses), _) => (addresses, false),
@@ -105,7 +106,8 @@ impl Dialer {
 
     /// The addresses that the policy allows; never none.
     fn check_addresses(&self, target: &Target, all: &[IpAddr]) -> Result<Vec<SocketAddr>, Refusal> {
-        let decisions = all.iter().map(|&ip| (ip, self.egress.decide_address(target, ip)));
+        let egress = self.rules.current();
+        let decisions = all.iter().map(|&ip| (ip, egress.decide_address(target, ip)));
         let (allowed, denied): (Vec<_>, Vec<_>) = decisions.partition(|(_, d)| d.is_allowed());
         if allowed.is_empty() {
             return Err(match denied.first() {

@@ -171,6 +171,10 @@ fn pass_on(
         let accepted = session.wire().write(b"HTTP/1.1 200 Connection established\r\n\r\n");
         return Ok(accepted.and_then(|()| session.tunnel(target, &server)));
     }
+    if session.inspects(target) {
+        let server = session.dial(target)?;
+        return Ok(session.inspect(target, &server, request.rewrite(target, None)));
+    }
     let (dialer, stop) = (&session.shared.dialer, &session.shared.stop);
     let route = dialer.route(target, true, stop)?;
     let server = dialer.open(target, &route, stop)?;

@@ -7,6 +7,7 @@ mod explicit;
 #[cfg(any(fuzzing, test))]
 #[cfg_attr(not(fuzzing), allow(unreachable_pub))]
 pub mod fuzzing;
+mod inspect;
 mod latch;
 mod offline;
 mod parse;
@@ -16,6 +17,7 @@ mod publish;
 mod pump;
 mod relay;
 mod report;
+mod rules;
 mod server;
 mod session;
 mod shared;
@@ -23,10 +25,12 @@ mod sockets;
 mod sync;
 #[cfg(target_os = "linux")]
 mod transparent;
+mod tunnels;
 mod upstream;
 mod wire;
 
 pub use explicit::Endpoint;
+pub use inspect::{Inspected, Inspector, Permit};
 pub use offline::OfflineResolver;
 pub use proxy::{Builder, Proxy, Standby};
 pub use report::{Denial, DenialKind, Summary};

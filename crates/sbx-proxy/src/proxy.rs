@@ -1,17 +1,19 @@
 //! Starting and stopping.
 
 use std::fmt;
-use std::io;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use sbx_policy::Error;
-use sbx_policy::egress::Egress;
+use sbx_policy::egress::{AllowRule, Egress};
 
 use crate::dial::Dialer;
 use crate::explicit::{self, Endpoint};
+use crate::inspect::Inspector;
 use crate::latch::Latch;
 use crate::report::{Denial, Reporter, Summary, setup_error};
 use crate::server::{self, Opened};
@@ -25,6 +27,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub struct Builder {
     pub(crate) dialer: Dialer,
     reporter: Reporter,
+    inspector: Option<Box<dyn Inspector>>,
 }
 
 impl Builder {
@@ -46,9 +49,21 @@ impl Builder {
         self
     }
 
+    /// Called under [`Egress::asks`], on a thread of the proxy and for one rule at a time, while a
+    /// connection waits. Whether the rule is allowed or not holds from then on.
+    pub fn on_question(self, ask: impl Fn(&AllowRule) -> bool + Send + Sync + 'static) -> Self {
+        self.dialer.rules.ask.get_or_init(|| Box::new(ask));
+        self
+    }
+
+    /// Without one, every connection whose requests must be read is refused.
+    pub fn inspector(self, inspector: Box<dyn Inspector>) -> Self {
+        Self { inspector: Some(inspector), ..self }
+    }
+
     /// Starts an HTTP and SOCKS5 proxy on the host's loopback, for a sandbox that shares it.
     pub fn start_explicit(self) -> Result<(Proxy, Endpoint), Error> {
-        let (listeners, endpoint) = explicit::open(&self.dialer.egress)?;
+        let (listeners, endpoint) = explicit::open(&self.dialer.rules.current())?;
         Ok((self.stand_by()?.serve((listeners, None)), endpoint))
     }
 
@@ -57,18 +72,21 @@ impl Builder {
         let start = || -> io::Result<Standby> {
             let shared = Arc::new(Shared {
                 dialer: self.dialer,
-                reporter: self.reporter,
+                reporter: Arc::new(self.reporter),
                 pipes: Arc::default(),
                 pump: Default::default(),
+                inspector: self.inspector,
+                tunnels: Default::default(),
                 closing: Latch::new()?,
                 stop: Arc::new(Latch::new()?),
                 connections: Arc::default(),
                 undelivered: Arc::default(),
             });
             let (for_thread, (work, awaited)) = (Arc::clone(&shared), mpsc::channel());
+            let (button, doorbell) = UnixStream::pair()?;
             let serve = move || {
                 if let Ok((listeners, service)) = awaited.recv() {
-                    server::run(&for_thread, listeners, service);
+                    server::run(&for_thread, &doorbell, listeners, service);
                 }
             };
             // The proxy's threads inherit a full mask: they must not take the supervisor's signals,
@@ -76,7 +94,7 @@ impl Builder {
             let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
             let spawned = std::thread::Builder::new().name("sbx-proxy".into()).spawn(serve);
             mask.thread_set_mask()?;
-            Ok(Standby { work, proxy: Proxy { shared, thread: Some(spawned?) } })
+            Ok(Standby { work, proxy: Proxy { shared, button, thread: Some(spawned?) } })
         };
         start().map_err(|error| {
             setup_error(
@@ -89,7 +107,9 @@ impl Builder {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("egress", &self.dialer.egress).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("egress", &self.dialer.rules.current())
+            .finish_non_exhaustive()
     }
 }
 
@@ -117,7 +137,7 @@ impl Standby {
         + 'static,
     ) -> Result<Proxy, Error> {
         let inside = crate::transparent::Netns::new(sockets);
-        let opened = crate::transparent::open(&self.proxy.shared.dialer.egress, inside)?;
+        let opened = crate::transparent::open(&self.proxy.shared.dialer.rules, inside)?;
         Ok(self.serve(opened))
     }
 
@@ -131,13 +151,25 @@ impl Standby {
 /// A running proxy. Dropping it closes every listener and connection at once.
 pub struct Proxy {
     shared: Arc<Shared>,
+    button: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Proxy {
     /// The settings for a proxy that enforces `egress`.
     pub fn builder(egress: Egress) -> Builder {
-        Builder { dialer: Dialer::new(egress), reporter: Reporter::default() }
+        Builder { dialer: Dialer::new(egress), reporter: Reporter::default(), inspector: None }
+    }
+
+    /// Changes the rules for hosts by name. When this returns, new connections follow them, and the
+    /// open ones that they deny are cut.
+    pub fn change_rules<T>(&mut self, change: impl FnOnce(&mut Egress) -> T) -> T {
+        let Shared { dialer, tunnels, .. } = &*self.shared;
+        let result = dialer.rules.change(change);
+        // It only fails once the proxy has ended.
+        let _ = self.button.write_all(&[0]).and_then(|()| self.button.read_exact(&mut [0]));
+        tunnels.cut_denied(&dialer.rules.current());
+        result
     }
 
     /// What has been denied or has failed so far. It then starts afresh: what happens again is reported again.
@@ -171,12 +203,15 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.shared.stop.raise();
         self.close_listeners();
+        self.shared.inspector.iter().for_each(|inspector| inspector.stop());
         self.shared.connections.wait_for_zero(GRACE);
     }
 }
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("egress", &self.shared.dialer.egress).finish_non_exhaustive()
+        f.debug_struct("Proxy")
+            .field("egress", &self.shared.dialer.rules.current())
+            .finish_non_exhaustive()
     }
 }

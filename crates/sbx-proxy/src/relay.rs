@@ -128,7 +128,7 @@ fn after_failed_write(error: &io::Error) -> State {
 
 /// Pacing and a long queue only cost time on loopback. Every user may choose Reno, which has no pacing.
 #[cfg(target_os = "linux")]
-fn tune_for_loopback(socket: &TcpStream) {
+pub(crate) fn tune_for_loopback(socket: &TcpStream) {
     let socket = socket2::SockRef::from(socket);
     let _ = socket.set_tcp_congestion(b"reno");
     let _ = socket.set_tcp_notsent_lowat(128 * 1024);
@@ -168,6 +168,10 @@ impl Relay {
     pub(crate) fn only(mut self, body: Body) -> Self {
         self.outward.body = Some(body);
         self
+    }
+
+    pub(crate) fn inside(&self) -> &Arc<TcpStream> {
+        &self.outward.from
     }
 
     pub(crate) fn sockets(&self) -> [RawFd; 2] {

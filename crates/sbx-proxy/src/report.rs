@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Mutex;
 
-use sbx_policy::egress::{Decision, Reason, Target};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use sbx_policy::egress::{Decision, Target};
 use sbx_policy::{Error, ErrorKind};
 
 use crate::sync::lock;
@@ -19,6 +20,8 @@ pub enum DenialKind {
     Connect,
     /// To look a name up; the target is the name.
     Resolve,
+    /// To send an HTTP request; the target is `METHOD HOST:PORT/PATH`.
+    Request,
 }
 
 impl DenialKind {
@@ -27,17 +30,20 @@ impl DenialKind {
         match self {
             Self::Connect => "connect",
             Self::Resolve => "resolve",
+            Self::Request => "request",
         }
     }
 }
 
-/// Something the policy stopped. Its text holds only validated names, so it is safe to print.
+/// Something the policy stopped. Its text holds only validated names and escaped paths, so it is safe to print.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
     kind: DenialKind,
     target: String,
-    reason: Reason,
+    reason: String,
     hint: String,
+    /// The user was asked, and needs no telling.
+    is_known_to_user: bool,
 }
 
 impl Denial {
@@ -45,13 +51,46 @@ impl Denial {
         Self {
             kind,
             target: target.to_string(),
-            reason: decision.reason().clone(),
+            reason: decision.reason().to_string(),
             hint: decision.hint().unwrap_or_default().to_owned(),
+            is_known_to_user: false,
         }
     }
 
     pub(crate) fn connect(target: &Target, decision: &Decision) -> Self {
         Self::new(DenialKind::Connect, target, decision)
+    }
+
+    pub(crate) fn request(
+        target: &Target,
+        (method, path): (&str, &str),
+        reason: String,
+        hint: &str,
+    ) -> Self {
+        const MOST_CHARS: usize = 1024;
+        let shown = format!("{method} {target}{}", utf8_percent_encode(path, CONTROLS));
+        let (target, hint) = match shown.len() <= MOST_CHARS {
+            true => (shown, hint),
+            false => {
+                (format!("{shown:.MOST_CHARS$}..."), "send a shorter path, or allow it with **")
+            }
+        };
+        Self {
+            kind: DenialKind::Request,
+            target,
+            reason,
+            hint: hint.into(),
+            is_known_to_user: false,
+        }
+    }
+
+    pub(crate) fn known_to_user(self, is_known_to_user: bool) -> Self {
+        Self { is_known_to_user, ..self }
+    }
+
+    /// The same, for another reason than a rule's.
+    pub(crate) fn because(self, reason: String, hint: &str) -> Self {
+        Self { reason, hint: hint.into(), ..self }
     }
 
     /// What was tried.
@@ -64,7 +103,7 @@ impl Denial {
         &self.target
     }
 
-    /// The flag that would allow it, or `remove --deny-host RULE`.
+    /// The flag that would allow it, or else what to do, such as `remove --deny-host RULE`.
     pub fn hint(&self) -> &str {
         &self.hint
     }
@@ -72,10 +111,14 @@ impl Denial {
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, target, reason, hint } = self;
-        let action = if *kind == DenialKind::Connect { "connection to" } else { "lookup of" };
-        let verb = if matches!(reason, Reason::DenyHost(_)) { "" } else { "add " };
-        write!(f, "denied a {action} {target} ({reason}); to allow it, {verb}{hint}")
+        let Self { kind, target, reason, hint, is_known_to_user: _ } = self;
+        let action = match kind {
+            DenialKind::Connect => "a connection to",
+            DenialKind::Resolve => "a lookup of",
+            DenialKind::Request => "the request",
+        };
+        let verb = if hint.starts_with('-') { "add " } else { "" };
+        write!(f, "denied {action} {target} ({reason}); to allow it, {verb}{hint}")
     }
 }
 
@@ -129,7 +172,7 @@ impl Reporter {
         }
         summary.denials.push(denial.clone());
         drop(summary);
-        if let Some(callback) = &self.on_denial {
+        if let Some(callback) = self.on_denial.as_ref().filter(|_| !denial.is_known_to_user) {
             callback(denial);
         }
     }

@@ -1,8 +1,9 @@
 //! The thread that accepts connections.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub(crate) trait Service: Send {
     fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
     /// Handles what has arrived, without blocking. May open listeners.
     fn serve(&mut self, shared: &Shared, listeners: &mut Vec<Listener>);
+    /// Lets connections arrive that the rules allow now.
+    fn follow_rules(&mut self, shared: &Shared, listeners: &mut Vec<Listener>);
     /// Reports what is still unreported.
     fn finish(&mut self, shared: &Shared);
 }
@@ -40,16 +43,20 @@ pub(crate) trait Service: Send {
 /// What a proxy serves.
 pub(crate) type Opened = (Vec<Listener>, Option<Box<dyn Service>>);
 
+/// A byte on `doorbell` says that the rules have changed, and is sent back once they apply.
 pub(crate) fn run(
     shared: &Arc<Shared>,
+    mut doorbell: &UnixStream,
     mut listeners: Vec<Listener>,
     mut service: Option<Box<dyn Service>>,
 ) {
     loop {
         let sockets = listeners.iter().map(|listener| listener.socket.as_fd());
         let descriptors = sockets.chain(service.iter().flat_map(|service| service.descriptors()));
-        let interests: Vec<_> = descriptors.map(|fd| (fd, PollFlags::POLLIN)).collect();
-        let Ok(ready) = shared.closing.wait_all(&interests, None) else { break };
+        let interests: Vec<_> =
+            descriptors.chain([doorbell.as_fd()]).map(|fd| (fd, PollFlags::POLLIN)).collect();
+        let Ok(mut ready) = shared.closing.wait_all(&interests, None) else { break };
+        let has_rung = ready.pop() == Some(true);
         let (accepting, serving) = ready.split_at(listeners.len());
         for (listener, _) in listeners.iter().zip(accepting).filter(|(_, ready)| **ready) {
             accept(shared, listener, ACCEPT_BATCH);
@@ -57,6 +64,10 @@ pub(crate) fn run(
         if let Some(service) = service.as_mut().filter(|_| serving.contains(&true)) {
             service.serve(shared, &mut listeners);
             raise_fd_limit(listeners.len());
+        }
+        if has_rung && doorbell.read_exact(&mut [0]).is_ok() {
+            service.iter_mut().for_each(|service| service.follow_rules(shared, &mut listeners));
+            let _ = doorbell.write_all(&[0]);
         }
     }
     if !shared.stop.is_raised() {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use sbx_policy::egress::{Host, Port, Target};
 
 use crate::dial::{Refusal, Route};
+use crate::inspect::{Inspected, Permit};
 use crate::parse::http::Request;
 use crate::parse::tls;
 use crate::pump::Connection;
 use crate::relay::Relay;
-use crate::report::setup_error;
+use crate::report::{Denial, setup_error};
 use crate::shared::Shared;
 use crate::sync::WaitGuard;
 use crate::wire::Wire;
@@ -54,13 +55,52 @@ impl<'a> Session<'a> {
 
     /// Joins the client, which is inside the sandbox, to the `server` dialled for `target`.
     pub(crate) fn tunnel(&mut self, target: &Target, server: &TcpStream) -> io::Result<()> {
+        if self.inspects(target) {
+            return self.inspect(target, server, Vec::new());
+        }
         let mut relay = Relay::new(&self.shared.pipes, self.client, server)?;
+        self.register(target, relay.inside())?;
         // A port of the host's loopback serves one thing, whatever it is called.
         if target.port() == Port::HTTPS && !target.host().is_localhost() {
             relay.until_inside_speaks(&self.shared.stop)?;
             self.check_hello(target, server)?;
         }
         self.hand_over(relay)
+    }
+
+    pub(crate) fn inspects(&self, target: &Target) -> bool {
+        self.shared.dialer.rules.current().inspects(target)
+    }
+
+    /// Hands the connection to the inspector, with what has been read of it.
+    pub(crate) fn inspect(
+        &self,
+        target: &Target,
+        server: &TcpStream,
+        already_read: Vec<u8>,
+    ) -> io::Result<()> {
+        let inspector = self.shared.inspector.as_ref().ok_or(ErrorKind::Unsupported)?;
+        #[cfg(target_os = "linux")]
+        crate::relay::tune_for_loopback(self.client);
+        let _client = Arc::new(self.client.try_clone()?);
+        self.register(target, &_client)?;
+        let (rules, reporter) =
+            (Arc::clone(&self.shared.dialer.rules), Arc::clone(&self.shared.reporter));
+        let permit = Permit {
+            target: target.clone(),
+            rules,
+            reporter,
+            _open: Arc::clone(self.open),
+            _client,
+        };
+        let (client, server) = (self.client.try_clone()?, server.try_clone()?);
+        inspector.serve(Inspected { client, server, already_read, permit })
+    }
+
+    /// The host may have been withdrawn while it was being dialled.
+    fn register(&self, target: &Target, client: &Arc<TcpStream>) -> io::Result<()> {
+        self.shared.tunnels.add(target, client);
+        self.shared.dialer.check(target).map_err(|refusal| self.report(&refusal))
     }
 
     /// Frees this thread: an open connection needs none.
@@ -88,6 +128,13 @@ impl<'a> Session<'a> {
         })?;
         if let Some(named) = name.map(|host: Host| Target::new(host, target.port())) {
             self.shared.dialer.check(&named).map_err(|refusal| self.report(&refusal))?;
+            if self.inspects(&named) {
+                let decision = self.shared.dialer.rules.current().decide(&named);
+                let reason = format!("its requests are checked, and it was dialled as {target}");
+                let denial =
+                    Denial::connect(&named, &decision).because(reason, "dial it by its name");
+                return Err(self.report(&Refusal::Denied(denial)));
+            }
         }
         Wire::new(server, &self.shared.stop).write(&hello)
     }
@@ -106,8 +153,10 @@ impl<'a> Session<'a> {
                 request.rewrite(target, Some((asked, &proxy.authorization)))
             }
         };
+        let relay = Relay::new(&self.shared.pipes, self.client, server)?.only(request.body);
+        self.register(target, relay.inside())?;
         Wire::new(server, &self.shared.stop).write(&head)?;
-        self.hand_over(Relay::new(&self.shared.pipes, self.client, server)?.only(request.body))
+        self.hand_over(relay)
     }
 
     /// Joins the client, which is on the host, to a server inside the sandbox.

@@ -28,6 +28,10 @@ pub(super) fn handler(
 }
 
 fn serve(session: &mut Session<'_>, target: &Target) -> io::Result<()> {
+    if session.inspects(target) {
+        let server = session.dial(target).map_err(|refusal| session.report(&refusal))?;
+        return session.inspect(target, &server, Vec::new());
+    }
     let (dialer, stop) = (&session.shared.dialer, &session.shared.stop);
     let route = dialer.route(target, target.port() == Port::HTTP, stop);
     let route = route.map_err(|refusal| session.report(&refusal))?;

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::sync::{Arc, Mutex};
 
+use sbx_policy::egress::Egress;
 use socket2::SockRef;
 
 use super::connection::handler;
@@ -86,6 +87,12 @@ impl Interceptor {
             }
         }
         outcome
+    }
+
+    /// Catches the addresses that `*` allows, which takes nftables.
+    pub(super) fn catch_any_host(&self, egress: &Egress) -> io::Result<()> {
+        let Some(nftables) = self.nftables() else { return Ok(()) };
+        egress.ports_of_any_host().try_for_each(|port| nftables.catch_remote(port.get()))
     }
 
     pub(super) fn nftables(&self) -> Option<&Nftables> {

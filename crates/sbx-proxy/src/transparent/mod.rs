@@ -27,9 +27,11 @@ pub use self::netns::SocketRequest;
 use self::resolver::Resolver;
 use crate::publish;
 use crate::report::setup_error;
+use crate::rules::Rules;
 use crate::server::{Handler, Listener, Opened};
 
-pub(crate) fn open(egress: &Egress, inside: Netns) -> Result<Opened, Error> {
+pub(crate) fn open(rules: &Rules, inside: Netns) -> Result<Opened, Error> {
+    let egress = &*rules.current();
     let (loopback, remote): (Vec<_>, Vec<_>) =
         literals(egress).into_iter().partition(|address| address.ip().is_loopback());
     let mut listeners = Vec::new();
@@ -74,11 +76,15 @@ pub(crate) fn open(egress: &Egress, inside: Netns) -> Result<Opened, Error> {
     forward_loopback().map_err(cannot_set_up)?;
     // With only ports to forward, names and other addresses fail as they do with no network.
     // Whoever pins a name expects to reach it, and must hear that it has to be allowed too.
-    if egress.allowed().is_empty() && egress.pins().is_empty() {
+    if !egress.allows_hosts() && egress.pins().is_empty() {
         return Ok((listeners, None));
     }
     let (interceptor, dns) =
         Interceptor::install(inside, &names, &remote, &mut listeners).map_err(cannot_set_up)?;
+    if let Some(nftables) = interceptor.nftables().filter(|_| rules.ask.get().is_some()) {
+        nftables.catch_all().map_err(cannot_set_up)?;
+    }
+    interceptor.catch_any_host(egress).map_err(cannot_set_up)?;
     Ok((listeners, Some(Box::new(Resolver::new(dns, interceptor, names)))))
 }
 

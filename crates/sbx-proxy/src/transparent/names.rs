@@ -26,6 +26,10 @@ impl Names {
         self.addresses.get(name).copied()
     }
 
+    pub(super) fn all(&self) -> Vec<(HostName, Ipv4Addr)> {
+        self.addresses.clone().into_iter().collect()
+    }
+
     pub(super) fn assign(&mut self, name: &HostName) -> Option<Ipv4Addr> {
         if self.in_order.len() == MAX_NAMES {
             return None;

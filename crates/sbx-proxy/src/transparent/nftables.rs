@@ -5,6 +5,7 @@
 //! ```text
 //! chain sbx { type nat hook output priority -100
 //!     ip daddr ADDRESS tcp dport PORT redirect to :1    # one for each that is allowed
+//!     ip daddr != 127.0.0.0/8 tcp dport PORT redirect to :1 # for `*`; for --ask, any port and name
 //!     ip daddr 127.0.0.53 udp dport 53 redirect to :1
 //!     ip daddr 127.77.0.0/16 log group 0 redirect to :2 # closed, so refused at once
 //!     ip daddr != 127.0.0.0/8 log group 0 redirect to :2
@@ -31,6 +32,8 @@ const NAME: &[u8] = b"sbx\0";
 const IPV4: u8 = libc::AF_INET as u8;
 const TCP: u8 = libc::IPPROTO_TCP as u8;
 const UDP: u8 = libc::IPPROTO_UDP as u8;
+const REMOTE: Test<'_> = (libc::NFT_CMP_NEQ, &[127]);
+const NAMED: Test<'_> = (libc::NFT_CMP_EQ, &names::PREFIX);
 
 pub(super) struct Nftables {
     rules: Netlink,
@@ -52,8 +55,8 @@ impl Nftables {
         // Each rule goes in front of the earlier ones.
         let mut changes = vec![
             table_and_chain(IPV4),
-            refuse((libc::NFT_CMP_NEQ, &[127])),
-            refuse((libc::NFT_CMP_EQ, &names::PREFIX)),
+            refuse(REMOTE),
+            refuse(NAMED),
             catch(UDP, (NAME_SERVER, 53).into()),
         ];
         if literals.iter().any(SocketAddr::is_ipv6) {
@@ -69,6 +72,17 @@ impl Nftables {
         addresses.chunks(64).try_for_each(|batch| {
             self.commit(&batch.iter().flat_map(|&address| catch(TCP, address)).collect::<Vec<_>>())
         })
+    }
+
+    /// The same for `port` of every IPv4 address that is not on loopback.
+    pub(super) fn catch_remote(&self, port: u16) -> io::Result<()> {
+        self.commit(&catch_where(TCP, (Ipv4Addr::LOCALHOST.into(), REMOTE), Some(port)))
+    }
+
+    /// The same for every connection that would be refused.
+    pub(super) fn catch_all(&self) -> io::Result<()> {
+        let catch = |test| catch_where(TCP, (Ipv4Addr::LOCALHOST.into(), test), None);
+        self.commit(&[REMOTE, NAMED].map(catch).concat())
     }
 
     /// Readable when there is something for [`refused`](Self::refused).
@@ -119,16 +133,23 @@ fn rule(family: u8, expressions: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn catch(protocol: u8, address: SocketAddr) -> Vec<u8> {
+    let is_address = (libc::NFT_CMP_EQ, &octets(address.ip())[..]);
+    catch_where(protocol, (address.ip(), is_address), Some(address.port()))
+}
+
+fn catch_where(protocol: u8, (like, test): (IpAddr, Test<'_>), port: Option<u16>) -> Vec<u8> {
     let load_protocol = [number(1, libc::NFT_REG_1), number(2, libc::NFT_META_L4PROTO)];
-    let port = address.port().to_be_bytes();
+    let is_port = |port: u16| {
+        field(libc::NFT_PAYLOAD_TRANSPORT_HEADER, 2, (libc::NFT_CMP_EQ, &port.to_be_bytes()))
+    };
     let expressions = [
-        destination(address.ip(), (libc::NFT_CMP_EQ, &octets(address.ip()))),
+        destination(like, test),
         expression("meta", &load_protocol),
         compare((libc::NFT_CMP_EQ, &[protocol])),
-        field(libc::NFT_PAYLOAD_TRANSPORT_HEADER, 2, (libc::NFT_CMP_EQ, &port)),
+        port.map(is_port).unwrap_or_default(),
         redirect(OPEN_PORT),
     ];
-    rule(family(address.ip()), &expressions)
+    rule(family(like), &expressions)
 }
 
 /// An operator, and the bytes to compare with.

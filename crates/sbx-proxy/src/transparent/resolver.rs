@@ -1,5 +1,6 @@
 //! The sandbox's name server, which never asks another, and the reports of what it turned down.
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
@@ -22,6 +23,7 @@ pub(super) struct Resolver {
     socket: UdpSocket,
     interceptor: Interceptor,
     names: Arc<Mutex<Names>>,
+    caught: HashSet<SocketAddr>,
     /// A denied name gets an address that refuses connections, because only the attempt to connect
     /// reveals the port, and with it the flag that would allow it.
     decoys: usize,
@@ -35,7 +37,14 @@ impl Resolver {
         interceptor: Interceptor,
         names: Arc<Mutex<Names>>,
     ) -> Self {
-        Self { socket, interceptor, names, decoys: 0, undialled: Vec::new() }
+        Self {
+            socket,
+            interceptor,
+            names,
+            caught: HashSet::new(),
+            decoys: 0,
+            undialled: Vec::new(),
+        }
     }
 
     fn answer(
@@ -47,8 +56,7 @@ impl Resolver {
         if let Some(address) = lock(&self.names).address(name) {
             return Answer::Address(address);
         }
-        let ports = shared.dialer.egress.allowed_ports(&Host::Name(name.clone()));
-        if ports.is_empty() {
+        if ports_to_catch(name, shared).is_empty() {
             return self.answer_unlisted(name, shared);
         }
         let Some(address) = lock(&self.names).assign(name) else {
@@ -58,14 +66,26 @@ impl Resolver {
             ));
             return Answer::ServerFailure;
         };
-        let addresses: Vec<SocketAddr> = ports.iter().map(|p| (address, p.get()).into()).collect();
+        self.catch(name, address, shared, listeners);
+        Answer::Address(address)
+    }
+
+    fn catch(
+        &mut self,
+        name: &HostName,
+        address: Ipv4Addr,
+        shared: &Shared,
+        listeners: &mut Vec<Listener>,
+    ) {
+        let ports = ports_to_catch(name, shared).into_iter();
+        let addresses = ports.map(|port| SocketAddr::from((address, port.get())));
+        let addresses: Vec<_> = addresses.filter(|new| self.caught.insert(*new)).collect();
         if let Err(error) = self.interceptor.catch(&addresses, listeners) {
             shared.reporter.fail(&setup_error(
                 format!("cannot catch connections to {name}: {error}"),
                 "if a server inside uses the same port on 0.0.0.0, bind it to 127.0.0.1",
             ));
         }
-        Answer::Address(address)
     }
 
     fn answer_unlisted(&mut self, name: &HostName, shared: &Shared) -> Answer {
@@ -76,7 +96,7 @@ impl Resolver {
             _ => {}
         }
         let target = Target::new(Host::Name(name.clone()), Port::HTTPS);
-        let unlisted = *shared.dialer.egress.decide(&target).reason() == Reason::NotListed;
+        let unlisted = *shared.dialer.rules.current().decide(&target).reason() == Reason::NotListed;
         if unlisted
             && self.interceptor.nftables().is_some()
             && self.decoys < MAX_DECOYS
@@ -98,7 +118,7 @@ impl Resolver {
             if let Host::Name(name) = target.host() {
                 self.undialled.retain(|other| other != name);
             }
-            let decision = shared.dialer.egress.decide(&target);
+            let decision = shared.dialer.rules.current().decide(&target);
             if !decision.is_allowed() {
                 shared.reporter.deny(&Denial::connect(&target, &decision));
             }
@@ -106,8 +126,18 @@ impl Resolver {
     }
 }
 
+/// Those that the rules allow, and the usual ones if the user would be asked.
+fn ports_to_catch(name: &HostName, shared: &Shared) -> Vec<Port> {
+    let (rules, host) = (&shared.dialer.rules, Host::Name(name.clone()));
+    let is_asked = |port: &Port| rules.question(&Target::new(host.clone(), *port)).is_some();
+    let mut ports = rules.current().allowed_ports(&host);
+    ports.extend([Port::HTTP, Port::HTTPS].into_iter().filter(is_asked));
+    ports
+}
+
 fn report_lookup(name: &HostName, shared: &Shared) {
-    let decision = shared.dialer.egress.decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
+    let decision =
+        shared.dialer.rules.current().decide(&Target::new(Host::Name(name.clone()), Port::HTTPS));
     shared.reporter.deny(&Denial::new(DenialKind::Resolve, name, &decision));
 }
 
@@ -130,6 +160,14 @@ impl Service for Resolver {
             // A client that misses its answer asks again.
             let _ = self.socket.send_to(&query.reply(answer), client);
         }
+    }
+
+    fn follow_rules(&mut self, shared: &Shared, listeners: &mut Vec<Listener>) {
+        self.report_refused(shared);
+        let names = lock(&self.names).all();
+        names.iter().for_each(|(name, address)| self.catch(name, *address, shared, listeners));
+        self.undialled.retain(|name| ports_to_catch(name, shared).is_empty());
+        let _ = self.interceptor.catch_any_host(&shared.dialer.rules.current());
     }
 
     fn finish(&mut self, shared: &Shared) {
