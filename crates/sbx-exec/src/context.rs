@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sbx_policy::Policy;
+use sbx_policy::egress::AllowRule;
 
 use crate::host::Caller;
+use crate::https::Https;
+use crate::rotation::Rotations;
 
 pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -16,9 +19,30 @@ pub(crate) struct Context {
     #[cfg_attr(windows, allow(dead_code))]
     pub(crate) helper: Option<PathBuf>,
     pub(crate) notify: Notify,
+    pub(crate) rotations: Rotations,
+    #[cfg_attr(windows, allow(dead_code))]
+    pub(crate) on_always: Arc<dyn Fn(&AllowRule) + Send + Sync>,
+    /// These two are made for each run that needs them.
+    pub(crate) https: Option<Arc<Https>>,
+    #[cfg(unix)]
+    pub(crate) asker: Option<Arc<crate::unix::Asker>>,
 }
 
 impl Context {
+    pub(crate) fn new(policy: Policy, caller: Caller) -> Self {
+        Self {
+            policy: Arc::new(policy),
+            caller: Arc::new(caller),
+            helper: None,
+            notify: Arc::new(|_| {}),
+            rotations: Rotations::new(),
+            on_always: Arc::new(|_| {}),
+            https: None,
+            #[cfg(unix)]
+            asker: None,
+        }
+    }
+
     /// The project's real path.
     pub(crate) fn project(&self) -> PathBuf {
         let project = self.caller.cwd.join(self.policy.project());

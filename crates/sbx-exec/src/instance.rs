@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sbx_policy::egress::AllowRule;
 use sbx_policy::{Error, ErrorKind, Plan};
 
 use crate::unix::Target;
@@ -80,6 +81,16 @@ impl Instance {
     /// covers what processes in the background have done. Its owner can also ask after its end.
     pub fn warnings(&self) -> Result<Vec<String>, Error> {
         self.0.warnings()
+    }
+
+    /// Adds and withdraws hosts by name, and gives all that are allowed afterwards. Open connections
+    /// to a withdrawn host are cut. Its policy must allow some host, or ask.
+    pub fn change_hosts(
+        &self,
+        allowed: &[AllowRule],
+        withdrawn: &[AllowRule],
+    ) -> Result<Vec<AllowRule>, Error> {
+        self.0.change_hosts(allowed, withdrawn)
     }
 
     /// Kills everything in the instance, and returns when it has gone.

@@ -2,6 +2,7 @@
 
 mod caches;
 mod capture;
+mod certificates;
 mod child;
 mod command;
 mod context;
@@ -15,6 +16,8 @@ pub mod fuzzing;
 #[cfg(target_os = "linux")]
 mod held_view;
 mod host;
+#[cfg_attr(not(all(unix, feature = "tls")), path = "https/off.rs")]
+mod https;
 #[cfg(unix)]
 mod instance;
 mod invocation;
@@ -24,6 +27,7 @@ mod planner;
 mod python;
 mod real_fs;
 mod report;
+mod rotation;
 mod sandbox;
 mod selection;
 mod settings;

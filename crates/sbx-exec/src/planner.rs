@@ -53,6 +53,7 @@ fn plan_with_git(
     let plan_on = |fs: &dyn HostFs| {
         let host = context.caller.host(policy, fs, &git);
         let host = crate::python::provide(host, policy, engine, &context.caller.user.home);
+        let host = crate::certificates::provide(host, context, engine);
         caches::with_copies(features, |features| policy.plan(&host, engine, features))
     };
     #[cfg(target_os = "linux")]

@@ -5,7 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use sbx_policy::egress::AllowRule;
 use sbx_policy::{Engine, EngineChoice, Error, Features, Origin, Plan, Policy};
 
 use crate::context::Context;
@@ -32,8 +34,7 @@ impl Sandbox {
     /// As [`new`](Self::new), but each command gives the check's errors. That spares a program
     /// with one command a round of planning.
     pub fn unchecked(policy: Policy, caller: Caller) -> Self {
-        let (policy, caller) = (Arc::new(policy), Arc::new(caller));
-        Self(Context { policy, caller, helper: None, notify: Arc::new(|_| {}) })
+        Self(Context::new(policy, caller))
     }
 
     /// Uses the `sbx` program at `path` as the helper, in place of this program after [`init`].
@@ -49,6 +50,27 @@ impl Sandbox {
     #[must_use]
     pub fn on_notice(self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self(Context { notify: Arc::new(notify), ..self.0 })
+    }
+
+    /// Calls `keep` with each host that the user allows always, when a
+    /// [`foreground`](Command::foreground) command's policy asks them at its terminal.
+    #[must_use]
+    pub fn on_allow_always(self, keep: impl Fn(&AllowRule) + Send + Sync + 'static) -> Self {
+        Self(Context { on_always: Arc::new(keep), ..self.0 })
+    }
+
+    /// Keeps the secret in `variable`, which has a [host](sbx_policy::egress::SecretHost), up to
+    /// date. A request that needs it calls `fetch` if the value is older than `max_age`, or if a
+    /// server has answered 401 to it. An error must hold no value; the last one then stays.
+    #[must_use]
+    pub fn rotate_secret(
+        mut self,
+        variable: &str,
+        max_age: Duration,
+        fetch: impl Fn() -> Result<OsString, Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.rotations.insert(variable.into(), (max_age, Arc::new(fetch)));
+        self
     }
 
     /// A command that runs `program`, which is looked for on the `PATH` inside.
@@ -105,7 +127,7 @@ impl Sandbox {
     }
 
     /// The environment that a command gets under `plan`, apart from the paths of private folders
-    /// and proxies, which are made at each run.
+    /// and proxies, and the stand-ins of secrets, which are made at each run.
     pub fn variables(&self, plan: &Plan) -> BTreeMap<OsString, OsString> {
         engines::driver(plan.engine()).variables(plan, &self.0.caller)
     }

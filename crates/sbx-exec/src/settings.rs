@@ -15,16 +15,19 @@ pub(crate) fn of_tools(
 ) -> Provided {
     let mut provided = Provided::default();
     if policy.exposes_toolchains() {
-        let user = User {
-            variables: env.iter().collect(),
-            home,
-            is_offline: policy.network() != Network::Host && !policy.egress().allows_connections(),
-            has_host_network: policy.network() == Network::Host,
-            has_ssh_agent: policy.grants_ssh_agent(),
-        };
-        add(&user, &mut provided);
+        add(&user((env, home), policy), &mut provided);
     }
     provided
+}
+
+pub(crate) fn user<'a>((env, home): (&'a Environment, &'a Path), policy: &Policy) -> User<'a> {
+    User {
+        variables: env.iter().collect(),
+        home,
+        is_offline: policy.network() != Network::Host && !policy.egress().allows_connections(),
+        has_host_network: policy.network() == Network::Host,
+        has_ssh_agent: policy.grants_ssh_agent(),
+    }
 }
 
 pub(crate) fn of_git(

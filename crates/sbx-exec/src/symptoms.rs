@@ -124,7 +124,7 @@ fn as_user(case: &Case<'_>, target: &str, hint: &str) -> Vec<(String, String)> {
 }
 
 fn network(case: &Case<'_>, _: &str) -> Vec<(String, String)> {
-    let is_off = case.has_own_network() && case.plan.policy().egress().allowed().is_empty();
+    let is_off = case.has_own_network() && !case.plan.policy().egress().allows_hosts();
     match (is_off && !case.has_network_denials, case.plan.engine().capabilities().egress) {
         (false, _) => Vec::new(),
         (true, true) => one("the network", "add --allow-host HOST, or --net host"),

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use sbx_detect::VENV_MODULE;
 use sbx_env_filter::{Decision, EnvFilter};
 use sbx_policy::{MountKind, Origin, Plan, Policy};
+use sbx_settings::{CERTIFICATE_FILES, NODE_CERTIFICATES};
 
+use crate::certificates;
 use crate::host::Caller;
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
@@ -74,6 +76,11 @@ pub(crate) fn for_plan(
         variables.extend(unasked.map(|(name, value)| (name.into(), value)));
     }
     set_by_sbx(&mut variables, plan, caller, is_foreign);
+    if let Some(folder) =
+        certificates::placed(plan).filter(|_| plan.engine().capabilities().own_mounts)
+    {
+        trust_certificates(&mut variables, folder);
+    }
     by_engine(&mut variables);
 
     // A pattern such as `*` or `PATH` means "let it through", not "undo the private home".
@@ -93,6 +100,22 @@ pub(crate) fn for_plan(
 
 pub(crate) fn set(variables: &mut Variables, name: &str, value: impl AsRef<OsStr>) {
     variables.insert(name.into(), value.as_ref().to_owned());
+}
+
+/// Points clients at the run's certificates, which the command finds in `folder`.
+pub(crate) fn trust_certificates(variables: &mut Variables, folder: &Path) {
+    let [all, node, java] = certificates::FILES.map(|name| folder.join(name));
+    CERTIFICATE_FILES.iter().for_each(|name| set(variables, name, &all));
+    set(variables, NODE_CERTIFICATES, node);
+    let options = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    let separator = if options.is_empty() { "" } else { " " };
+    options.extend([OsString::from(separator), java_property("javax.net.ssl.trustStore", &java)]);
+}
+
+/// The option that sets Java's property `name`, as `JAVA_TOOL_OPTIONS` takes it.
+pub(crate) fn java_property(name: &str, path: &Path) -> OsString {
+    let quote = OsStr::new(if path.to_string_lossy().contains('"') { "'" } else { "\"" });
+    OsString::from_iter([format!("-D{name}=").as_ref(), quote, path.as_os_str(), quote])
 }
 
 fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreign: bool) {

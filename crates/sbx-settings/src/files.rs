@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use sbx_git::small_file;
 
 use crate::Format::{self, Lines, Ssh, Toml, Xml};
-use crate::{LeftOut, Provided, User};
+use crate::{LeftOut, Provided, User, certificates};
 
 /// A path that starts at the home directory, or at the root.
 #[rustfmt::skip]
@@ -136,13 +136,7 @@ impl Gathering<'_> {
         if !path.is_absolute() || path.starts_with("/etc/ssl/certs") || path.starts_with("/usr") {
             return;
         }
-        // OpenSSL only opens names such as `5ed36f99.0` in a folder.
-        let is_hashed = |file: &PathBuf| file.extension().is_some_and(|it| it.len() == 1);
-        let files = match path.read_dir() {
-            Ok(entries) => entries.flatten().map(|it| it.path()).filter(is_hashed).collect(),
-            Err(_) => vec![path.to_owned()],
-        };
-        for file in files {
+        for file in certificates::files_at(path) {
             let Some(bytes) = self.read(&file) else { continue };
             let text = String::from_utf8_lossy(&bytes);
             if text.contains("PRIVATE KEY") {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod certificates;
 mod files;
 mod formats;
 mod variables;
@@ -7,6 +8,7 @@ mod variables;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+pub use certificates::{CERTIFICATE_FILES, NODE_CERTIFICATES};
 pub use formats::{Format, Scrubbed};
 
 /// Whose settings they are, and what the sandbox can use of them.

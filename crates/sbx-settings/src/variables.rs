@@ -1,11 +1,8 @@
 //! Which variables hold settings that may have a credential in them, or name a file.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use sbx_credentials::{is_secret, proxy_without_login, without_logins};
 
-use crate::{LeftOut, Provided, User};
+use crate::{LeftOut, Provided, User, certificates};
 
 /// How the names of package clients' options begin.
 const CLIENTS: &[&str] = &["npm_config_", "NPM_CONFIG_", "YARN_", "BUN_CONFIG_", "PIP_", "UV_"];
@@ -21,14 +18,6 @@ const OPTIONS: &[&str] = &[
     // Options for compilers and runtimes
     "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS", "RUSTDOCFLAGS", "GOFLAGS",
     "NODE_OPTIONS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "GRADLE_OPTS",
-];
-
-/// Each names a file or folder of certificates to trust.
-#[rustfmt::skip]
-const CERTIFICATES: &[&str] = &[
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "NPM_CONFIG_CAFILE",
-    "npm_config_cafile", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "BUNDLE_SSL_CA_CERT",
 ];
 
 #[rustfmt::skip]
@@ -53,7 +42,7 @@ impl User<'_> {
                 PROXIES.contains(&name) || is_clients && name.to_lowercase().ends_with("proxy");
             let is_usable = !value.starts_with('/') || SOURCES.contains(&name);
             let kept = match name {
-                _ if CERTIFICATES.contains(&name) => Some(value.to_owned()),
+                _ if certificates::variables().any(|known| known == name) => Some(value.to_owned()),
                 _ if is_proxy && self.has_host_network => Some(proxy_without_login(value)),
                 _ if !is_proxy && (OPTIONS.contains(&name) || is_clients && is_usable) => {
                     Some(without_logins(value)).filter(|kept| {
@@ -67,14 +56,5 @@ impl User<'_> {
                 .extend((kept.as_deref() != Some(value)).then(|| LeftOut::Variable(name.into())));
             provided.variables.extend(kept.map(|kept| (name.into(), kept.into())));
         }
-    }
-
-    /// The files and folders of certificates that those variables name.
-    pub(crate) fn certificates(&self) -> BTreeSet<PathBuf> {
-        CERTIFICATES
-            .iter()
-            .filter_map(|name| self.variable(name))
-            .flat_map(std::env::split_paths)
-            .collect()
     }
 }

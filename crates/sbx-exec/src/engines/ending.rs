@@ -15,7 +15,7 @@ pub(crate) fn lent(plan: &Plan) -> Vec<Lent> {
     if policy.network() != Network::Host {
         lent.extend(TCP_TABLES.map(|table| Lent::Path(table.into())));
         // With any such rule, the proxy is the resolver.
-        let is_offline = policy.egress().allowed().is_empty() && policy.egress().pins().is_empty();
+        let is_offline = !policy.egress().allows_hosts() && policy.egress().pins().is_empty();
         lent.extend(is_offline.then_some(Lent::DatagramSocket));
     }
     for mount in plan.kept_caches().iter().filter_map(|cache| plan.mount_at(&cache.guest)) {

@@ -116,7 +116,10 @@ fn loopback(policy: &Policy, proxy_port: Option<u16>) -> Reach {
         .flat_map(|ip| egress.allowed_ports(&Host::Ip(ip)).into_iter().map(move |port| (ip, port)));
     let on_host = forwarded
         .chain(named)
-        .filter(|&(ip, port)| egress.decide(&Target::new(Host::Ip(ip), port)).is_allowed())
+        .filter(|&(ip, port)| {
+            let target = Target::new(Host::Ip(ip), port);
+            egress.decide(&target).is_allowed() && !egress.inspects(&target)
+        })
         .map(|(ip, port)| (ip, port.get()))
         .chain(proxy_port.map(|port| (localhost, port)));
     Reach::Loopback {

@@ -10,6 +10,7 @@ use sbx_launch::setup::{self, Content};
 use sbx_policy::{Access, MountKind, Plan};
 
 use super::driver::{Lasting, Run};
+use crate::certificates;
 use crate::host::Caller;
 use crate::variables::{self, Variables};
 
@@ -132,6 +133,10 @@ impl PrivateDir {
                 self.redirect(variables, plan, caller);
             }
             self.redirect_python(variables, plan);
+            // Not those in a kept home, which another run may replace with its own.
+            if let Some(name) = certificates::placed(plan).and_then(|it| self.name_for(it)) {
+                variables::trust_certificates(variables, &self.path.join(name));
+            }
             variables::set(variables, "TMPDIR", self.temp());
             variables.extend(proxy.into_iter().flat_map(|proxy| proxy.variables.clone()));
         });
@@ -176,10 +181,7 @@ impl PrivateDir {
         variables::set(variables, "HOME", self.home());
         // These two ignore TMPDIR. The user's own options for Java come later, and so win.
         variables::set(variables, "TMUX_TMPDIR", self.temp());
-        let quote =
-            OsStr::new(if self.temp().to_string_lossy().contains('"') { "'" } else { "\"" });
-        let mut options = OsString::from("-Djava.io.tmpdir=");
-        options.extend([quote, self.temp().as_os_str(), quote]);
+        let mut options = variables::java_property("java.io.tmpdir", &self.temp());
         if let Some(own) = variables.get(OsStr::new("JAVA_TOOL_OPTIONS")) {
             options.extend([OsStr::new(" "), own]);
         }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -18,10 +19,11 @@ use super::{failures, network};
 use crate::context::Context;
 use crate::diagnosis::Retry;
 use crate::engines::{self, Prepared, Run};
+use crate::https::Https;
 use crate::planner::Accepted;
 use crate::selection::{self, StartError};
 use crate::stall::unless_stalled;
-use crate::{IS_OWN_HELPER, caches, os_error, planner, variables};
+use crate::{IS_OWN_HELPER, caches, certificates, os_error, planner, variables};
 
 /// How often a set-up is tried that the user's own saves keep racing with.
 const MAX_ATTEMPTS: usize = 8;
@@ -98,12 +100,18 @@ fn boot_engine(
     let early = driver.early_start(context).map(begin).transpose();
     let mut early = early.map_err(|failure| failures::of_clone(&failure, caller))?;
 
+    // While init is busy, and so that a fork of this process has no key.
+    let https = (can.egress && certificates::are_needed(&context.policy))
+        .then(|| Https::new(&context.policy, caller, &context.rotations));
+    let context = &Context { https: https.transpose()?.map(Arc::new), ..context.clone() };
+
     let is_explicit = egress.allows_connections() && !can.own_mounts;
     let (mut proxy, mut endpoint) = (None, None);
     let mut is_contested = false;
     let mut attempts = 1..MAX_ATTEMPTS;
     loop {
         let Accepted { plan, mut notices, git } = planner::accepted(context, engine, &features)?;
+        certificates::check_placed(&plan, &caller.user.home)?;
         let holder = Holder::new(context, &plan, git, is_instance)?;
         let ready = |features: &mut _| holder.as_ref().map_or(Ok(true), |it| it.ready(features));
         let overlaps = Holder::can_overlap(&plan);

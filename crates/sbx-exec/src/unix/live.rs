@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 use sbx_launch::job::{Ending, Exit, Job};
 use sbx_launch::setup::{GuardKind, Lent};
 use sbx_launch::unix::Link;
-use sbx_policy::{Error, Plan};
+use sbx_policy::egress::AllowRule;
+use sbx_policy::{Error, ErrorKind, Plan};
 use sbx_proxy::Proxy;
 
 use super::holder::Holder;
@@ -21,6 +22,7 @@ use super::signs::Signs;
 use crate::context::{Context, Notify};
 use crate::engines::{CommandId, Wrapper};
 use crate::host::Caller;
+use crate::https::Https;
 use crate::variables::Variables;
 use crate::{Denial, Outcome, Status, Usage, denials, left_out, symptoms};
 
@@ -34,6 +36,7 @@ pub(super) struct Live {
     kept: Kept,
     lent: Vec<(Lent, OwnedFd)>,
     variables: Variables,
+    https: Option<Arc<Https>>,
     caller: Arc<Caller>,
     notify: Notify,
     unreported: Mutex<Unreported>,
@@ -121,6 +124,7 @@ impl Live {
             kept,
             lent,
             variables,
+            https: context.https.clone(),
             caller,
             notify,
             unreported,
@@ -207,8 +211,45 @@ impl Live {
         let dir: PathBuf = self.plan.start_dir().join(&job.dir).components().collect();
         job.dir = OsString::from(dir);
         job.env = variables.into_iter().collect();
+        self.https.iter().for_each(|https| https.conceal(&mut job.env));
         job.timeout = job.timeout.or(self.plan.policy().limits().timeout);
         self.wrapper.wrap(job, id, terminal)
+    }
+
+    /// Gives the hosts that are allowed afterwards. If one change is refused, none is made.
+    pub(super) fn change_hosts(
+        &self,
+        allowed: &[AllowRule],
+        withdrawn: &[AllowRule],
+    ) -> Result<Vec<AllowRule>, Error> {
+        let refuse = |message: String, hint| Err(Error::new(ErrorKind::Invalid, message, hint));
+        // The way to an address is laid at the start, and may not lead through the proxy.
+        if let Some(rule) = allowed.iter().chain(withdrawn).find(|rule| rule.address().is_some()) {
+            return refuse(
+                format!("{rule} is an address, and only names can change"),
+                "start the instance again",
+            );
+        }
+        let mut unreported = self.unreported();
+        let Some(proxy) =
+            unreported.proxy.as_mut().filter(|_| self.plan.policy().egress().allows_hosts())
+        else {
+            return refuse(
+                "the instance has no allow-list".into(),
+                "start it with --ask or --allow-host",
+            );
+        };
+        proxy.change_rules(|egress| {
+            if let Some(rule) = withdrawn.iter().find(|rule| !egress.allowed().contains(rule)) {
+                return refuse(
+                    format!("the instance has no rule {rule}"),
+                    "write the rule as it is listed",
+                );
+            }
+            withdrawn.iter().for_each(|rule| _ = egress.withdraw_host(rule));
+            allowed.iter().for_each(|rule| _ = egress.allow_host(rule.clone()));
+            Ok(egress.allowed().to_vec())
+        })
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {

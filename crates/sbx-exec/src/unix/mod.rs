@@ -11,10 +11,12 @@ mod listening;
 mod live;
 mod lost;
 mod network;
+mod questions;
 mod refusals;
 mod running;
 mod signs;
 mod streams;
 
 pub(crate) use limits::forecast as forecast_limits;
+pub(crate) use questions::Asker;
 pub(crate) use running::{Control, Running, Target, start};

@@ -4,6 +4,7 @@ use sbx_launch::unix::Link;
 use sbx_policy::Error;
 use sbx_proxy::{Builder, Proxy, Standby, Upstream};
 
+use super::questions::Answer;
 use crate::context::Context;
 use crate::engines::ProxyEndpoint;
 use crate::os_error;
@@ -13,15 +14,23 @@ fn builder(context: &Context) -> Result<Builder, Error> {
     let get = |name: &str| env.get(&name.to_ascii_lowercase()).or(env.get(name))?.to_str();
     let mut upstream = get("NO_PROXY").into_iter().fold(Upstream::default(), Upstream::no_proxy);
     // Forwarded ports never go through the host's proxy, so its setting cannot be in their way.
-    if !context.policy.egress().allowed().is_empty() {
+    if context.policy.egress().allows_hosts() {
         upstream = get("HTTP_PROXY").into_iter().try_fold(upstream, Upstream::http_proxy)?;
         upstream = get("HTTPS_PROXY").into_iter().try_fold(upstream, Upstream::https_proxy)?;
     }
     let (on_denial, on_failure) = (context.notify.clone(), context.notify.clone());
-    Ok(Proxy::builder(context.policy.egress().clone())
+    let mut builder = Proxy::builder(context.policy.egress().clone())
         .upstream(upstream)
         .on_denial(move |denial| on_denial(&denial.to_string()))
-        .on_failure(move |failure| on_failure(&failure.to_string())))
+        .on_failure(move |failure| on_failure(&failure.to_string()));
+    if let Some((asker, keep)) = context.asker.clone().map(|it| (it, context.on_always.clone())) {
+        builder = builder.on_question(move |rule| {
+            let answer = asker.ask(&rule.to_string());
+            (answer == Answer::Always).then(|| keep(rule));
+            answer != Answer::No
+        });
+    }
+    Ok(context.https.iter().fold(builder, |builder, https| https.inspect(builder)))
 }
 
 /// A proxy on the host's loopback, which clients find through variables.

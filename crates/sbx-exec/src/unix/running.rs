@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use nix::poll::{PollFd, PollFlags};
@@ -13,11 +14,11 @@ use sbx_launch::unix::{Event, Failure, Link, Request, SignalPipe, Step, ToInit};
 use sbx_policy::Error;
 
 use super::boot::{Purpose, boot};
-use super::failures;
 use super::holder::Holder;
 use super::instance::{Attachment, Handle};
 use super::live::{Ended, Live, SandboxInfo};
 use super::streams::{self, Streams};
+use super::{failures, questions};
 use crate::context::Context;
 use crate::invocation::Invocation;
 use crate::stdio::{Pipes, Stream};
@@ -70,8 +71,14 @@ pub(crate) fn start(
     let began = Instant::now();
     let empty = tracing::field::Empty;
     let span = tracing::info_span!("sbx.exec", sandbox = empty, engine = empty, exit_code = empty);
+    let asks = matches!(target, Target::Fresh(context) if context.policy.egress().asks());
+    let channel =
+        (asks && command.is_foreground && streams::has_terminal(&wanted)).then(questions::channel);
+    let (asker, questions) =
+        channel.transpose().map_err(|cause| os_error("ask about hosts", cause))?.unzip();
     let session = span.in_scope(|| match target {
         Target::Fresh(context) => {
+            let context = &Context { asker: asker.map(Arc::new), ..context.clone() };
             boot(context, Purpose::Run { may_fork: command.is_foreground }, command.timeout)
                 .map(|live| Session::Own(Box::new(live)))
         }
@@ -90,6 +97,7 @@ pub(crate) fn start(
         relays_files: session.own().is_none_or(|live| {
             live.plan.engine().capabilities().overlays && !engines::has_file_rules(&live.plan)
         }),
+        relays_pipes: questions.is_some(),
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
@@ -99,7 +107,7 @@ pub(crate) fn start(
         let (Event::Terminal(name), Some(master)) = session.reply().map_err(failed)? else {
             return Err(failed(Failure::unexpected_message()));
         };
-        streams.attach_terminal(master)?;
+        streams.attach_terminal(master, questions)?;
         terminal = Some(name);
     }
     let job = Job {
@@ -232,8 +240,13 @@ impl Running {
     fn supervise(&mut self) -> Result<Exit, Error> {
         let mut refreshed = Instant::now();
         let has_terminal = self.streams.kinds()[2] == sbx_launch::job::Stream::Terminal;
+        let mut silence = None;
         loop {
-            let until_refresh = self.session.look_around(&mut refreshed, has_terminal);
+            // A command can cause notices, which must not scroll a question away.
+            let is_asking = self.streams.is_asking();
+            silence = is_asking.then(|| silence.take().unwrap_or_else(|| std::io::stderr().lock()));
+            let until_refresh =
+                self.session.look_around(&mut refreshed, has_terminal && !is_asking);
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
             fds.extend(
                 self.signals

@@ -15,6 +15,7 @@ pub(crate) use remote::serve;
 use sbx_launch::job::Job;
 use sbx_launch::unix::Link;
 use sbx_policy::Error;
+use sbx_policy::egress::AllowRule;
 
 use super::failures;
 use super::live::{Ended, SandboxInfo};
@@ -40,6 +41,17 @@ impl Handle {
         match self {
             Self::Own(owner) => Ok(owner.warnings()),
             Self::Remote(socket, _) => Client::connect(socket)?.warnings(),
+        }
+    }
+
+    pub(crate) fn change_hosts(
+        &self,
+        allowed: &[AllowRule],
+        withdrawn: &[AllowRule],
+    ) -> Result<Vec<AllowRule>, Error> {
+        match self {
+            Self::Own(owner) => owner.change_hosts(allowed, withdrawn),
+            Self::Remote(socket, _) => Client::connect(socket)?.change_hosts(allowed, withdrawn),
         }
     }
 

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_launch::job::Job;
 use sbx_launch::unix::{Event, Link, Request, Spawner};
+use sbx_policy::egress::AllowRule;
 use sbx_policy::{Error, ErrorKind, Plan};
 
 use crate::context::Context;
@@ -76,6 +77,14 @@ impl Owner {
 
     pub(super) fn warnings(&self) -> Vec<String> {
         self.live.warnings()
+    }
+
+    pub(super) fn change_hosts(
+        &self,
+        allowed: &[AllowRule],
+        withdrawn: &[AllowRule],
+    ) -> Result<Vec<AllowRule>, Error> {
+        self.live.change_hosts(allowed, withdrawn)
     }
 
     pub(crate) fn plan(&self) -> &Plan {

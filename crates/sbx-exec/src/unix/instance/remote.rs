@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_launch::job::Job;
 use sbx_launch::unix::{Channel, Link, ToInit};
+use sbx_policy::egress::AllowRule;
 use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,7 @@ enum Call {
     Complete { job: Job, terminal: Option<OsString> },
     Conclude(Ended),
     Warnings,
+    ChangeHosts { allowed: Vec<String>, withdrawn: Vec<String> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +40,7 @@ enum Reply {
     Opened(SandboxInfo),
     Job(Job),
     Warnings(Vec<String>),
+    Hosts(Vec<String>),
 }
 
 type ToClient = Channel<Reply, Call>;
@@ -127,6 +130,11 @@ fn attend(owner: &Owner, channel: &ToClient, first: Call) -> Result<(), Error> {
             owner.stop();
             return Ok(());
         }
+        Call::ChangeHosts { allowed, withdrawn } => {
+            let hosts = owner.change_hosts(&rules(&allowed)?, &rules(&withdrawn)?)?;
+            let _ = channel.send(&Reply::Hosts(texts(&hosts)), &[]);
+            return Ok(());
+        }
         Call::Open { version } if version == VERSION => {}
         _ => {
             return Err(Error::new(
@@ -152,6 +160,14 @@ fn attend(owner: &Owner, channel: &ToClient, first: Call) -> Result<(), Error> {
         sent = channel.send(&reply, &[]);
     }
     Ok(())
+}
+
+fn texts(rules: &[AllowRule]) -> Vec<String> {
+    rules.iter().map(ToString::to_string).collect()
+}
+
+fn rules(texts: &[String]) -> Result<Vec<AllowRule>, Error> {
+    texts.iter().map(|text| text.parse()).collect()
 }
 
 pub(super) struct Client {
@@ -196,6 +212,20 @@ impl Client {
         .map_err(|cause| os_error("reach the instance", cause))?;
         match self.call(&Call::Warnings)?.0 {
             Reply::Warnings(warnings) => Ok(warnings),
+            other => Err(refusal(other)),
+        }
+    }
+
+    pub(super) fn change_hosts(
+        &self,
+        allowed: &[AllowRule],
+        withdrawn: &[AllowRule],
+    ) -> Result<Vec<AllowRule>, Error> {
+        match self
+            .call(&Call::ChangeHosts { allowed: texts(allowed), withdrawn: texts(withdrawn) })?
+            .0
+        {
+            Reply::Hosts(hosts) => rules(&hosts),
             other => Err(refusal(other)),
         }
     }

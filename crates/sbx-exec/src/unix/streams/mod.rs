@@ -1,6 +1,7 @@
 //! The command's standard streams. Pipes and Unix connections are passed straight through; a
 //! terminal, another socket, and a file given as input, never are.
 
+mod dialog;
 mod feeder;
 pub(super) mod ready;
 mod sink;
@@ -20,6 +21,7 @@ use sbx_policy::{Error, ErrorKind};
 use sink::Sink;
 use terminal::Relay;
 
+use super::questions::Questions;
 use crate::capture::Capture;
 use crate::stdio::{Pipes, Stream};
 use crate::{denials, os_error};
@@ -31,6 +33,8 @@ pub(super) struct Options {
     pub(super) observes_stderr: bool,
     /// Whether output reaches a file through this process.
     pub(super) relays_files: bool,
+    /// Whether it reaches a pipe so too, since that may lead to the terminal.
+    pub(super) relays_pipes: bool,
 }
 
 #[derive(Default)]
@@ -109,6 +113,11 @@ fn callers_file(index: usize, stream: &Stream) -> io::Result<Option<File>> {
     fd.map(|fd| Some(fd.into()))
 }
 
+pub(super) fn has_terminal(wanted: &[Stream; 3]) -> bool {
+    let files = wanted.iter().enumerate().filter_map(|(index, it)| callers_file(index, it).ok()?);
+    files.into_iter().any(|file| file.is_terminal())
+}
+
 impl Streams {
     /// Gives the streams, and the descriptors to pass to the command.
     pub(super) fn open(
@@ -132,7 +141,7 @@ impl Streams {
             file.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()))
         };
         // Two relays to one place would mix up the order, so they share one pipe.
-        let is_merged = (options.observes_stderr || options.relays_files)
+        let is_merged = (options.observes_stderr || options.relays_files || options.relays_pipes)
             && identity(&files[1]).is_some_and(|one| Some(one) == identity(&files[2]));
 
         let mut streams = Self { observes_stderr: options.observes_stderr, ..Self::default() };
@@ -159,6 +168,9 @@ impl Streams {
                     file.into()
                 }
                 (Some(Endpoint::Storage(file) | Endpoint::Other(file)), _) if is_observed => {
+                    streams.sink(index, Some(file), options)?
+                }
+                (Some(Endpoint::Other(file)), _) if options.relays_pipes && index > 0 => {
                     streams.sink(index, Some(file), options)?
                 }
                 (Some(Endpoint::Storage(file)), _) if options.relays_files => {
@@ -227,14 +239,21 @@ impl Streams {
         self.terminal.is_some()
     }
 
-    pub(super) fn attach_terminal(&mut self, master: OwnedFd) -> Result<(), Error> {
+    pub(super) fn attach_terminal(
+        &mut self,
+        master: OwnedFd,
+        questions: Option<Questions>,
+    ) -> Result<(), Error> {
         let on_terminal = self.kinds().map(|kind| kind == job::Stream::Terminal);
-        let relay = self
-            .terminal
-            .take()
-            .map(|outer| Relay::new(outer, master.into(), on_terminal, self.observes_stderr));
+        let relay = self.terminal.take().map(|outer| {
+            Relay::new(outer, master.into(), on_terminal, self.observes_stderr, questions)
+        });
         self.relay = relay.transpose().map_err(|cause| os_error("set up the terminal", cause))?;
         Ok(())
+    }
+
+    pub(super) fn is_asking(&self) -> bool {
+        self.relay.as_ref().is_some_and(Relay::is_asking)
     }
 
     pub(super) fn refresh_terminal(&mut self) {
@@ -248,7 +267,9 @@ impl Streams {
     /// Adds what to wait for, and says after how long to look again in any case.
     pub(super) fn watch<'s>(&'s self, fds: &mut Vec<PollFd<'s>>) -> Option<Duration> {
         fds.extend(self.feeder.as_ref().and_then(Feeder::interest));
-        fds.extend(self.sinks.iter().flatten().filter_map(Sink::interest));
+        fds.extend(
+            self.sinks.iter().flatten().filter_map(Sink::interest).filter(|_| !self.is_asking()),
+        );
         self.relay.as_ref().and_then(|relay| relay.watch(fds))
     }
 
@@ -261,7 +282,8 @@ impl Streams {
         {
             feeder.pump();
         }
-        for sink in self.sinks.iter_mut().flatten() {
+        let is_asking = self.is_asking();
+        for sink in self.sinks.iter_mut().flatten().filter(|_| !is_asking) {
             if sink.interest().is_some() && ready.next() == Some(true) {
                 sink.pump();
             }

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{F_GETFL, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
@@ -15,11 +15,14 @@ use nix::sys::termios::{
     tcsetattr,
 };
 use nix::unistd::{getpgrp, tcgetpgrp, ttyname};
+use rustix::termios::{tcgetwinsize, tcsetwinsize};
 use sbx_launch::unix::copy_window_size;
 
+use super::dialog::{Dialog, Outcome, Screen};
 use super::{Line, is_transient, set_nonblocking, write_all};
 use crate::capture::Capture;
 use crate::denials::SEARCHED_BYTES;
+use crate::unix::questions::{Answer, Questions};
 
 /// How often to look for changes that raise no event: to either terminal's mode, or of foreground.
 const TICK: Duration = Duration::from_millis(50);
@@ -52,6 +55,12 @@ pub(super) struct Relay {
     echoed: VecDeque<u8>,
     observed: Option<Capture>,
     is_hung_up: bool,
+    /// Under `--ask`, until the user has had enough.
+    questions: Option<Questions>,
+    screen: Screen,
+    dialog: Option<Dialog>,
+    /// Until when the command's terminal is a column short, which makes it draw its screen again.
+    narrow_until: Option<Instant>,
 }
 
 impl Relay {
@@ -61,6 +70,7 @@ impl Relay {
         inner: File,
         on_terminal: [bool; 3],
         observes: bool,
+        questions: Option<Questions>,
     ) -> io::Result<Self> {
         if fcntl(&outer, F_GETFL)? & OFlag::O_ACCMODE.bits() != OFlag::O_RDWR.bits() {
             let mut options = File::options();
@@ -79,6 +89,10 @@ impl Relay {
             echoed: VecDeque::new(),
             observed: observes.then(|| Capture::new(SEARCHED_BYTES as u64)),
             is_hung_up: false,
+            questions,
+            screen: Screen::default(),
+            dialog: None,
+            narrow_until: None,
         };
         // In the background or beside a pager, the current settings are another program's.
         let is_own = relay.is_exclusive && relay.is_foreground();
@@ -108,7 +122,10 @@ impl Relay {
         };
         let keyboard = if self.is_hung_up || !self.is_foreground() {
             Keyboard::Ignored
-        } else if self.is_exclusive || !has(&self.inner, LocalFlags::ICANON | LocalFlags::ECHO) {
+        } else if self.is_exclusive
+            || self.is_asking()
+            || !has(&self.inner, LocalFlags::ICANON | LocalFlags::ECHO)
+        {
             Keyboard::Raw
         } else if self.is_stdin && (self.saved.is_some() || has(&self.outer, LocalFlags::ICANON)) {
             Keyboard::Lines
@@ -138,10 +155,8 @@ impl Relay {
 
     /// Shows the last output and gives the terminal back.
     pub(super) fn release(&mut self) {
-        let mut shown = 0;
-        while let Some(read) = self.show().filter(|_| shown < MAX_LAST_OUTPUT) {
-            shown += read;
-        }
+        self.close_dialog(Outcome::Answered(Answer::No));
+        self.show_all();
         self.restore();
         self.keyboard = Keyboard::Ignored;
     }
@@ -151,22 +166,42 @@ impl Relay {
     }
 
     pub(super) fn watch<'r>(&'r self, fds: &mut Vec<PollFd<'r>>) -> Option<Duration> {
+        if let Some(dialog) = &self.dialog {
+            fds.push(PollFd::new(self.outer.as_fd(), PollFlags::POLLIN));
+            return dialog.grace_left().map(|left| left + Duration::from_millis(1));
+        }
+        fds.extend(self.questions.as_ref().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN)));
         let writing = if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
         fds.push(PollFd::new(self.inner.as_fd(), PollFlags::POLLIN | writing));
         fds.extend(self.wants_keys().then(|| PollFd::new(self.outer.as_fd(), PollFlags::POLLIN)));
-        (!self.is_exclusive || self.keyboard != Keyboard::Raw).then_some(TICK)
+        (!self.is_exclusive || self.keyboard != Keyboard::Raw || self.narrow_until.is_some())
+            .then_some(TICK)
     }
 
     pub(super) fn pump(&mut self, ready: &mut impl Iterator<Item = bool>) -> Line {
+        let was_hung_up = self.is_hung_up;
+        if self.is_asking() {
+            self.pump_dialog(ready.next() == Some(true));
+        } else if self.questions.is_some() && ready.next() == Some(true) {
+            self.open_dialog();
+        } else {
+            self.pump_command(ready);
+        }
+        if self.is_hung_up && !was_hung_up { Line::HungUp } else { Line::Open }
+    }
+
+    fn pump_command(&mut self, ready: &mut impl Iterator<Item = bool>) {
         let (has_output, has_keys) =
             (ready.next() == Some(true), self.wants_keys() && ready.next() == Some(true));
-        let was_hung_up = self.is_hung_up;
+        if self.narrow_until.take_if(|until| *until <= Instant::now()).is_some() {
+            self.refresh();
+        }
         // Before a prompt shows, so that a password is never echoed.
         if !self.is_exclusive || self.keyboard != Keyboard::Raw {
             let before = self.keyboard;
             self.choose_keyboard();
             if self.keyboard != before {
-                return Line::Open;
+                return;
             }
         }
         if has_output {
@@ -180,7 +215,13 @@ impl Relay {
         {
             self.typed.drain(..written);
         }
-        if self.is_hung_up && !was_hung_up { Line::HungUp } else { Line::Open }
+    }
+
+    fn show_all(&mut self) {
+        let mut shown = 0;
+        while let Some(read) = self.show().filter(|_| shown < MAX_LAST_OUTPUT) {
+            shown += read;
+        }
     }
 
     /// Shows one piece of output, and gives its size.
@@ -195,6 +236,7 @@ impl Relay {
         self.echoed.drain(..if repeated < read { self.echoed.len() } else { repeated });
         let bytes = &buffer[repeated..read];
         self.observed.iter_mut().for_each(|observed| observed.push(bytes));
+        self.questions.iter().for_each(|_| self.screen.follow(bytes));
         let _ = write_all(&self.outer, bytes);
         Some(read)
     }
@@ -225,8 +267,71 @@ impl Relay {
     }
 }
 
+/// Questions for the user.
+impl Relay {
+    pub(super) fn is_asking(&self) -> bool {
+        self.dialog.is_some()
+    }
+
+    fn open_dialog(&mut self) {
+        let Some(host) = self.questions.as_ref().and_then(Questions::next) else {
+            return self.questions = None;
+        };
+        if self.is_hung_up || !self.is_foreground() {
+            return self.questions.iter().for_each(|questions| questions.answer(Answer::No));
+        }
+        // So that no frame of the command's is cut in two.
+        self.show_all();
+        let dialog = self.dialog.insert(Dialog::new(host));
+        let _ = write_all(&self.outer, (self.screen.leave() + &dialog.drawn()).as_bytes());
+        self.choose_keyboard();
+    }
+
+    fn pump_dialog(&mut self, has_keys: bool) {
+        let (Some(dialog), mut keys) = (&mut self.dialog, [0; 4096]) else { return };
+        let length = match has_keys.then(|| self.outer.read(&mut keys)) {
+            Some(Ok(length @ 1..)) => length,
+            Some(Err(error)) if is_transient(&error) => 0,
+            Some(_) => {
+                self.is_hung_up = true;
+                return self.close_dialog(Outcome::Dismissed);
+            }
+            None => 0,
+        };
+        let before = dialog.drawn();
+        match dialog.take_keys(&keys[..length]) {
+            Some(outcome) => self.close_dialog(outcome),
+            None if dialog.drawn() != before => {
+                _ = write_all(&self.outer, dialog.drawn().as_bytes())
+            }
+            None => {}
+        }
+    }
+
+    fn close_dialog(&mut self, outcome: Outcome) {
+        if self.dialog.take().is_none() {
+            return;
+        }
+        let _ = write_all(&self.outer, self.screen.come_back().as_bytes());
+        self.choose_keyboard();
+        // Most programs only draw everything again if the size has really changed.
+        if let Some(mut size) =
+            tcgetwinsize(&self.inner).ok().filter(|_| self.screen.is_alternate())
+        {
+            size.ws_col = if size.ws_col > 1 { size.ws_col - 1 } else { 79 };
+            self.narrow_until =
+                tcsetwinsize(&self.inner, size).ok().map(|()| Instant::now() + 4 * TICK);
+        }
+        match outcome {
+            Outcome::Answered(answer) => self.questions.iter().for_each(|it| it.answer(answer)),
+            Outcome::Dismissed => self.questions = None,
+        }
+    }
+}
+
 impl Drop for Relay {
     fn drop(&mut self) {
+        self.close_dialog(Outcome::Dismissed);
         self.restore();
     }
 }

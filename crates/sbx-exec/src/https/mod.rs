@@ -1,0 +1,69 @@
+//! What a run needs whose HTTPS requests are read: a certificate authority, and the secrets.
+
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+
+use sbx_https::{Authority, Rotation, Secrets, Service};
+use sbx_policy::{Error, Policy};
+use sbx_proxy::Builder;
+
+use crate::host::Caller;
+use crate::rotation::Rotations;
+use crate::settings;
+
+pub(crate) struct Https {
+    authority: Arc<Authority>,
+    secrets: Arc<Secrets>,
+    /// What the host trusts, and what its Node does besides, as PEM.
+    trusted: Arc<[u8]>,
+    trusted_by_node: Vec<u8>,
+}
+
+impl Https {
+    pub(crate) fn new(
+        policy: &Policy,
+        caller: &Caller,
+        rotations: &Rotations,
+    ) -> Result<Self, Error> {
+        // Programs write a key to their settings, so in a kept home its stand-in has to last too.
+        let seed = policy.kept_home().map(|home| home.as_os_str().as_encoded_bytes());
+        let mut secrets = Secrets::default();
+        for rule in policy.egress().secret_hosts() {
+            let set = policy.env().filter(|(name, ..)| *name == rule.variable()).last();
+            let value = set.and_then(|(_, value, _)| value).unwrap_or(OsStr::new(""));
+            let rotation = rotations.get(rule.variable()).cloned();
+            secrets.add(
+                rule,
+                value,
+                seed,
+                rotation.map(|(max_age, fetch)| Rotation { max_age, fetch }),
+            )?;
+        }
+        let user = settings::user((&caller.env, &caller.user.home), policy);
+        Ok(Self {
+            authority: Arc::new(Authority::new()?),
+            secrets: Arc::new(secrets),
+            trusted: user.trusted_certificates().into(),
+            trusted_by_node: user.node_certificates(),
+        })
+    }
+
+    /// The contents of the files that [`certificates`](crate::certificates) names.
+    pub(crate) fn files(&self) -> [Vec<u8>; 3] {
+        let own = self.authority.certificate().as_bytes();
+        let all = [own, &self.trusted].concat();
+        let java = sbx_https::java_trust_store(&all);
+        [all, [own, &self.trusted_by_node].concat(), java]
+    }
+
+    pub(crate) fn inspect(&self, proxy: Builder) -> Builder {
+        let service =
+            Service::new(self.authority.clone(), self.trusted.clone(), self.secrets.clone());
+        proxy.inspector(Box::new(service))
+    }
+
+    /// A secret may be in other variables than its own, as in git's settings for a token.
+    pub(crate) fn conceal(&self, variables: &mut [(OsString, OsString)]) {
+        self.secrets.conceal(variables.iter_mut().map(|(_, value)| value));
+    }
+}
