@@ -17,6 +17,7 @@ pub(crate) fn line(denied: &Denied) -> String {
         "write" => "writing",
         "connect" => "a connection to",
         "resolve" => "a lookup of",
+        "request" => "the request",
         _ => "the use of",
     };
     let [target, hint] = [&denied.target, &denied.hint].map(|text| sbx_escape::printable(text));
@@ -43,4 +44,13 @@ pub(crate) fn after(outcome: &Outcome) {
         lines.push("`sbx allow` grants that for next time".into());
     }
     lines.iter().for_each(|line| output::say(line));
+}
+
+/// For a `program` that has failed, and is a coding agent.
+#[cfg(unix)]
+pub(crate) fn at_profile(program: &std::ffi::OsStr) {
+    let name = std::path::Path::new(program).file_name().and_then(|name| name.to_str());
+    if let Some(name) = name.filter(|name| sbx_config::Agent::is_built_in(name)) {
+        output::say(&format!("`sbx agent {name}` runs it with a home, its hosts and your API key"));
+    }
 }

@@ -67,9 +67,14 @@ pub(crate) fn standing(mut entries: Vec<&Entry>) -> Vec<&Entry> {
                     is_open = !has_allow_list;
                     is_open || !matches!(entry.place, Place::Default(_))
                 }
-                Setting::AllowHost(_) => {
+                Setting::AllowHost(_) | Setting::Ask(true) => {
                     has_allow_list = true;
                     !is_open || is_flag
+                }
+                // These also restrict, so they never give way.
+                Setting::AllowRequest(_) | Setting::SecretHost(_) => {
+                    has_allow_list = true;
+                    true
                 }
                 _ if setting.is_root() => !std::mem::replace(&mut has_root, true) || is_flag,
                 _ => true,

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod agents;
 mod baseline;
 mod codec;
 mod config;
@@ -36,6 +37,7 @@ mod widening;
 #[cfg(feature = "yaml")]
 mod yaml;
 
+pub use agents::Agent;
 pub use codec::Input;
 pub use config::Config;
 pub use declaration::{Flag, Shape};

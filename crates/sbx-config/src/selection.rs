@@ -13,8 +13,12 @@ use crate::expansion::expand;
 use crate::layer::Entry;
 use crate::node::{printable, unknown};
 use crate::place::Place;
+use crate::secret::GITHUB_TOKENS;
 use crate::setting::Key;
-use crate::{Bind, Placeholders, Resolver, Result, Secret, Setting, Variable, github_variables};
+use crate::{
+    Bind, Placeholders, Resolver, Result, Secret, SecretSource, Setting, Variable, files,
+    github_variables,
+};
 
 /// A chosen sandbox.
 #[derive(Debug)]
@@ -155,18 +159,59 @@ impl<'a> Selection<'a> {
         if let Some(file) = self.named_file {
             builder = protect_config(builder, file);
         }
-        builder = self.with_secrets(builder.egress(egress), resolver)?;
+        builder = self.with_secrets(builder, egress, resolver)?;
         if self.cow() {
             builder = builder.cow(resolver.cow_layer(self.project)?);
         }
         Ok(builder.origin(Origin::Caller))
     }
 
+    /// The variable, source and origin of each secret that has a host, and so stays outside.
+    pub fn withheld_secrets(&self) -> impl Iterator<Item = (&'a str, &'a SecretSource, Origin)> {
+        find!(self, SecretHost).filter_map(|(rule, _)| {
+            let (source, place) = self.source_of(rule.variable())?;
+            Some((rule.variable(), source, place.origin()))
+        })
+    }
+
+    fn source_of(&self, variable: &str) -> Option<(&'a SecretSource, &'a Place)> {
+        let own = find!(self, Secret).find(|(secret, _)| secret.variable == variable);
+        let token = find!(self, GithubToken).next().filter(|_| GITHUB_TOKENS.contains(&variable));
+        token.or(own.map(|(secret, place)| (&secret.source, place)))
+    }
+
     fn with_secrets(
         &self,
-        builder: PolicyBuilder,
+        mut builder: PolicyBuilder,
+        mut egress: Egress,
         resolver: &impl Resolver,
     ) -> Result<PolicyBuilder> {
+        for (rule, place) in find!(self, SecretHost) {
+            let name = rule.variable();
+            match self.source_of(name) {
+                // So that the policy can be checked before the value is there.
+                Some(_) => builder = builder.env(name, ""),
+                // An agent's key that the user lacks, or hands over with `-e`.
+                None if matches!(place, Place::Default(_)) => {
+                    let is_handed_over = find!(self, Env).any(|(it, _)| it.name == name);
+                    is_handed_over.then(|| egress.allow_host(rule.host().clone()));
+                    continue;
+                }
+                None => {
+                    let message = format!("{} has a host, but is no secret", printable(name));
+                    return Err(place.lacks(&message, "secret"));
+                }
+            }
+            egress.secret_host(rule.clone());
+        }
+        for (_, source, origin) in self.withheld_secrets() {
+            if let SecretSource::File(path) = source
+                && path.is_file()
+            {
+                builder = builder.origin(origin).hide(files::absolute(path)?);
+            }
+        }
+        let builder = builder.egress(egress);
         let token = find!(self, GithubToken).next();
         if token.is_none() && find!(self, Secret).next().is_none() {
             return Ok(builder);

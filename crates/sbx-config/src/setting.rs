@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sbx_policy::egress::{AllowRule, DenyRule, Egress, Pin, Port, Publish};
+use sbx_policy::egress::{
+    AllowRule, DenyRule, Egress, Pin, Port, Publish, RequestRule, SecretHost,
+};
 use sbx_policy::{
     CacheVolumes, ContainerSource, EngineChoice, Guarantee, Network, Origin, PolicyBuilder, Workdir,
 };
@@ -105,9 +107,16 @@ options! {
         /// A private loopback only, or the host's network [default: off]
         Net(Network) "net" One codec::Net, Value("off|host"), widening::NETWORK,
             Policy(|policy, network| policy.network(*network));
-        /// Let a host be reached; `*.example.com` matches subdomains, and ports default to 80 and 443
+        /// Let a host be reached; `*.example.com` matches subdomains, `*` any public host, and ports default to 80 and 443
         AllowHost(AllowRule) "allow_host" Words Parsed<AllowRule>, Commas("NAME[:PORT]"), always(),
             Proxy(|egress, rule, _| egress.allow_host(rule.clone()));
+        /// Let only such requests reach a host; `*` is any method or one segment, and `**` any number
+        AllowRequest(RequestRule) "allow_request" Lines Parsed<RequestRule, true>,
+            Value("METHOD HOST[:PORT]/PATH"), always(),
+            Proxy(|egress, rule, _| egress.allow_request(rule.clone()));
+        /// Hold a connection that no rule allows, and ask at the terminal
+        Ask(bool) "ask" One Boolean, Switch, widening::TURNED_ON,
+            Proxy(|egress, on, _| egress.ask(*on));
         /// Make an exception to the allowed hosts
         DenyHost(DenyRule) "deny_host" Words Parsed<DenyRule>, Commas("NAME"), never(),
             Proxy(|egress, rule, origin| egress.deny_host_by(rule.clone(), origin));
@@ -133,6 +142,9 @@ options! {
             Policy(|policy, pattern| policy.pass_env(pattern));
         /// Set a variable from store:NAME, env:NAME, file:PATH or cmd:COMMAND
         Secret(Secret) "secret" Named codec::Secrets, Value("VAR=SOURCE"), always(), InSelection;
+        /// Keep that secret outside: the command gets a stand-in, and only this host the value
+        SecretHost(SecretHost) "secret_host" Words Parsed<SecretHost, true>,
+            Value("VAR=HOST[:PORT]"), always(), InSelection;
         /// Give gh and git a GitHub token from such a source
         GithubToken(SecretSource) "github_token" One codec::Source, Value("SOURCE"), always(),
             InSelection;
@@ -222,12 +234,15 @@ impl Setting {
                 | AllowNested(_)
                 | Net(_)
                 | AllowHost(_)
+                | AllowRequest(_)
+                | Ask(_)
                 | AddHost(_)
                 | HostPort(_)
                 | Publish(_)
                 | Env(_)
                 | PassEnv(_)
                 | Secret(_)
+                | SecretHost(_)
                 | GithubToken(_)
                 | Home(_)
         )

@@ -52,7 +52,7 @@ pub(crate) fn options(text: &str, context: &Context<'_>) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn option(
+pub(crate) fn option(
     field: &Field<'_>,
     context: &Context<'_>,
     others: &[&'static str],
@@ -115,7 +115,7 @@ fn step(named: &Field<'_>, context: &Context<'_>) -> Result<Step> {
 }
 
 /// The top-level fields, once the format version is known to be ours.
-fn fields<'t>(text: &'t str, context: &Context<'_>) -> Result<Vec<Field<'t>>> {
+pub(crate) fn fields<'t>(text: &'t str, context: &Context<'_>) -> Result<Vec<Field<'t>>> {
     let tree = Tree { ends: text.match_indices('\n').map(|(at, _)| at).collect(), context };
     let table = DeTable::parse(text).map_err(|error| {
         let line = tree.line(error.span().map_or(0, |span| span.start));

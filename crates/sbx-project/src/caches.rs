@@ -95,8 +95,10 @@ pub(crate) fn home(context: &Context, name: &str) -> Result<PathBuf, Error> {
 
 /// The folder for the history of the shells in `project`.
 pub(crate) fn history(context: &Context, project: &Path) -> Result<PathBuf, Error> {
-    let own = store(context, project);
-    private_folder(
-        context.dirs.data.join("history").join(own.dir().file_name().unwrap_or_default()),
-    )
+    private_folder(context.dirs.data.join("history").join(key(context, project)))
+}
+
+/// A name that is `project`'s alone.
+pub(crate) fn key(context: &Context, project: &Path) -> String {
+    store(context, project).dir().file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

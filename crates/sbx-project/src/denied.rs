@@ -29,6 +29,7 @@ const GRANTED: &[(&str, &str)] = &[
     ("--socket", "socket"),
     ("--device", "device"),
     ("--allow-host", "allow_host"),
+    ("--allow-request", "allow_request"),
     ("--host-port", "host_port"),
     ("--allow-nested", "allow_nested"),
     ("--ssh-agent", "ssh_agent"),

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 #[cfg(unix)]
+pub mod agents;
+#[cfg(unix)]
 pub mod caches;
 pub mod capabilities;
 mod context;
@@ -18,6 +20,7 @@ mod project;
 mod resolver;
 #[cfg_attr(not(unix), path = "roots/unsupported.rs")]
 mod roots;
+mod rotation;
 #[cfg(unix)]
 mod scratch;
 pub mod snippet;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sbx_config::{Config, Selection, Step};
+use sbx_config::{Config, Selection, Setting, Step};
 use sbx_exec::{Caller, Engine, Error, Outcome, Policy, Sandbox};
 use sbx_policy::{EngineChoice, Origin, PolicyBuilder};
 
@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::options::{ConfigFiles, Options, Purpose};
 use crate::resolver::StoredState;
 use crate::roots::Roots;
+use crate::rotation;
 
 /// A folder or workspace, with its configuration.
 pub struct Project {
@@ -96,18 +97,32 @@ impl Project {
         purpose: Purpose,
     ) -> Result<Prepared, Error> {
         let (policy, in_use) = self.policy(selection, purpose)?;
-        let sandbox = Sandbox::new(policy)?.on_notice(self.context.notifier());
+        let sandbox = self.attend(selection, Sandbox::new(policy)?);
         Ok(Prepared { sandbox, context: self.context.clone(), in_use })
     }
 
     /// As [`prepare`](Self::prepare), for one command that starts at once. That command gives the
     /// errors of planning, so the policy is planned only once.
     pub fn prepare_one_command(self) -> Result<Prepared, Error> {
-        let (policy, in_use) = self.policy(&self.selection()?, Purpose::Run)?;
-        let notifier = self.context.notifier();
+        let selection = self.selection()?;
+        let (policy, in_use) = self.policy(&selection, Purpose::Run)?;
         let Context { env, user, cwd, .. } = self.context.clone();
-        let sandbox = Sandbox::unchecked(policy, Caller::new(env, user, cwd));
-        Ok(Prepared { sandbox: sandbox.on_notice(notifier), context: self.context, in_use })
+        let sandbox =
+            self.attend(&selection, Sandbox::unchecked(policy, Caller::new(env, user, cwd)));
+        Ok(Prepared { sandbox, context: self.context, in_use })
+    }
+
+    /// Gives `sandbox` what it calls on while it runs.
+    fn attend(&self, selection: &Selection<'_>, mut sandbox: Sandbox) -> Sandbox {
+        if sandbox.policy().egress().asks() {
+            let (grants, notify) =
+                (self.context.grants(Some(self.config.project())), self.context.notifier());
+            sandbox = sandbox.on_allow_always(move |rule| {
+                let added = grants.add(&[Setting::AllowHost(rule.clone())], "/".as_ref());
+                added.unwrap_or_else(|error| notify(&error.to_string()));
+            });
+        }
+        rotation::keep_fresh(&self.context, selection, sandbox).on_notice(self.context.notifier())
     }
 
     /// The changes that are held for the project, with all that its sandbox guards protected.

@@ -129,6 +129,9 @@ fn network_json(plan: &Plan) -> Value {
     json!({
         "mode": NetworkMode::of(plan.policy()),
         "allowed_hosts": texts(egress.allowed()),
+        "allowed_requests": texts(egress.requests()),
+        "secret_hosts": texts(egress.secret_hosts()),
+        "ask": egress.asks(),
         "denied_hosts": texts(egress.denied()),
         "added_hosts": added.collect::<Value>(),
         "host_ports": egress.host_ports().iter().map(|port| port.get()).collect::<Value>(),
@@ -145,6 +148,12 @@ fn network_flags(plan: &Plan) -> Vec<String> {
     [
         flags("net", &[if plan.policy().network() == Network::Host { "host" } else { "off" }]),
         flags("allow-host", egress.allowed()),
+        flags(
+            "allow-request",
+            &Vec::from_iter(egress.requests().iter().map(|it| format!("'{it}'"))),
+        ),
+        flags("secret-host", egress.secret_hosts()),
+        Vec::from_iter(egress.asks().then(|| "--ask".into())),
         flags("deny-host", egress.denied()),
         flags("add-host", egress.pins()),
         flags("host-port", egress.host_ports()),

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod agent;
+#[cfg(unix)]
+mod coding_agent;
 mod command_line;
 mod completions;
 mod doctor;
@@ -25,6 +27,10 @@ pub(crate) enum Command {
     Run(run::Run),
     /// Open an interactive shell in a sandbox
     Shell(run::Shell),
+    /// Run a coding agent in the project, with its API key kept outside
+    #[cfg(unix)]
+    #[command(name = "agent")]
+    CodingAgent(coding_agent::CodingAgent),
     /// Print what a run would do and how well it is enforced, and run nothing
     Explain(explain::Explain),
     #[command(flatten)]
@@ -50,6 +56,8 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(),
             Self::Shell(command) => command.execute(),
+            #[cfg(unix)]
+            Self::CodingAgent(command) => command.execute(),
             Self::Explain(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
             Self::Settings(command) => command.execute(),

@@ -1,6 +1,5 @@
 //! `sbx run` and `sbx shell`.
 
-use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -46,61 +45,61 @@ pub(crate) struct Reporting {
 
 impl Run {
     pub(crate) fn execute(self) -> Result<i32, Error> {
-        run(
-            &self.reporting,
-            || self.options.open(),
-            |sandbox| {
+        let code = self.reporting.deliver(|| {
+            in_project(&self.reporting, self.options.open()?, |sandbox| {
                 self.line.make(|program| sandbox.command(program), |script| sandbox.script(script))
-            },
-        )
+            })
+        })?;
+        #[cfg(unix)]
+        if code != 0 && !self.reporting.json {
+            self.line.words().take(1).for_each(|program| hints::at_profile(program));
+        }
+        Ok(code)
     }
 }
 
 impl Shell {
     pub(crate) fn execute(self) -> Result<i32, Error> {
-        let history = OnceCell::<PathBuf>::new();
-        let open = || {
+        self.reporting.deliver(|| {
             #[cfg_attr(not(unix), expect(unused_mut))]
             let mut project = self.options.open()?;
             #[cfg(unix)]
-            if let Some(folder) = self.script.is_none().then(|| project.keep_history()).flatten() {
-                history.get_or_init(|| folder);
-            }
-            Ok(project)
-        };
-        run(&self.reporting, open, |sandbox| match &self.script {
-            Some(script) => sandbox.script(script),
-            None => shell::interactive(sandbox, history.get().map(PathBuf::as_path)),
+            let history = self.script.is_none().then(|| project.keep_history()).flatten();
+            #[cfg(not(unix))]
+            let history = None::<PathBuf>;
+            in_project(&self.reporting, project, |sandbox| match &self.script {
+                Some(script) => sandbox.script(script),
+                None => shell::interactive(sandbox, history.as_deref()),
+            })
         })
     }
 }
 
-fn run(
+/// Runs the one command of this process in `project`.
+pub(super) fn in_project(
     reporting: &Reporting,
-    open: impl FnOnce() -> Result<Project, Error>,
+    project: Project,
     command: impl FnOnce(&Sandbox) -> Command,
-) -> Result<i32, Error> {
-    reporting.deliver(|| {
-        let prepared = open()?.prepare_one_command()?;
-        let outcome = reporting.run(&mut command(prepared.sandbox()));
-        #[cfg(target_os = "linux")]
-        if let (Ok(outcome), false) = (&outcome, reporting.json) {
-            crate::offer::to_apply(prepared.sandbox().policy().project(), outcome);
-        }
-        #[cfg(target_os = "linux")]
-        let policy = prepared.sandbox().policy();
-        #[cfg(target_os = "linux")]
-        let held_for = policy.cow_layer().map(|_| policy.project().to_owned());
-        let outcome = match reporting.is_wanted() {
-            true => prepared.finish(outcome),
-            false => prepared.finish_unreported(outcome),
-        };
-        #[cfg(target_os = "linux")]
-        held_for
-            .filter(|_| outcome.is_ok() && !reporting.json)
-            .inspect(|it| crate::offer::to_review(it));
-        outcome
-    })
+) -> Result<Outcome, Error> {
+    let prepared = project.prepare_one_command()?;
+    let outcome = reporting.run(&mut command(prepared.sandbox()));
+    #[cfg(target_os = "linux")]
+    if let (Ok(outcome), false) = (&outcome, reporting.json) {
+        crate::offer::to_apply(prepared.sandbox().policy().project(), outcome);
+    }
+    #[cfg(target_os = "linux")]
+    let policy = prepared.sandbox().policy();
+    #[cfg(target_os = "linux")]
+    let held_for = policy.cow_layer().map(|_| policy.project().to_owned());
+    let outcome = match reporting.is_wanted() {
+        true => prepared.finish(outcome),
+        false => prepared.finish_unreported(outcome),
+    };
+    #[cfg(target_os = "linux")]
+    held_for
+        .filter(|_| outcome.is_ok() && !reporting.json)
+        .inspect(|it| crate::offer::to_review(it));
+    outcome
 }
 
 impl Reporting {

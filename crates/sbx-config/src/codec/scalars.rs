@@ -16,12 +16,15 @@ use crate::node::{Context, Node};
 use crate::values::variable_name;
 use crate::{Error, Result, Secret, SecretSource, Variable, invalid, units};
 
-pub(crate) struct Parsed<T>(PhantomData<T>);
+pub(crate) struct Parsed<T, const IS_CONFIDENTIAL: bool = false>(PhantomData<T>);
 
-impl<T: FromStr<Err = Error> + Display> Codec for Parsed<T> {
+impl<T: FromStr<Err = Error> + Display, const IS_CONFIDENTIAL: bool> Codec
+    for Parsed<T, IS_CONFIDENTIAL>
+{
     type Value = T;
 
     const FORM: &str = "As for the flag";
+    const INPUT: Input = if IS_CONFIDENTIAL { Input::Confidential } else { Input::Text };
 
     fn read(node: &Node<'_>, _: &Context<'_>) -> Result<T> {
         node.text()?.trim().parse()

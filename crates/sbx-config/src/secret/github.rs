@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 
 use crate::{Result, invalid};
 
+pub(crate) const GITHUB_TOKENS: [&str; 2] = ["GITHUB_TOKEN", "GH_TOKEN"];
+
 /// The variables that let `gh` and `git` use `token` for github.com, with no file written.
 ///
 /// `count` is the `GIT_CONFIG_COUNT` that the sandbox would have otherwise; the new pairs follow.
@@ -26,11 +28,8 @@ pub fn github_variables(token: &OsStr, count: Option<&OsStr>) -> Result<Vec<(Str
         }
     }
     key.push_str("@github.com/.insteadOf");
-    let mut variables = vec![
-        ("GITHUB_TOKEN".to_owned(), token.to_owned()),
-        ("GH_TOKEN".to_owned(), token.to_owned()),
-        ("GIT_CONFIG_COUNT".to_owned(), (first + 2).to_string().into()),
-    ];
+    let mut variables = Vec::from(GITHUB_TOKENS.map(|name| (name.to_owned(), token.to_owned())));
+    variables.push(("GIT_CONFIG_COUNT".to_owned(), (first + 2).to_string().into()));
     for (index, prefix) in (first..).zip(["https://github.com/", "git@github.com:"]) {
         variables.push((format!("GIT_CONFIG_KEY_{index}"), key.as_str().into()));
         variables.push((format!("GIT_CONFIG_VALUE_{index}"), prefix.into()));

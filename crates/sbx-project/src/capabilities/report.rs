@@ -67,7 +67,7 @@ impl NetworkMode {
     pub fn of(policy: &Policy) -> Self {
         match policy.network() {
             Network::Host => Self::Host,
-            _ if policy.egress().allowed().is_empty() => Self::Off,
+            _ if !policy.egress().allows_hosts() => Self::Off,
             _ => Self::AllowList,
         }
     }

@@ -69,13 +69,27 @@ fn connect(selection: &Selection<'_>, plan: &Plan, target: &Target) -> Answer {
     let answer = Answer::new(decision.is_allowed(), decision.reason().to_string());
     let answer = match decision.reason() {
         Reason::AllowHost(rule) => {
-            answer.by(&origin("allow_host", rule)).hint(format!("--deny-host {}", target.host()))
+            let requests = egress.requests().iter().filter(|it| it.host().covers(target));
+            let secret = egress.secret_hosts().iter().find(|it| it.host() == rule);
+            let answer = match (Vec::from_iter(requests.map(ToString::to_string)), secret) {
+                (rules, _) if !rules.is_empty() => {
+                    Answer::new(true, format!("only for the requests '{}'", rules.join("', '")))
+                        .by(&origin("allow_request", &rules[0]))
+                }
+                (_, Some(secret)) => Answer::new(true, format!("--secret-host {secret}"))
+                    .by(&origin("secret_host", secret)),
+                _ => answer.by(&origin("allow_host", rule)),
+            };
+            answer.hint(format!("--deny-host {}", target.host()))
         }
         Reason::HostPort(port) => {
             let origin = origin("host_port", port);
             answer.by(&origin).hint(removal(&origin, &format!("--host-port {port}")))
         }
         Reason::DenyHost(rule) => answer.by(&origin("deny_host", rule)),
+        _ if egress.rule_to_ask_for(target).is_some() => {
+            Answer::new(false, "no rule allows it, so you would be asked").by(&origin("ask", &true))
+        }
         _ if egress.is_empty() => answer.by(&origin("net", &"off")),
         _ => answer,
     };
@@ -89,7 +103,15 @@ fn variable(context: &Context, sandbox: &Sandbox, plan: &Plan, name: &OsStr) -> 
     match (sandbox.variables(plan).get(name), callers) {
         (Some(value), _) => {
             let is_passed = Some(value.as_os_str()) == callers;
-            let reason = if is_passed { "it has your value" } else { "it is set for the sandbox" };
+            let is_withheld =
+                plan.policy().egress().secret_hosts().iter().any(|it| it.variable() == name);
+            let reason = if is_withheld {
+                "it has a stand-in for the secret"
+            } else if is_passed {
+                "it has your value"
+            } else {
+                "it is set for the sandbox"
+            };
             let hint = match origin.is_explicit() {
                 true => removal(&origin, "the flag that sets or passes it"),
                 false => format!("-e {}=", quote(name)),

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use sbx_config::Setting;
 use sbx_exec::{Error, ErrorKind};
 use sbx_project::denied::{self, Denied};
+#[cfg(unix)]
+use sbx_project::instances::{Entry, Name};
 use sbx_project::{Context, Options, Project, Purpose};
 use serde_json::{Value, json};
 
@@ -34,6 +36,10 @@ pub(crate) struct Allow {
     /// Use a named workspace as the project
     #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
     workspace: Option<String>,
+    /// Change the hosts of a running instance, and store nothing
+    #[cfg(unix)]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["yes", "global", "dir", "workspace"])]
+    instance: Option<Name>,
     #[command(flatten)]
     policy: PolicyOptions,
 }
@@ -41,6 +47,10 @@ pub(crate) struct Allow {
 impl Allow {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let context = observer::context()?;
+        #[cfg(unix)]
+        if let Some(name) = &self.instance {
+            return self.change_hosts(&Entry::new(&context, name.clone())).map(|()| 0);
+        }
         let project = match &self.workspace {
             #[cfg(unix)]
             Some(name) => context.workspaces().open(name)?.workspace().files(),
@@ -66,6 +76,32 @@ impl Allow {
             }
         }
         self.print_grants(&context, &project, &left).map(|()| 0)
+    }
+
+    #[cfg(unix)]
+    fn change_hosts(&self, entry: &Entry) -> Result<(), Error> {
+        let rule = |flag| match flag {
+            Setting::AllowHost(rule) if !self.list => Ok(rule),
+            other => Err(Error::new(
+                ErrorKind::Invalid,
+                format!(
+                    "--{} cannot change a running instance here",
+                    other.key().replace('_', "-")
+                ),
+                "give only --allow-host, with or without --revoke",
+            )),
+        };
+        let rules: Vec<_> =
+            self.policy.settings()?.into_iter().map(rule).collect::<Result<_, _>>()?;
+        entry.require_alive()?;
+        let instance = entry.connect()?;
+        let hosts = match (self.revoke, rules.is_empty()) {
+            (false, _) => instance.change_hosts(&rules, &[]),
+            (true, false) => instance.change_hosts(&[], &rules),
+            (true, true) => instance.change_hosts(&[], &instance.change_hosts(&[], &[])?),
+        }?;
+        let row = |rule| ["instance".into(), "allow_host".into(), ToString::to_string(rule)];
+        self.print(hosts.iter().map(row).collect(), &[])
     }
 
     /// Takes out of `denials` those that are to be granted.
@@ -104,6 +140,11 @@ impl Allow {
             let shown = context.grants(project).show()?.into_iter();
             grants.extend(shown.map(|it| [scope.to_owned(), it.key.into(), it.value]));
         }
+        self.print(grants, denials)
+    }
+
+    /// Each grant is its scope, key and value.
+    fn print(&self, grants: Vec<[String; 3]>, denials: &[Denied]) -> Result<(), Error> {
         if self.json {
             let entry = |[scope, key, value]: [String; 3]| json!({"scope": scope, "key": key, "value": value});
             let grants: Value = grants.into_iter().map(entry).collect();
