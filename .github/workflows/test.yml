@@ -28,6 +28,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: mamba-org/setup-micromamba@v2
       - run: sudo env "PATH=$PATH" .ci/install
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0

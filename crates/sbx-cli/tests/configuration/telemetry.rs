@@ -32,6 +32,10 @@ fn a_run_joins_the_callers_trace_and_hands_it_on() {
     let (scene, collector) = (project("[sandbox.dev]"), Collector::start(Some(200)));
     let script = "echo $TRACEPARENT $TRACESTATE $OTEL_EXPORTER_OTLP_ENDPOINT; exit 3";
     let mut run = traced(&scene, &collector, &["run", "-s", "dev", "-e", "A=dummy", "-c", script]);
+    if cfg!(feature = "tls") {
+        run.env("SBX_SECRET", "B=env:SOURCE").env("SBX_SECRET_HOST", "B=api.test");
+        run.env("SOURCE", "dummy-secret");
+    }
     run.env("TRACEPARENT", format!("00-{TRACE}-{CALLER}-01")).env("TRACESTATE", "a=b");
     let ran = run.run().exits(3);
 

@@ -28,6 +28,8 @@ mod lifecycle;
 #[cfg(target_os = "linux")]
 mod loopback;
 mod paths;
+#[cfg(feature = "tls")]
+mod secrets;
 #[cfg(target_os = "linux")]
 mod settings;
 #[cfg(target_os = "linux")]

@@ -1,5 +1,7 @@
 //! A host of the test's own: a network namespace with only a loopback, and servers on it.
 
+use std::path::PathBuf;
+
 use sbx_testkit::{Ran, Run, Scene, Who, has_programs, scene};
 
 pub(crate) const TRANSPARENT: &[&str] = &["native", "bwrap"];
@@ -15,6 +17,9 @@ const CERTIFICATE: &str = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_cur
 pub(crate) struct World<'a> {
     pub(crate) scene: &'a Scene,
     pub(crate) engine: &'static str,
+    /// A Python, and its program that serves while the command in its arguments runs.
+    pub(crate) server: &'a [PathBuf; 2],
+    pub(crate) variables: &'a [(&'static str, String)],
 }
 
 /// Runs `case` on each engine as each user. What `outside/www` holds is served.
@@ -25,13 +30,14 @@ pub(crate) fn each(engines: &[&'static str], programs: &[&str], case: impl Fn(&W
     }
     for &who in Who::all() {
         let scene = scene!(who);
-        scene.file("outside/servers.py", include_str!("servers.py"));
+        let server =
+            ["python3".into(), scene.file("outside/servers.py", include_str!("servers.py"))];
         scene.file("outside/www/hello", "hello\n");
         scene.file("outside/hosts", "127.0.0.1 localhost inward.test\n");
         scene.host(CERTIFICATE).ok();
         for &engine in engines {
             println!("{engine} as {who:?}");
-            case(&World { scene: &scene, engine });
+            case(&World { scene: &scene, engine, server: &server, variables: &[] });
         }
     }
 }
@@ -43,8 +49,8 @@ impl World<'_> {
         if self.scene.who == Who::User {
             command.args(["--map-current-user", "--keep-caps"]);
         }
-        command.args(["--net", "--mount", "python3", "-I"]);
-        command.arg(self.scene.path("outside/servers.py"));
+        command.args(["--net", "--mount"]).arg(&self.server[0]).arg("-I").arg(&self.server[1]);
+        command.envs(self.variables.iter().cloned());
         command.args(["setpriv", "--inh-caps=-all", "--ambient-caps=-all", "bash", "-ec"]);
         command.arg(format!(
             "run() {{ \"$BIN\" run --engine {} --timeout 60s \"$@\"; }}\n{script}",

@@ -20,6 +20,7 @@ fn explain() {
         "--json --hide .env --device /dev/zero --socket ../../outside/socket",
         "--format json --image tiny",
         "--json --allow-host a.test --deny-host b.test --add-host a.test:127.0.0.1 --host-port 81 -p 82:83",
+        "--json --ask --secret K=env:K --secret-host K=a.test",
         "--json --net host",
         "--json --strict --allow-nested",
     ]
@@ -27,12 +28,17 @@ fn explain() {
     let network = json!({
         "mode": "allow_list",
         "allowed_hosts": ["a.test"],
+        "allowed_requests": [],
+        "secret_hosts": [],
+        "ask": false,
         "denied_hosts": ["b.test"],
         "added_hosts": [{"name": "a.test", "address": "127.0.0.1"}],
         "host_ports": [81],
         "published_ports": [{"host_port": 82, "port": 83}],
     });
     assert_eq!(plans[2]["network"], network);
+    let requests = ["explain", "--json", "--engine", "native", "--allow-request", "GET a.test/"];
+    let plans = [&plans[..], &[world.sbx(&requests).run().json()]].concat();
     let with_source =
         "copy device hide hold layer link overlay pin protect read socket write".split(' ');
     let mounts = (with_source.map(|kind| (kind, json!(""))))
@@ -65,6 +71,13 @@ fn config() {
     let lines = ["show", "show -s dev", "get timeout", "get memory"];
     Shape::new().pin("config", &lines.map(|line| world.json(&format!("config {line} --json"))));
     pin_schema("config-schema", &world.json("config schema"));
+}
+
+#[test]
+fn agents() {
+    let world = World::new();
+    world.file("home/.config/sbx/agents/mine.toml", "command = 'sh'");
+    Shape::new().pin("agents", &[world.json("agent --list --json")]);
 }
 
 #[test]

@@ -1,0 +1,92 @@
+//! `--allow-request`, and `--allow-host '*'`.
+
+use crate::origin::each;
+use crate::world::{self, ALL};
+
+const TRY: &str = r#"try() { curl -s --path-as-is -o /dev/null -w '%{http_code} ' "$@" || true; }"#;
+
+#[test]
+fn only_matching_requests_arrive_and_they_arrive_as_they_were_sent() {
+    each(ALL, &[], |world| {
+        let flags = "--allow-host api.test --allow-request 'GET api.test/repos/me/**' --allow-request '* api.test/up/*'";
+        for how in ["--http1.1 https", "--http2 https", "http"] {
+            let script = format!(
+                r#"{TRY}; at="{how}://api.test"
+                try $at/repos/m%65/a?x=/../y; try -X PUT -d 1 $at/up/1; echo
+                try -X DELETE $at/repos/me/a; try -I $at/repos/me/a; try $at/repos/you; try $at/up/1/2
+                for path in ../you %2e%2e/you ..%2fyou '..;/you' /a; do try $at/repos/me/$path; done
+                try -H 'X-HTTP-Method-Override: DELETE' $at/repos/me/a"#
+            );
+            assert_eq!(world.run(flags, &script).ok(), format!("200 200 \n{}", "403 ".repeat(10)));
+            let arrived: Vec<_> =
+                world.requests().iter().map(|it| it["target"].to_string()).collect();
+            assert_eq!(arrived, [r#""/repos/m%65/a?x=/../y""#, r#""/up/1""#]);
+        }
+    });
+}
+
+#[test]
+fn a_denial_names_the_rule_and_its_hint_can_be_granted() {
+    each(&["native", "landlock"], &[], |world| {
+        let (flags, script) =
+            ("--allow-request 'GET api.test/a'", r#"curl -s -d 1 "https://api.test/it's?key=1""#);
+        let ran = world.run(&format!("--json {flags}"), script).says("denied the request POST");
+        let (result, hint) = (ran.json(), "--allow-request 'POST api.test/it%27s'");
+        assert!(
+            result["stdout"].as_str().unwrap().contains("allows only 'GET api.test/a'"),
+            "{ran:#?}"
+        );
+        let denial = ["kind", "target", "hint"].map(|key| &result["denials"][0][key]);
+        assert_eq!(denial, ["request", "POST api.test:443/it's", hint]);
+
+        world.scene.host(&format!("$SBX_TEST_BIN allow {hint}")).ok();
+        assert!(world.run(flags, script).ok().contains("users"));
+        world.scene.host("$SBX_TEST_BIN allow --revoke").ok();
+    });
+}
+
+#[test]
+fn an_address_with_rules_cannot_be_reached_around_the_proxy() {
+    each(ALL, &[], |world| {
+        let script = format!(
+            "{TRY}; try https://127.0.0.1/a; try https://127.0.0.1/b; try -k --noproxy '*' https://127.0.0.1/b"
+        );
+        assert!(
+            world.run("--allow-request 'GET 127.0.0.1/a'", &script).ok().starts_with("200 403 ")
+        );
+        assert_eq!(world.requests().len(), 1);
+    });
+}
+
+#[test]
+fn a_server_that_hangs_up_is_seen_to_by_an_idle_client() {
+    let program = r#"
+import http.client
+server = http.client.HTTPSConnection("api.test")
+server.request("GET", "/")
+server.getresponse().read()
+assert server.sock.recv(1) == b""
+"#;
+    each(&["native"], &["python3"], |world| {
+        world.python("--allow-request 'GET api.test/'", program).ok();
+    });
+}
+
+#[test]
+fn a_star_allows_every_public_host_and_no_private_one() {
+    // The addresses are in the test's own namespace, where only the company's proxy answers for them.
+    let proxy = "export {HTTPS_PROXY,http_proxy}=http://me:dummypw@127.0.0.1:3128";
+    world::each(ALL, &[], |world| {
+        let script =
+            "for host in any.test 192.0.2.1 denied.test 10.0.0.1 inward.test any.test:8080; do
+            curl -fs http://$host/hello || echo no; done";
+        let ran = world.script(&format!(
+            "{proxy}; run --allow-host '*' --deny-host denied.test -c '{script}'"
+        ));
+        let ran = ran
+            .says("10.0.0.1:80")
+            .says("resolves to 127.0.0.1")
+            .says("--allow-host any.test:8080");
+        assert_eq!(ran.ok(), "hello\nhello\nno\nno\nno\nno");
+    });
+}
