@@ -3,6 +3,7 @@
 mod agents;
 mod containers;
 mod held;
+mod https;
 mod jobs;
 mod load;
 mod network;
@@ -50,6 +51,8 @@ enum Part {
     Load,
     Workspaces,
     Network,
+    /// `--secret-host`, against nginx
+    Https,
     Agents,
     /// Calls with 10,000 and 100,000 changes held
     Held,
@@ -83,6 +86,7 @@ impl Bench {
             Part::Load => load::measure(&rig),
             Part::Workspaces => workspaces::measure(&rig),
             Part::Network => network::measure(&rig),
+            Part::Https => https::measure(&rig),
             Part::Agents => agents::measure(&rig),
             Part::Held => held::measure(&rig),
             Part::Sizes => sizes::measure(&rig),

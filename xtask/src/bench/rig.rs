@@ -117,6 +117,7 @@ impl Rig {
         // The kernel keeps one peak for all children, so the command needs a parent of its own.
         let mut parent = command(project, self.path("bin/xtask"));
         parent.args(["bench", "peak", "--rig", "/", "--"]).arg(measured.get_program());
+        parent.envs(measured.get_envs().filter_map(|(name, value)| Some((name, value?))));
         Ok(output(parent.args(measured.get_args()))?.trim().parse::<f64>()? / 1024.0)
     }
 }

@@ -1,0 +1,114 @@
+//! Decrypted requests, from curl to an nginx of the benchmark's own on loopback.
+
+use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use sbx_testkit::{Background, find_program, wait_until};
+
+use super::rig::Target::{AtLeast, AtMost, None as NoTarget};
+use super::rig::{Rig, baseline, command, race, row, shell};
+
+const REQUESTS: usize = 2000;
+const CERTIFICATE: &str = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+    -subj /CN=server.test -addext subjectAltName=DNS:server.test -keyout ../key.pem -out ../server.pem";
+
+fn serve(nginx: &Path, project: &Path) -> Result<(Background, u16)> {
+    let home = project.with_file_name("");
+    shell(project, CERTIFICATE)?;
+    File::create(home.join("large"))?.set_len(1 << 30)?;
+    fs::write(home.join("small"), "{}")?;
+    fs::write(home.join("secret"), "sk-dummy0123456789abcdef0123456789")?;
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let folders =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path .;"));
+    let settings = format!(
+        "daemon off; master_process off; pid pid; events {{}}
+        http {{ access_log off; keepalive_requests 1000000; {} server {{
+            listen 127.0.0.1:{port} ssl http2; root .; ssl_certificate server.pem; ssl_certificate_key key.pem;
+        }} }}",
+        folders.concat()
+    );
+    fs::write(home.join("nginx.conf"), settings)?;
+    let mut server = command(project, nginx);
+    let server =
+        Background::start(server.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(home));
+    wait_until("nginx listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    Ok((server, port))
+}
+
+pub(super) fn measure(rig: &Rig) -> Result<()> {
+    let Some(nginx) = find_program("nginx") else {
+        println!("| Decrypted requests | | nginx is not installed | |");
+        return Ok(());
+    };
+    let project = rig.project("https")?;
+    let (_server, port) = serve(&nginx, &project)?;
+    let withheld = format!(
+        "run --secret KEY=file:../secret --secret-host KEY=server.test:{port} --add-host server.test:127.0.0.1"
+    );
+    let [base, plain, decrypting] = race(
+        rig.rounds,
+        [
+            baseline(&project),
+            rig.sbx(&project, "run /bin/true"),
+            rig.sbx(&project, &format!("{withheld} /bin/true")),
+        ],
+    )?;
+    row(
+        "A start with `--secret-host`",
+        Some(decrypting),
+        (decrypting - plain) / base,
+        "x baseline added",
+        AtMost(0.25),
+    );
+
+    let trusted = project.with_file_name("server.pem");
+    for (version, flag) in [("HTTP/1.1", "--http1.1"), ("HTTP/2", "--http2")] {
+        let script = |path: &str| {
+            format!(
+                "exec curl -fsS {flag} -H \"Authorization: $KEY\" $TO 'https://server.test:{port}/{path}'"
+            )
+        };
+        let both = |path: &str| -> [Command; 2] {
+            let (mut direct, mut through) = (command(&project, "sh"), rig.sbx(&project, &withheld));
+            direct.env("TO", format!("--resolve server.test:{port}:127.0.0.1"));
+            for command in [&mut direct, &mut through] {
+                command.env("SSL_CERT_FILE", &trusted).args(["-c", &script(path)]);
+            }
+            [direct, through]
+        };
+        let [direct_one, through_one] = race(rig.rounds.div_ceil(10), both("small"))?;
+        let [direct, through] =
+            race(rig.rounds.div_ceil(20), both(&format!("small?[0-{REQUESTS}]")))?;
+        let added = ((through - through_one) - (direct - direct_one)) / REQUESTS as f64;
+        row(
+            &format!("A decrypted request on an open connection, {version}"),
+            None,
+            added,
+            " ms added",
+            AtMost(0.3),
+        );
+        row(
+            "the first on a connection, with the start",
+            Some(through_one),
+            through_one - direct_one,
+            " ms added",
+            NoTarget,
+        );
+
+        let [direct, through] = race(rig.rounds.div_ceil(40), both("large"))?;
+        row(
+            &format!("1 GiB decrypted, {version}"),
+            Some(through),
+            direct / through,
+            "x direct throughput",
+            AtLeast(0.5),
+        );
+        let [_, through] = both("large");
+        row("its memory", None, rig.peak_mebibytes(&through)?, " MiB resident", AtMost(30.0));
+    }
+    Ok(())
+}
