@@ -6,7 +6,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, openat, readlinkat, renameat, unlinkat};
 
@@ -89,16 +88,16 @@ impl Store {
     }
 }
 
-/// The contents of the small file `name` below the lasting folder `top`, and when it was written.
-pub fn read_own(top: &Path, name: &Path) -> Option<(Vec<u8>, SystemTime)> {
+/// The contents of the small file `name` below the lasting folder `top`.
+pub fn read_own(top: &Path, name: &Path) -> Option<Vec<u8>> {
     const MOST_BYTES: u64 = 1 << 20;
     let file = File::from(
         openat(folder_of(top, name).ok()?, name.file_name()?, SAFELY, Mode::empty()).ok()?,
     );
-    let found = file.metadata().ok().filter(|it| it.is_file() && it.len() <= MOST_BYTES)?;
+    file.metadata().ok().filter(|it| it.is_file() && it.len() <= MOST_BYTES)?;
     let mut bytes = Vec::new();
     file.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
-    Some((bytes, found.modified().ok()?))
+    Some(bytes)
 }
 
 /// Removes that file.

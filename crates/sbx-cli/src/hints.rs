@@ -48,7 +48,7 @@ pub(crate) fn after(outcome: &Outcome) {
 
 /// For a `program` that has failed, and is a coding agent.
 #[cfg(unix)]
-pub(crate) fn at_profile(program: &std::ffi::OsStr) {
+pub(crate) fn suggest_agent(program: &std::ffi::OsStr) {
     let name = std::path::Path::new(program).file_name().and_then(|name| name.to_str());
     if let Some(name) = name.filter(|name| sbx_config::Agent::is_built_in(name)) {
         output::say(&format!("`sbx agent {name}` runs it with a home, its hosts and your API key"));

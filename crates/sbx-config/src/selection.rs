@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sbx_env_filter::{Decision, EnvFilter};
 use sbx_policy::egress::Egress;
-use sbx_policy::{ContainerSource, Origin, Policy, PolicyBuilder, Workdir};
+use sbx_policy::{ContainerSource, Network, Origin, Policy, PolicyBuilder, Workdir};
 
 use crate::declaration::protect_config;
 use crate::document::Sandbox;
@@ -17,7 +17,7 @@ use crate::secret::GITHUB_TOKENS;
 use crate::setting::Key;
 use crate::{
     Bind, Placeholders, Resolver, Result, Secret, SecretSource, Setting, Variable, files,
-    github_variables,
+    github_variables, invalid,
 };
 
 /// A chosen sandbox.
@@ -159,59 +159,73 @@ impl<'a> Selection<'a> {
         if let Some(file) = self.named_file {
             builder = protect_config(builder, file);
         }
-        builder = self.with_secrets(builder, egress, resolver)?;
+        builder = self.with_secrets(self.with_egress(builder, egress)?, resolver)?;
         if self.cow() {
             builder = builder.cow(resolver.cow_layer(self.project)?);
         }
         Ok(builder.origin(Origin::Caller))
     }
 
-    /// The variable, source and origin of each secret that has a host, and so stays outside.
-    pub fn withheld_secrets(&self) -> impl Iterator<Item = (&'a str, &'a SecretSource, Origin)> {
-        find!(self, SecretHost).filter_map(|(rule, _)| {
-            let (source, place) = self.source_of(rule.variable())?;
-            Some((rule.variable(), source, place.origin()))
-        })
+    /// The variable and source of each secret that has a host, and so stays outside.
+    pub fn withheld_secrets(&self) -> impl Iterator<Item = (&'a str, &'a SecretSource)> {
+        let variables = find!(self, SecretHost).map(|(rule, _)| rule.variable());
+        variables.filter_map(|variable| Some((variable, self.source_of(variable)?)))
     }
 
-    fn source_of(&self, variable: &str) -> Option<(&'a SecretSource, &'a Place)> {
+    fn source_of(&self, variable: &str) -> Option<&'a SecretSource> {
         let own = find!(self, Secret).find(|(secret, _)| secret.variable == variable);
         let token = find!(self, GithubToken).next().filter(|_| GITHUB_TOKENS.contains(&variable));
-        token.or(own.map(|(secret, place)| (&secret.source, place)))
+        token.map(|(source, _)| source).or(own.map(|(secret, _)| &secret.source))
+    }
+
+    /// Adds `egress`, with the hosts of the secrets. A default one is an agent's key.
+    fn with_egress(&self, mut builder: PolicyBuilder, mut egress: Egress) -> Result<PolicyBuilder> {
+        let is_default = |place: &Place| matches!(place, Place::Default(_));
+        for (rule, place) in find!(self, SecretHost) {
+            let name = rule.variable();
+            let mut others = find!(self, SecretHost).filter(|(it, _)| it.variable() == name);
+            if is_default(place) && others.any(|(_, place)| !is_default(place)) {
+                continue;
+            }
+            let is_open = find!(self, Net).any(|(network, _)| *network == Network::Host);
+            match self.source_of(name) {
+                Some(_) if is_open && is_default(place) => {
+                    let message = format!("on the host's network, {name} cannot stay outside");
+                    return Err(invalid(
+                        message,
+                        format!("leave --net host out, or hand it in with -e {name}"),
+                    ));
+                }
+                Some(source) => {
+                    egress.secret_host(rule.clone());
+                    // So that the policy can be checked before the value is there.
+                    builder = builder.env(name, "");
+                    if let SecretSource::File(path) = source
+                        && path.is_file()
+                    {
+                        builder = builder.hide_secret(files::absolute(path)?);
+                    }
+                }
+                None if !is_default(place) => {
+                    let message = format!("{} has a host, but is no secret", printable(name));
+                    return Err(place.lacks(&message, "secret"));
+                }
+                None if !is_open
+                    && find!(self, Env).any(|(handed_in, _)| handed_in.name == name) =>
+                {
+                    egress.allow_host(rule.host().clone());
+                }
+                None => {}
+            }
+        }
+        Ok(builder.egress(egress))
     }
 
     fn with_secrets(
         &self,
-        mut builder: PolicyBuilder,
-        mut egress: Egress,
+        builder: PolicyBuilder,
         resolver: &impl Resolver,
     ) -> Result<PolicyBuilder> {
-        for (rule, place) in find!(self, SecretHost) {
-            let name = rule.variable();
-            match self.source_of(name) {
-                // So that the policy can be checked before the value is there.
-                Some(_) => builder = builder.env(name, ""),
-                // An agent's key that the user lacks, or hands over with `-e`.
-                None if matches!(place, Place::Default(_)) => {
-                    let is_handed_over = find!(self, Env).any(|(it, _)| it.name == name);
-                    is_handed_over.then(|| egress.allow_host(rule.host().clone()));
-                    continue;
-                }
-                None => {
-                    let message = format!("{} has a host, but is no secret", printable(name));
-                    return Err(place.lacks(&message, "secret"));
-                }
-            }
-            egress.secret_host(rule.clone());
-        }
-        for (_, source, origin) in self.withheld_secrets() {
-            if let SecretSource::File(path) = source
-                && path.is_file()
-            {
-                builder = builder.origin(origin).hide(files::absolute(path)?);
-            }
-        }
-        let builder = builder.egress(egress);
         let token = find!(self, GithubToken).next();
         if token.is_none() && find!(self, Secret).next().is_none() {
             return Ok(builder);

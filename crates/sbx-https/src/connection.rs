@@ -14,14 +14,15 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use sbx_policy::egress::{Host, Target};
 use sbx_policy::{Error, ErrorKind};
 use sbx_proxy::{Inspected, Permit};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use crate::response::{self, Reply};
 use crate::shared::Shared;
-use crate::upstream::{Driver, HTTP1, HTTP2, Stream, Upstream};
+use crate::upload::{LINGER, Upload};
+use crate::upstream::{Driver, HTTP1, HTTP2, MOST_HEADER_BYTES, MOST_HEADERS, Stream, Upstream};
 use crate::{BoxError, request, websocket};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,6 +56,17 @@ struct Connection {
 }
 
 pub(crate) async fn serve(shared: Arc<Shared>, inspected: Inspected) -> Result<(), BoxError> {
+    let mut client = TcpStream::from_std(inspected.client.try_clone()?)?;
+    if converse(shared, inspected).await.unwrap_or(false) {
+        return Ok(());
+    }
+    // Closing with input unread would reset the connection, and the client could lose its reply.
+    client.shutdown().await?;
+    Ok(timeout(LINGER, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)?)
+}
+
+/// Gives whether a WebSocket has taken the connection over.
+async fn converse(shared: Arc<Shared>, inspected: Inspected) -> Result<bool, BoxError> {
     let Inspected { client, server, already_read, permit } = inspected;
     let (client, server) = (TcpStream::from_std(client)?, TcpStream::from_std(server)?);
     let target = permit.target().clone();
@@ -89,20 +101,25 @@ pub(crate) async fn serve(shared: Arc<Shared>, inspected: Inspected) -> Result<(
         ($serving:expr) => {{
             let mut serving = std::pin::pin!($serving);
             tokio::select! {
-                served = &mut serving => return Ok(served?),
-                () = hung_up => serving.as_mut().graceful_shutdown(),
+                served = &mut serving => served,
+                () = hung_up => {
+                    serving.as_mut().graceful_shutdown();
+                    serving.await
+                }
             }
-            Ok(serving.await?)
         }};
     }
     if ends.is_http2 {
         let mut server = http2::Builder::new(TokioExecutor::new());
-        until_done!(server.auto_date_header(false).serve_connection(client, service))
+        server.auto_date_header(false).max_header_list_size(MOST_HEADER_BYTES);
+        until_done!(server.serve_connection(client, service))?;
     } else {
         let mut server = http1::Builder::new();
         server.auto_date_header(false).preserve_header_case(true);
-        until_done!(server.serve_connection(client, service).with_upgrades())
+        server.max_headers(MOST_HEADERS).half_close(true);
+        until_done!(server.serve_connection(client, service).with_upgrades())?;
     }
+    Ok(connection.is_upgrading.load(Ordering::Relaxed))
 }
 
 async fn open(
@@ -165,7 +182,8 @@ fn unverified(target: &Target, cause: &BoxError) -> Error {
 
 impl Connection {
     /// An error closes the connection or the stream, as the server has done with its own.
-    async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Reply, BoxError> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, BoxError> {
+        let mut request = request.map(Upload::new);
         let Self { shared, permit, transport, .. } = &*self;
         let is_head = request.method() == hyper::Method::HEAD;
         let bad_gateway = |failure: &Error| {
@@ -185,16 +203,16 @@ impl Connection {
         };
         let client = request::prepare(&mut request, !shared.secrets.is_empty());
         self.is_upgrading.store(client.is_some(), Ordering::Relaxed);
-        let mut given = Default::default();
+        let mut inserted = Default::default();
         if *transport == Transport::Tls {
-            given = shared.secrets.give(request.headers_mut(), permit).await;
+            inserted = shared.secrets.insert(request.headers_mut(), permit).await;
         }
 
         let mut response = upstream.send(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            shared.secrets.expire(&given).await;
+            shared.secrets.expire(&inserted).await;
         }
-        let scrubber = shared.secrets.scrubber(given);
+        let scrubber = shared.secrets.scrubber(inserted);
         let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         self.is_upgrading.store(is_switching, Ordering::Relaxed);
         if is_switching {

@@ -13,6 +13,7 @@ mod service;
 mod shared;
 mod stand_in;
 mod trust;
+mod upload;
 mod upstream;
 mod websocket;
 

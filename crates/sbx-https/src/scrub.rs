@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use hyper::body::Bytes;
 use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// A shorter part of a value would also be found in text that has nothing to do with it.
+const SHORTEST_RUN: usize = 8;
 /// How much of a value without a prefix decides whether the end of a chunk is held back.
 const FEWEST_COMPARED: usize = 3;
 
@@ -28,20 +30,31 @@ impl Pattern {
         Self { finder: Finder::new(secret).into_owned(), replacement, public }
     }
 
-    /// For `value` as it is, in a URL, in JSON, and at each of the three offsets in base64.
+    /// For `value` as it is, with its punctuation escaped, and at each offset in either base64.
     pub(crate) fn all(value: &[u8], stand_in: &[u8]) -> Vec<Self> {
-        let base64 = |bytes: &[u8], offset: usize| {
-            let text = STANDARD_NO_PAD.encode([&[0, 0][..offset], bytes].concat());
-            // The characters at the ends also depend on what is around the value.
-            text.as_bytes()[(offset * 4).div_ceil(3)..(offset + bytes.len()) * 4 / 3].to_vec()
-        };
         let spellings = |bytes: &[u8]| {
             let in_url = percent_encode(bytes, RESERVED).to_string().into_bytes();
             let in_json = bytes.split(|byte| *byte == b'/').collect::<Vec<_>>().join(&b"\\/"[..]);
-            [bytes.to_vec(), in_url, in_json, base64(bytes, 0), base64(bytes, 1), base64(bytes, 2)]
+            let mut all = vec![bytes.to_vec(), in_url, in_json];
+            for (base64, offset) in [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+                .iter()
+                .flat_map(|it| [0, 1, 2].map(|at| (it, at)))
+            {
+                let text = base64.encode([&[0, 0][..offset], bytes].concat()).into_bytes();
+                // The characters at the ends also depend on what is around the value.
+                all.push(text[(offset * 4).div_ceil(3)..(offset + bytes.len()) * 4 / 3].to_vec());
+            }
+            // However the rest is escaped, these stay as they are.
+            let is_escaped =
+                |byte: &u8| byte.is_ascii_punctuation() && !b"-._".contains(byte) || *byte == b' ';
+            all.extend(
+                bytes.split(is_escaped).filter(|run| run.len() >= SHORTEST_RUN).map(Vec::from),
+            );
+            all
         };
+        let others = spellings(stand_in).into_iter().chain(std::iter::repeat(stand_in.to_vec()));
         let mut patterns: Vec<Self> = Vec::new();
-        for (secret, replacement) in spellings(value).into_iter().zip(spellings(stand_in)) {
+        for (secret, replacement) in spellings(value).into_iter().zip(others) {
             if patterns.iter().all(|known| known.finder.needle() != secret) {
                 patterns.push(Self::new(&secret, replacement));
             }
@@ -64,7 +77,7 @@ impl Pattern {
 pub(crate) struct Scrubber {
     /// The longest first, since one may hold another.
     patterns: Vec<Arc<Pattern>>,
-    /// The end of the stream so far, if a secret may begin there, and how much of it has passed.
+    /// The end of the stream as it came, if a secret may begin there, and how much of it has passed.
     tail: Vec<u8>,
     passed: usize,
 }
@@ -105,28 +118,31 @@ impl Scrubber {
     pub(crate) fn push(&mut self, chunk: Bytes) -> Bytes {
         let joined =
             if self.tail.is_empty() { chunk } else { [&self.tail, &chunk[..]].concat().into() };
-        let bytes = self.whole(joined);
-        let (mut kept_from, mut held_from) = (bytes.len(), bytes.len());
+        let longest = self.patterns.first().map_or(0, |pattern| pattern.replacement.len());
+        let (mut kept_from, mut held_from) = (joined.len(), joined.len());
         for pattern in &self.patterns {
-            if let Some(at) = pattern.unfinished_in(&bytes) {
-                (kept_from, held_from) = (kept_from.min(at), held_from.min(at + pattern.public));
+            if let Some(at) = pattern.unfinished_in(&joined) {
+                // It may also be the end of another secret, which must be found again.
+                kept_from = kept_from.min(at.saturating_sub(longest));
+                held_from = held_from.min(at + pattern.public);
             }
         }
-        let held_from = held_from.max(self.passed);
-        let passing = bytes.slice(self.passed..held_from);
-        (self.tail, self.passed) = (bytes[kept_from..].to_vec(), held_from - kept_from);
-        passing
+        let passing = self.passed..held_from.max(self.passed);
+        (self.tail, self.passed) = (joined[kept_from..].to_vec(), passing.end - kept_from);
+        self.whole(joined).slice(passing)
     }
 
     /// What was held back, once the stream has ended.
     pub(crate) fn finish(&mut self) -> Bytes {
-        Bytes::from(std::mem::take(&mut self.tail)).split_off(std::mem::take(&mut self.passed))
+        let (tail, passed) = (std::mem::take(&mut self.tail), std::mem::take(&mut self.passed));
+        self.whole(tail.into()).split_off(passed)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -140,6 +156,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
         #[test]
         fn no_cut_changes_the_result(
             pieces in prop::collection::vec(
@@ -164,6 +181,7 @@ mod tests {
             whole("sk-sk-dummy%2F01 sk-sk-dummy\\/01".into()),
             "sk-qq-zzzzz%2F99 sk-qq-zzzzz\\/99"
         );
+        assert_eq!(whole("sk-sk-dummy\\u002f01".into()), "sk-qq-zzzzz\\u002f01");
         for user in ["a:", "ab:", "abc:"] {
             let encoded = whole(STANDARD_NO_PAD.encode(format!("{user}{} and more", PAIRS[0].0)));
             let decoded = String::from_utf8(STANDARD_NO_PAD.decode(encoded).unwrap()).unwrap();

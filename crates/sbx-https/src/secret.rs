@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::{HOST, HeaderValue};
 use memchr::memmem;
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use ring::rand::{SecureRandom, SystemRandom};
 use sbx_policy::egress::{AllowRule, SecretHost};
 use sbx_policy::{Error, ErrorKind};
@@ -57,9 +57,9 @@ struct Value {
     patterns: Vec<Arc<Pattern>>,
 }
 
-/// What one request was given.
+/// What was put into one request.
 #[derive(Default)]
-pub(crate) struct Given {
+pub(crate) struct Inserted {
     secrets: Vec<usize>,
     /// For the credentials of Basic authentication, as they were sent.
     patterns: Vec<Arc<Pattern>>,
@@ -90,8 +90,7 @@ impl Secrets {
         rotation: Option<Rotation>,
     ) -> Result<(), Error> {
         let (variable, value) = (rule.variable(), value.as_bytes());
-        let is_same = |known: &&mut Secret| known.value() == value;
-        if let Some(known) = self.0.iter_mut().find(is_same) {
+        if let Some(known) = self.0.iter_mut().find(|known| known.variable == variable) {
             known.hosts.push(rule.host().clone());
             return Ok(());
         }
@@ -105,6 +104,9 @@ impl Secrets {
                 .ok_or_else(|| {
                     unfit(variable, "it has too few letters and digits for a stand-in")
                 })?;
+        // A text that holds the value can only be inserted one stand-in.
+        let twin = self.0.iter().find(|known| known.value() == value);
+        let stand_in = twin.map_or(stand_in, |twin| twin.stand_in.clone());
         let secret = Secret {
             variable: variable.into(),
             hosts: vec![rule.host().clone()],
@@ -124,15 +126,15 @@ impl Secrets {
 
     /// Puts the stand-ins in place of the secrets in each of `texts`.
     pub fn conceal<'t>(&self, texts: impl Iterator<Item = &'t mut OsString>) {
-        let scrubber = self.scrubber(Given::default());
+        let scrubber = self.scrubber(Inserted::default());
         for text in texts {
             *text =
                 OsString::from_vec(scrubber.whole(std::mem::take(text).into_vec().into()).into());
         }
     }
 
-    /// For the reply to a request that was `given` that.
-    pub(crate) fn scrubber(&self, Given { mut patterns, .. }: Given) -> Scrubber {
+    /// For the reply to one request.
+    pub(crate) fn scrubber(&self, Inserted { mut patterns, .. }: Inserted) -> Scrubber {
         for secret in &self.0 {
             patterns.extend(lock(&secret.values).iter().flat_map(|it| &it.patterns).cloned());
         }
@@ -140,8 +142,8 @@ impl Secrets {
     }
 
     /// Puts the secrets of the permit's host in place of their stand-ins.
-    pub(crate) async fn give(&self, headers: &mut HeaderMap, permit: &Permit) -> Given {
-        let mut given = Given::default();
+    pub(crate) async fn insert(&self, headers: &mut HeaderMap, permit: &Permit) -> Inserted {
+        let mut inserted = Inserted::default();
         for (index, secret) in self.0.iter().enumerate() {
             if !secret.hosts.iter().any(|host| host.covers(permit.target())) {
                 continue;
@@ -152,14 +154,14 @@ impl Secrets {
                 if memmem::find(text, &secret.stand_in).is_none() {
                     continue;
                 }
-                if !given.secrets.contains(&index) {
-                    given.secrets.push(index);
+                if !inserted.secrets.contains(&index) {
+                    inserted.secrets.push(index);
                     secret.refresh().await.unwrap_or_else(|failure| permit.fail(&failure));
                 }
                 let mut real = replace(text, &secret.stand_in, &secret.value());
                 if login.is_some() {
                     let encoded = STANDARD.encode(real).into_bytes();
-                    given
+                    inserted
                         .patterns
                         .push(Pattern::new(&encoded, STANDARD.encode(text).into()).into());
                     real = [b"Basic ", &encoded[..]].concat();
@@ -171,12 +173,12 @@ impl Secrets {
                 }
             }
         }
-        given
+        inserted
     }
 
     /// A server has turned these down, so they may have been rotated.
-    pub(crate) async fn expire(&self, given: &Given) {
-        for &index in &given.secrets {
+    pub(crate) async fn expire(&self, inserted: &Inserted) {
+        for &index in &inserted.secrets {
             *self.0[index].fetched.lock().await = None;
         }
     }
@@ -206,8 +208,10 @@ impl Secret {
             return Ok(());
         }
         let fetching = tokio::task::spawn_blocking(move || {
-            // The proxy's threads block every signal, and a program that is started would too.
-            let mask = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+            // A program that is started gets this mask, which is otherwise full. With these two
+            // blocked, it fails to read the terminal where it would be stopped.
+            let blocked = SigSet::from_iter([Signal::SIGTTIN, Signal::SIGTTOU]);
+            let mask = blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK);
             let value = fetch();
             let _ = mask.and_then(|mask| mask.thread_set_mask());
             value

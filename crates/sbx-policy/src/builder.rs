@@ -145,6 +145,12 @@ impl PolicyBuilder {
         self.restrict(Restriction::Hide, path.into())
     }
 
+    /// As [`hide`](Self::hide), for the file that a secret with a host comes from.
+    pub fn hide_secret(self, path: impl Into<PathBuf>) -> Self {
+        let origin = self.origin.clone();
+        self.origin(Origin::SECRET).hide(path).origin(origin)
+    }
+
     /// Makes whatever matches `pattern` at the start of the run unreadable.
     ///
     /// A relative pattern starts at the project; one without `/` matches at any depth.

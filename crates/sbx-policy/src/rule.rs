@@ -34,6 +34,8 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub(crate) const SECRET: Self = Self::Default("it holds a secret that stays outside");
+
     /// Whether somebody wrote the rule, as opposed to sbx supplying it.
     pub fn is_explicit(&self) -> bool {
         !matches!(self, Self::Default(_))

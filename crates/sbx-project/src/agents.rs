@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sbx_caches::{Content, Store, read_own};
+use sbx_caches::{Content, Store, read_own, remove_own};
 use sbx_config::{Agent, Setting};
 use sbx_exec::{Command, Error, ErrorKind, Sandbox};
 
@@ -20,8 +20,18 @@ pub struct Session {
     /// Unless the sandbox keeps none, as in a workspace or an image.
     home: Option<PathBuf>,
     can_nest: bool,
-    /// The files of the login that its home had at the start.
-    logged_in: Vec<PathBuf>,
+}
+
+/// Which login counts where a home's and the shared one have both changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Newer {
+    Own,
+    Shared,
+}
+
+/// The user's variable, unless it is empty.
+fn variable<'c>(context: &'c Context, name: &str) -> Option<&'c str> {
+    context.env.get(name)?.to_str().map(str::trim).filter(|value| !value.is_empty())
 }
 
 fn profiles(context: &Context) -> PathBuf {
@@ -46,19 +56,22 @@ impl Session {
     ) -> Result<(Self, Project), Error> {
         let folder = context.project(options.dir.as_deref());
         let agent = Agent::load(name, &profiles(&context), &folder, &context.user.home)?;
-        let (mut defaults, notices) = agent.settings(|name| context.env.get(name)?.to_str())?;
+        let (mut defaults, notices) = agent.settings(|name| variable(&context, name))?;
         notices.iter().for_each(|notice| context.notice(notice));
 
         // What the profile may ask for depends on what the user's own options make of the sandbox.
+        let is_nesting = |setting: &Setting| matches!(setting, Setting::AllowNested(_));
+        options.defaults = defaults.iter().filter(|it| !is_nesting(it)).cloned().collect();
         let plain = Project::open(context.clone(), &options)?.prepare(Purpose::Describe(None))?;
         let (policy, engine) = (plain.sandbox().policy(), plain.sandbox().working_engine());
         // Root without capabilities cannot map itself into a namespace, and in an image all are root.
         let obstacle = match engine.capabilities().user_namespace {
             false => Some(format!("on the {engine} engine")),
+            true if policy.is_strict() => Some("under --strict".into()),
             true => (context.user.uid == 0 || policy.has_root()).then(|| "as root".into()),
         };
         let can_nest = obstacle.is_none();
-        defaults.retain(|setting| can_nest || !matches!(setting, Setting::AllowNested(_)));
+        defaults.retain(|setting| can_nest || !is_nesting(setting));
         if !policy.is_workspace() && !policy.has_root() {
             defaults.insert(0, Setting::Home(format!("{name}-{}", caches::key(&context, &folder))));
         }
@@ -72,7 +85,7 @@ impl Session {
             ));
         }
 
-        let mut session = Self { context, agent, home, can_nest, logged_in: Vec::new() };
+        let session = Self { context, agent, home, can_nest };
         session.fill_home().map_err(|cause| session.failed(&cause))?;
         Ok((session, project))
     }
@@ -86,49 +99,39 @@ impl Session {
     pub fn command(&self, sandbox: &Sandbox, args: &[OsString]) -> Command {
         let has = |name: &str| sandbox.policy().env().any(|(set, ..)| set == name);
         let mut command = sandbox.command(&self.agent.command[0]);
-        command.args(&self.agent.command[1..]).args(self.agent.key_args(has));
+        command
+            .args(&self.agent.command[1..])
+            .args(self.agent.key_args(has, |name| variable(&self.context, name)));
         command.args(self.agent.without_nesting.iter().filter(|_| !self.can_nest)).args(args);
         command
     }
 
-    fn fill_home(&mut self) -> io::Result<()> {
+    fn fill_home(&self) -> io::Result<()> {
         let Some(home) = &self.home else { return Ok(()) };
         for (name, text) in
             self.agent.files.iter().filter(|(name, _)| read_own(home, name).is_none())
         {
             put(home, name, text.as_bytes())?;
         }
-        self.share_login(home)?;
-        self.logged_in = self
-            .agent
-            .login
-            .iter()
-            .filter(|name| read_own(home, name).is_some())
-            .cloned()
-            .collect();
-        Ok(())
+        self.share_login(home, Newer::Shared)
     }
 
     fn shared_login(&self) -> PathBuf {
         self.context.dirs.data.join("logins").join(&self.agent.name)
     }
 
-    /// Of this home's file and the shared one, the newer replaces the other. An empty shared file
-    /// stands for a logout.
-    fn share_login(&self, home: &Path) -> io::Result<()> {
-        let shared = self.shared_login();
+    /// Passes on whichever side has changed since they last agreed, which is noted outside the home.
+    fn share_login(&self, home: &Path, if_both: Newer) -> io::Result<()> {
+        let places = [home, &self.shared_login(), &home.with_added_extension("agreed")];
         for name in &self.agent.login {
-            match (read_own(home, name), read_own(&shared, name)) {
-                (Some((own, _)), Some((other, _))) if own == other => {}
-                (None, Some(_)) if self.logged_in.contains(name) => put(&shared, name, b"")?,
-                (Some((own, time)), other) if other.as_ref().is_none_or(|other| other.1 < time) => {
-                    put(&shared, name, &own)?;
-                }
-                (Some(_), Some((other, _))) if other.is_empty() => {
-                    sbx_caches::remove_own(home, name)?
-                }
-                (_, Some((other, _))) if !other.is_empty() => put(home, name, &other)?,
-                _ => {}
+            let found = places.map(|top| read_own(top, name));
+            let [own, shared, agreed] = &found;
+            let is_own = own != agreed && (shared == agreed || if_both == Newer::Own);
+            let newer = if is_own { own } else { shared };
+            for (top, _) in places.iter().zip(&found).filter(|(_, older)| *older != newer) {
+                newer
+                    .as_ref()
+                    .map_or_else(|| remove_own(top, name), |bytes| put(top, name, bytes))?;
             }
         }
         Ok(())
@@ -136,7 +139,7 @@ impl Session {
 
     /// Shares a new login, or a logout, once the agent has ended.
     pub fn finish(self) {
-        let shared = self.home.as_deref().map_or(Ok(()), |home| self.share_login(home));
+        let shared = self.home.as_deref().map_or(Ok(()), |home| self.share_login(home, Newer::Own));
         shared.unwrap_or_else(|cause| self.context.notice(&self.failed(&cause).to_string()));
     }
 

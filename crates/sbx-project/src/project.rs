@@ -97,7 +97,7 @@ impl Project {
         purpose: Purpose,
     ) -> Result<Prepared, Error> {
         let (policy, in_use) = self.policy(selection, purpose)?;
-        let sandbox = self.attend(selection, Sandbox::new(policy)?);
+        let sandbox = self.with_callbacks(selection, Sandbox::new(policy)?);
         Ok(Prepared { sandbox, context: self.context.clone(), in_use })
     }
 
@@ -107,13 +107,13 @@ impl Project {
         let selection = self.selection()?;
         let (policy, in_use) = self.policy(&selection, Purpose::Run)?;
         let Context { env, user, cwd, .. } = self.context.clone();
-        let sandbox =
-            self.attend(&selection, Sandbox::unchecked(policy, Caller::new(env, user, cwd)));
+        let sandbox = self
+            .with_callbacks(&selection, Sandbox::unchecked(policy, Caller::new(env, user, cwd)));
         Ok(Prepared { sandbox, context: self.context, in_use })
     }
 
     /// Gives `sandbox` what it calls on while it runs.
-    fn attend(&self, selection: &Selection<'_>, mut sandbox: Sandbox) -> Sandbox {
+    fn with_callbacks(&self, selection: &Selection<'_>, mut sandbox: Sandbox) -> Sandbox {
         if sandbox.policy().egress().asks() {
             let (grants, notify) =
                 (self.context.grants(Some(self.config.project())), self.context.notifier());

@@ -27,18 +27,7 @@ impl Resolver for StoredState<'_> {
         if self.purpose != Purpose::Run {
             return Placeholders.secret(project, source, origin);
         }
-        let env = match source {
-            SecretSource::Command(_) => {
-                // With a workspace, the caller may stand in another project.
-                let own = enclosing_work_tree(&self.context.cwd, &self.context.user.home);
-                &self.context.env.outside(project).outside(own.unwrap_or(project))
-            }
-            _ => &self.context.env,
-        };
-        let variables: Vec<_> =
-            env.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let store = |name: &str| roots::stored_secret(self.context, name);
-        SecretResolver::new(project, &variables).resolve(source, origin, store)
+        fetch(self.context, project, (source, origin), false)
     }
 
     fn variable(&self, name: &str) -> Option<&OsStr> {
@@ -58,4 +47,26 @@ impl Resolver for StoredState<'_> {
     fn cow_layer(&self, _: &Path) -> Result<PathBuf, Error> {
         Ok(self.context.dirs.data.clone())
     }
+}
+
+/// The value of a source. It `is_unattended` while a sandbox runs.
+pub(crate) fn fetch(
+    context: &Context,
+    project: &Path,
+    (source, origin): (&SecretSource, &Origin),
+    is_unattended: bool,
+) -> Result<OsString, Error> {
+    let env = match source {
+        SecretSource::Command(_) => {
+            // With a workspace, the caller may stand in another project.
+            let own = enclosing_work_tree(&context.cwd, &context.user.home);
+            &context.env.outside(project).outside(own.unwrap_or(project))
+        }
+        _ => &context.env,
+    };
+    let variables: Vec<_> = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let store = |name: &str| roots::stored_secret(context, name);
+    SecretResolver::new(project, &variables)
+        .unattended(is_unattended)
+        .resolve(source, origin, store)
 }

@@ -83,10 +83,10 @@ impl Builder {
                 undelivered: Arc::default(),
             });
             let (for_thread, (work, awaited)) = (Arc::clone(&shared), mpsc::channel());
-            let (button, doorbell) = UnixStream::pair()?;
+            let (to_acceptor, from_owner) = UnixStream::pair()?;
             let serve = move || {
                 if let Ok((listeners, service)) = awaited.recv() {
-                    server::run(&for_thread, &doorbell, listeners, service);
+                    server::run(&for_thread, &from_owner, listeners, service);
                 }
             };
             // The proxy's threads inherit a full mask: they must not take the supervisor's signals,
@@ -94,7 +94,7 @@ impl Builder {
             let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
             let spawned = std::thread::Builder::new().name("sbx-proxy".into()).spawn(serve);
             mask.thread_set_mask()?;
-            Ok(Standby { work, proxy: Proxy { shared, button, thread: Some(spawned?) } })
+            Ok(Standby { work, proxy: Proxy { shared, to_acceptor, thread: Some(spawned?) } })
         };
         start().map_err(|error| {
             setup_error(
@@ -151,7 +151,7 @@ impl Standby {
 /// A running proxy. Dropping it closes every listener and connection at once.
 pub struct Proxy {
     shared: Arc<Shared>,
-    button: UnixStream,
+    to_acceptor: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -167,7 +167,8 @@ impl Proxy {
         let Shared { dialer, tunnels, .. } = &*self.shared;
         let result = dialer.rules.change(change);
         // It only fails once the proxy has ended.
-        let _ = self.button.write_all(&[0]).and_then(|()| self.button.read_exact(&mut [0]));
+        let _ =
+            self.to_acceptor.write_all(&[0]).and_then(|()| self.to_acceptor.read_exact(&mut [0]));
         tunnels.cut_denied(&dialer.rules.current());
         result
     }

@@ -43,10 +43,10 @@ pub(crate) trait Service: Send {
 /// What a proxy serves.
 pub(crate) type Opened = (Vec<Listener>, Option<Box<dyn Service>>);
 
-/// A byte on `doorbell` says that the rules have changed, and is sent back once they apply.
+/// A byte on `from_owner` says that the rules have changed, and is sent back once they apply.
 pub(crate) fn run(
     shared: &Arc<Shared>,
-    mut doorbell: &UnixStream,
+    mut from_owner: &UnixStream,
     mut listeners: Vec<Listener>,
     mut service: Option<Box<dyn Service>>,
 ) {
@@ -54,9 +54,9 @@ pub(crate) fn run(
         let sockets = listeners.iter().map(|listener| listener.socket.as_fd());
         let descriptors = sockets.chain(service.iter().flat_map(|service| service.descriptors()));
         let interests: Vec<_> =
-            descriptors.chain([doorbell.as_fd()]).map(|fd| (fd, PollFlags::POLLIN)).collect();
+            descriptors.chain([from_owner.as_fd()]).map(|fd| (fd, PollFlags::POLLIN)).collect();
         let Ok(mut ready) = shared.closing.wait_all(&interests, None) else { break };
-        let has_rung = ready.pop() == Some(true);
+        let has_changed = ready.pop() == Some(true);
         let (accepting, serving) = ready.split_at(listeners.len());
         for (listener, _) in listeners.iter().zip(accepting).filter(|(_, ready)| **ready) {
             accept(shared, listener, ACCEPT_BATCH);
@@ -65,9 +65,9 @@ pub(crate) fn run(
             service.serve(shared, &mut listeners);
             raise_fd_limit(listeners.len());
         }
-        if has_rung && doorbell.read_exact(&mut [0]).is_ok() {
+        if has_changed && from_owner.read_exact(&mut [0]).is_ok() {
             service.iter_mut().for_each(|service| service.follow_rules(shared, &mut listeners));
-            let _ = doorbell.write_all(&[0]);
+            let _ = from_owner.write_all(&[0]);
         }
     }
     if !shared.stop.is_raised() {

@@ -52,7 +52,7 @@ impl Run {
         })?;
         #[cfg(unix)]
         if code != 0 && !self.reporting.json {
-            self.line.words().take(1).for_each(|program| hints::at_profile(program));
+            self.line.words().take(1).for_each(|program| hints::suggest_agent(program));
         }
         Ok(code)
     }

@@ -8,9 +8,9 @@ use crate::case::{Case, conform};
 const SECRET: &str = "sk-dummy0123456789";
 const KEPT_OUTSIDE: &[&str] = &["--secret", "KEY=env:SOURCE", "--secret-host", "KEY=api.test"];
 
-/// Succeeds if it finds the secret, which it does not hold itself.
+/// Exits with 42 unless it finds the secret, which it does not hold itself.
 const SEARCH: &str = r#"found() { grep -aqs 'sk-dumm[y]0123456789' "$@"; }
-    env | found || found /proc/[0-9]*/environ /proc/[0-9]*/cmdline || found -r . ~ "$TMPDIR" /run/sbx"#;
+    env | found || found /proc/[0-9]*/environ /proc/[0-9]*/cmdline || found -r . ~ "$TMPDIR" /run/sbx || exit 42"#;
 
 fn keeps_secrets(case: &Case) -> bool {
     ["enforced", "partial"]
@@ -31,7 +31,7 @@ fn the_value_is_nowhere_inside_and_in_nothing_that_sbx_prints() {
         let flags = [KEPT_OUTSIDE, &["--pass-env", "*"]].concat();
         let script =
             format!("echo $KEY; grep -r PRIVATE.KEY ${{SSL_CERT_FILE%/*}} && exit; {SEARCH}");
-        let ran = case.line(&flags).args(["--json", "-c", &script]).run().fails();
+        let ran = case.line(&flags).args(["--json", "-c", &script]).run().exits(42);
         assert!(!format!("{ran:?}").contains(SECRET), "{ran:#?}");
         let stand_in = ran.json()["stdout"].as_str().unwrap().trim().to_owned();
         assert!(stand_in.starts_with("sk-") && stand_in.len() == SECRET.len(), "{stand_in}");
@@ -49,10 +49,10 @@ fn its_file_is_hidden_or_the_run_is_refused() {
             let source = format!("KEY=file:{}", case.file(file, SECRET).display());
             case.run(&["--secret", &source, "--secret-host", "KEY=api.test"], SEARCH)
         };
-        from("outside/key").fails();
+        assert!(!from("outside/key").exits(42).stderr.contains("secrets is"));
         let ran = from("home/project/key");
         _ = if case.meets(&[crate::case::Need::Guards]) {
-            ran.fails()
+            ran.exits(42).says("secrets is partial (a new version")
         } else {
             ran.refuses(&["protected_paths"])
         };

@@ -2,7 +2,7 @@
 
 use sbx_testkit::{Ran, Run, Scene, Who, scene};
 
-use crate::origin::{KEY, each, installed};
+use crate::origin::{each, installed};
 use crate::world::{ALL, World};
 
 /// What the model has the agent run. Only the agent's own sandbox keeps it from writing the home.
@@ -56,8 +56,14 @@ fn codex_runs_a_tool_in_its_own_sandbox_over_a_websocket() {
     each(ALL, &["git", "node"], |world| {
         let is_nested = can_nest(world);
         let args = if is_nested { "exec -s workspace-write hello" } else { "exec hello" };
-        if let Some(ran) = turn(world, ("OPENAI_API_KEY", "sk-proj-dummy0123456789"), "codex", args)
-        {
+        let url =
+            if world.engine == "bwrap" { "OPENAI_BASE_URL=https://other.test/v1" } else { "" };
+        if let Some(ran) = turn(
+            world,
+            (&format!("{url} OPENAI_API_KEY"), "sk-proj-dummy0123456789"),
+            "codex",
+            args,
+        ) {
             assert_eq!(ran.stderr.contains("own sandbox cannot start"), !is_nested);
         }
     });
@@ -96,7 +102,7 @@ fn each_project_has_a_home_and_only_the_login_is_shared() {
                 .ok()
         };
         assert_eq!(
-            agent(&one, "echo $GREETING > settings; echo first > login"),
+            agent(&one, "echo $GREETING > settings; echo first > login; touch -d 2099-01-01 login"),
             "login:first settings:hello"
         );
         assert_eq!(
@@ -128,15 +134,17 @@ fn a_key_follows_the_users_url_and_source() {
         );
         assert_eq!(agent("OTHER=dummy-other", "--secret MY_KEY=env:OTHER").1, "dummy-other");
         assert_eq!(agent("MY_KEY=dummy-value", "-e MY_KEY").0, "dummy-value");
+        let (stand_in, sent, _) =
+            agent("MY_KEY=dummy-value", "--secret-host MY_KEY=other.test --allow-host api.test");
+        assert_eq!(stand_in, sent);
+        assert_eq!(agent("MY_KEY=ollama", "").0, "ollama");
         let (stand_in, sent, told) = agent("MY_KEY=dummy-value MY_URL=http://localhost:80", "");
         assert!(stand_in == sent && told.contains("-e MY_KEY"), "{told}");
         world
             .script("$BIN agent mine -- 'curl -s https://api.test'")
             .fails()
             .says("denied a connection");
-        world
-            .script(&format!("SBX_ADD_HOST= $BIN agent mine --net host {KEY} -- :"))
-            .refuses(&["--secret-host"]);
+        world.script("MY_KEY=dummy-value $BIN agent mine --net host -- :").refuses(&["-e MY_KEY"]);
         world.script("SBX_ADD_HOST= $BIN agent mine --net host -- :").ok();
     });
 }

@@ -13,7 +13,8 @@ tmux() { command tmux -S "$TMPDIR/tmux$$" -f /dev/null "$@"; }
 trap 'tmux kill-server' EXIT
 open() { export -f run; printf '%s\necho "ended with $?"; read' "$1" > "$TMPDIR/open.sh"; tmux new -d -x 80 -y 20 bash "$TMPDIR/open.sh"; }
 screen() { tmux capture-pane -p; }
-see() { until screen | grep -qF -- "$1"; do [ $SECONDS -lt 60 ] || { echo "no $1 in"; screen; exit 1; }; sleep 0.02; done; }
+await() { until eval "$1"; do [ $SECONDS -lt 60 ] || { echo "never: $1"; screen; exit 1; }; sleep 0.02; done; }
+see() { text=$1; await 'screen | grep -qF -- "$text"'; }
 answer() { see "    $1"; see 'press Enter'; tmux send "$2" Enter; }
 "#;
 
@@ -46,10 +47,10 @@ fn the_command_can_neither_draw_over_the_question_nor_answer_it_nor_read_the_ans
         touch drawn; wait; head -n 1 > typed"#;
     each(&["native", "landlock"], &["tmux"], |world| {
         let script = "open 'run --ask bash inside.sh | cat'
-            see 'press Enter'; touch go; until [ -e drawn ]; do sleep 0.01; done
+            see 'press Enter'; touch go; await '[ -e drawn ]'
             tmux send Escape '[' I x BSpace n; see 'Enter: n'; screen | grep -c -e FAKE -e denied || true
-            tmux send Enter; until ! screen | grep -q 'press Enter'; do sleep 0.01; done
-            tmux send later Enter; until [ -s typed ]; do sleep 0.01; done; cat got; grep -o '[a-z]*$' typed";
+            tmux send Enter; await '! screen | grep -q press.Enter'
+            tmux send later Enter; await '[ -s typed ]'; cat got; grep -o '[a-z]*$' typed";
         let shown = at_terminal(world, inside, script).ok();
         assert!(
             shown.starts_with("0\n") && shown.ends_with("later") && !shown.contains("hello"),
@@ -74,14 +75,19 @@ curses.wrapper(main)
         world.scene.file("home/project/full.py", program);
         let script = "open 'echo before; run --ask python3 full.py'; see further; before=$(screen)
             tmux send f; answer one.test o; see further; see top; [ \"$(screen)\" = \"$before\" ]
-            until [ -s got ]; do sleep 0.01; done; tmux send q; see 'ended with 0'; see before";
+            await '[ -s got ]'; tmux send q; see 'ended with 0'; see before";
         at_terminal(world, "", script).ok();
     });
 }
 
 #[test]
-fn a_question_ends_with_its_command_or_with_ctrl_c() {
+fn a_question_outlasts_a_stop_and_ends_with_its_command_or_with_ctrl_c() {
     each(&["native"], &["tmux"], |world| {
+        let inside = "curl -s http://one.test/hello & until [ -e go ]; do sleep 0.01; done; kill -STOP $$; wait";
+        let script = "open 'set -m; $BIN run --ask bash inside.sh; echo Stopped; read; fg'; see 'press Enter'; touch go; see Stopped
+            tmux send Enter; answer one.test o; see hello";
+        at_terminal(world, inside, script).ok();
+
         let inside = "curl -s http://one.test/ & until [ -e go ]; do sleep 0.01; done; echo last words; exit 3";
         let script = "open 'run --ask bash inside.sh'; see 'press Enter'; touch go; see 'ended with 3'; see 'last words'";
         at_terminal(world, inside, script).ok();

@@ -72,6 +72,45 @@ assert server.sock.recv(1) == b""
     });
 }
 
+/// Its server answers at once at `/early`, and is leaving from `/leaving` on.
+const ABRUPT: &str = r#"
+const files = ["server.key", "server.pem"].map((name) => require("fs").readFileSync(`${process.env.OUTSIDE}/${name}`));
+const server = require("http2").createSecureServer({key: files[0], cert: files[1], allowHTTP1: true}, (request, reply) => {
+    if (request.url == "/early") return reply.writeHead(413).end("too large");
+    if (request.url == "/long") return reply.writeHead(200, {"x-long": request.headers["x-long"]}).end();
+    if (request.url != "/leaving") return reply.end("stayed");
+    request.stream.session.close();
+    reply.write("one");
+});
+server.listen(8443, () => require("child_process").spawn("bash", ["-ec", process.argv[2]], {stdio: "inherit"}).on("exit", process.exit));
+"#;
+
+#[test]
+fn an_early_answer_a_long_header_and_a_server_that_is_leaving_reach_the_client() {
+    let client = r#"
+const session = require("http2").connect("https://api.test:8443");
+session.request({":path": "/leaving"}).once("data", () => {
+    const report = (what) => (console.log(what), process.exit());
+    session.request({":path": "/"}).on("error", (error) => report(/REFUSED_STREAM|GOAWAY/.test(error.message + error.code) || error));
+});
+"#;
+    each(&["native"], &["node"], |world| {
+        world.scene.file("outside/abrupt.js", ABRUPT);
+        world.scene.file("home/project/client.js", client);
+        let inside = format!(
+            r#"{TRY}; truncate -s 20M large; at=https://api.test:8443
+            for version in --http1.1 --http2; do for method in POST PUT; do try $version -H Expect: -X $method -T large $at/early; done; done
+            try -H "X-Long: $(printf %020000d)" $at/long; node client.js"#
+        );
+        world.scene.file("home/project/inside.sh", inside);
+        let run = "$BIN run --allow-request \"GET api.test:8443/**\" --allow-request \"POST api.test:8443/**\" bash -e inside.sh";
+        assert_eq!(
+            world.script(&format!("node $OUTSIDE/abrupt.js '{run}'")).ok(),
+            "413 403 413 403 200 true"
+        );
+    });
+}
+
 #[test]
 fn a_star_allows_every_public_host_and_no_private_one() {
     // The addresses are in the test's own namespace, where only the company's proxy answers for them.

@@ -118,7 +118,7 @@ with websockets.sync.client.connect("wss://api.test/socket", additional_headers=
 #[test]
 fn a_rotated_secret_is_picked_up_and_the_old_one_still_searched_for() {
     each(&["native"], &[], |world| {
-        for source in ["file:$OUTSIDE/key", "'cmd:cat $OUTSIDE/key'", "store:key"] {
+        for source in ["file:$OUTSIDE/key", "\"cmd:cat $OUTSIDE/key\"", "store:key"] {
             let script = format!(
                 r#"rotate() {{ echo $1 > $OUTSIDE/key; $BIN secret set key < $OUTSIDE/key; }}
                 rotate $REAL; trap '$BIN stop box' EXIT
@@ -143,17 +143,38 @@ fn a_rotated_secret_is_picked_up_and_the_old_one_still_searched_for() {
 }
 
 #[test]
-fn a_script_that_the_sandbox_can_change_is_not_run_again() {
+fn a_script_that_the_sandbox_may_have_changed_is_not_run_again() {
     each(&["native"], &[], |world| {
         world.scene.file("outside/key", "another");
-        world.scene.file("home/project/key.sh", "echo $REAL");
-        let flags = "--secret KEY='cmd:sh $HOME/project/key.sh' --secret-host KEY=api.test";
-        let script = format!(
-            "{GET}; echo 'touch $OUTSIDE/ran' >> key.sh; get https://api.test/current{{,}}"
-        );
-        world.run(flags, &script).says("is not fetched again").ok();
-        assert!(!world.scene.path("outside/ran").exists());
-        assert_eq!(world.logins(), [SECRET; 2]);
+        for (flags, script) in [
+            ("--secret 'KEY=cmd:sh key.sh'", "project/key.sh"),
+            ("--secret 'KEY=cmd:sh ~/project/key.sh'", "project/key.sh"),
+            ("--secret 'KEY=cmd:sh $HOME/proj*/key.sh'", "project/key.sh"),
+            ("--secret 'KEY=cmd:sh ~/tools/key.sh' --write ~/tools", "tools/key.sh"),
+        ] {
+            let file = world.scene.file(format!("home/{script}"), "echo $REAL\n");
+            let script = format!(
+                "{GET}; echo 'touch $OUTSIDE/ran' >> {file:?}; get https://api.test/current{{,}}"
+            );
+            world
+                .run(&format!("{flags} --secret-host KEY=api.test"), &script)
+                .says("is not fetched again")
+                .ok();
+            assert!(!world.scene.path("outside/ran").exists());
+            assert_eq!(world.logins(), [SECRET; 2]);
+        }
+    });
+}
+
+#[test]
+fn two_secrets_that_start_out_equal_are_rotated_apart() {
+    each(&["native"], &[], |world| {
+        let script = r#"echo $REAL | tee ~/a > ~/b; trap '$BIN stop box' EXIT
+            $BIN start box --secret A=file:~/a --secret-host A=api.test --secret B=file:~/b --secret-host B=other.test
+            echo sk-only-for-the-first > ~/a
+            $BIN exec box -c 'curl -s -H "Authorization: $A" https://api.test/; curl -s -H "Authorization: $B" https://other.test/'"#;
+        world.script(script).ok();
+        assert_eq!(world.logins(), ["sk-only-for-the-first", SECRET]);
     });
 }
 

@@ -16,6 +16,9 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("opencode", include_str!("opencode.toml")),
 ];
 
+/// A shorter one is a placeholder for a server that takes any, such as `ollama`.
+const SHORTEST_KEY: usize = 8;
+
 /// How one agent is run.
 #[derive(Debug, Default)]
 pub struct Agent {
@@ -144,9 +147,20 @@ impl Agent {
         Ok(agent)
     }
 
-    /// The arguments for the keys whose variables the agent has.
-    pub fn key_args(&self, has: impl Fn(&str) -> bool) -> impl Iterator<Item = &String> {
-        self.keys.iter().filter(move |key| has(key.rule.variable())).flat_map(|key| &key.args)
+    /// The arguments for the keys whose variables the agent `has`. In them, `{url}` stands for the
+    /// user's own, and one that holds it is left out if there is none.
+    pub fn key_args<'v>(
+        &self,
+        has: impl Fn(&str) -> bool,
+        variable: impl Fn(&str) -> Option<&'v str>,
+    ) -> Vec<String> {
+        let mut args = Vec::new();
+        for key in self.keys.iter().filter(|key| has(key.rule.variable())) {
+            let url = key.url.as_deref().and_then(&variable);
+            let wanted = key.args.iter().filter(|arg| url.is_some() || !arg.contains("{url}"));
+            args.extend(wanted.map(|arg| arg.replace("{url}", url.unwrap_or_default())));
+        }
+        args
     }
 
     /// Its options, for a user whose variables `variable` gives. Also what that user must be told.
@@ -154,13 +168,12 @@ impl Agent {
         &self,
         variable: impl Fn(&str) -> Option<&'v str>,
     ) -> Result<(Vec<Setting>, Vec<String>)> {
-        let is_set = |name: &str| variable(name).map(str::trim).filter(|value| !value.is_empty());
         let (mut settings, mut notices) = (vec![Setting::Ask(true)], Vec::new());
         for Key { rule, url, args: _ } in &self.keys {
             let (name, mut rule) = (rule.variable(), rule.clone());
-            let source = is_set(name).map(|_| SecretSource::Env(name.into()));
+            let key = variable(name);
             if let Some((url_name, url)) =
-                url.as_deref().and_then(|name| Some((name, is_set(name)?)))
+                url.as_deref().and_then(|name| Some((name, variable(name)?)))
             {
                 let (server, is_secure) = server_of(url).ok_or_else(|| {
                     invalid(
@@ -174,14 +187,21 @@ impl Agent {
                 }
                 let there = format!("{name}={server}").parse::<SecretHost>();
                 settings.extend(there.iter().map(|it| Setting::AllowHost(it.host().clone())));
-                match there.ok().filter(|_| is_secure) {
-                    Some(there) => rule = there,
-                    None => notices.extend(source.as_ref().map(|_| {
-                        format!("{server} gets a stand-in for {name}, since keys only go over HTTPS and not to localhost; -e {name} hands the real one to the agent")
-                    })),
-                }
+                rule = match there.ok().filter(|_| is_secure) {
+                    Some(there) => there,
+                    None => {
+                        notices.extend(key.filter(|key| key.len() >= SHORTEST_KEY).map(|_| {
+                            format!("{server} gets a stand-in for {name}, since keys only go over HTTPS and not to localhost; -e {name} hands the real one to the agent")
+                        }));
+                        // Nor is it meant for the profile's host.
+                        format!("{name}=nowhere.invalid").parse()?
+                    }
+                };
             }
-            settings.extend(source.map(|source| Setting::Secret(Secret::new(name, source))));
+            settings.extend(key.map(|key| match key.len() < SHORTEST_KEY {
+                true => Setting::Env(Variable::inherit(name)),
+                false => Setting::Secret(Secret::new(name, SecretSource::Env(name.into()))),
+            }));
             settings.push(Setting::SecretHost(rule));
         }
         settings.extend(self.sandbox.iter().cloned());

@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result, SecretSource, encoding, invalid};
 pub struct SecretResolver<'a> {
     project: &'a Path,
     variables: &'a [(OsString, OsString)],
+    is_unattended: bool,
 }
 
 impl fmt::Debug for SecretResolver<'_> {
@@ -27,7 +28,13 @@ impl fmt::Debug for SecretResolver<'_> {
 impl<'a> SecretResolver<'a> {
     /// For a run in `project`, by a caller whose environment is `variables`.
     pub fn new(project: &'a Path, variables: &'a [(OsString, OsString)]) -> Self {
-        Self { project, variables }
+        Self { project, variables, is_unattended: false }
+    }
+
+    /// Whether a sandbox is running, which has the terminal and may have changed the project.
+    #[must_use]
+    pub fn unattended(self, is_unattended: bool) -> Self {
+        Self { is_unattended, ..self }
     }
 
     /// The value of `source`, which was named at `origin`. `store` looks a `store:` name up.
@@ -94,9 +101,15 @@ impl<'a> SecretResolver<'a> {
         let mut command = Command::new(shell);
         command.args([flag, script]).env_clear().envs(self.variables.iter().cloned());
         // Trust covers the command's text, not scripts or settings in the project.
-        if *origin != Origin::Caller {
+        if *origin != Origin::Caller || self.is_unattended {
             let home = self.variable("HOME").map(Path::new).filter(|home| home.is_dir());
             command.current_dir(home.unwrap_or(Path::new("/")));
+        }
+        // In the background it cannot read the terminal, from which the sandbox gets every key.
+        #[cfg(unix)]
+        if self.is_unattended {
+            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+            command.env_remove("GPG_TTY").stderr(Stdio::null());
         }
         // Standard input belongs to the sandboxed command; a prompt can use the terminal.
         let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();

@@ -26,7 +26,9 @@ fn builder(context: &Context) -> Result<Builder, Error> {
     if let Some((asker, keep)) = context.asker.clone().map(|it| (it, context.on_always.clone())) {
         builder = builder.on_question(move |rule| {
             let answer = asker.ask(&rule.to_string());
-            (answer == Answer::Always).then(|| keep(rule));
+            if answer == Answer::Always {
+                keep(rule);
+            }
             answer != Answer::No
         });
     }

@@ -240,11 +240,12 @@ impl Running {
     fn supervise(&mut self) -> Result<Exit, Error> {
         let mut refreshed = Instant::now();
         let has_terminal = self.streams.kinds()[2] == sbx_launch::job::Stream::Terminal;
-        let mut silence = None;
+        let mut stderr_lock = None;
         loop {
             // A command can cause notices, which must not scroll a question away.
             let is_asking = self.streams.is_asking();
-            silence = is_asking.then(|| silence.take().unwrap_or_else(|| std::io::stderr().lock()));
+            stderr_lock =
+                is_asking.then(|| stderr_lock.take().unwrap_or_else(|| std::io::stderr().lock()));
             let until_refresh =
                 self.session.look_around(&mut refreshed, has_terminal && !is_asking);
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];

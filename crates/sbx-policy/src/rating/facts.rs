@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::resolve::Layout;
 use crate::{
-    ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Policy, Rating,
+    ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Origin, Policy, Rating,
 };
 
 pub(super) const SOCKETS_BY_PATH: &str =
@@ -207,8 +207,14 @@ impl<'a> Facts<'a> {
             (Guarantee::TmpSize, Rating::partial("a workspace's /tmp is on disk and has no limit"))
         });
         let exposed = exposure(self.layout).map(|rating| (Guarantee::ProtectedPaths, rating));
-        let gaps =
-            [unguarded, exposed, network, tmp].into_iter().flatten().chain(self.host_gaps.to_vec());
+        let secret = self.guards().find(|guard| guard.origin == Origin::SECRET).map(|guard| {
+            let gap = format!("a new version of {:?} can be read; keep it outside the project and the granted folders", guard.guest);
+            (Guarantee::Secrets, Rating::partial(gap))
+        });
+        let gaps = [unguarded, exposed, network, tmp, secret]
+            .into_iter()
+            .flatten()
+            .chain(self.host_gaps.to_vec());
         gaps.filter(move |(lowered, _)| *lowered == guarantee).map(|(_, rating)| rating)
     }
 }

@@ -10,8 +10,10 @@ use crate::unix::questions::Answer;
 /// For this long, keys are taken to be meant for what was on the screen before.
 const GRACE: Duration = Duration::from_millis(400);
 
-/// Ends any sequence that the command has left open, and any hold on drawing.
-const INTERRUPT: &str = "\x18\x1b\\\x1b[?2026l";
+/// Ends any sequence that the command has left open, any hold on drawing, and any diversion to a printer.
+const INTERRUPT: &str = "\x18\x1b\\\x1b[4i\x1b[?2026l";
+/// The command may have made the default colours, or these two, the same.
+const WHITE_ON_BLACK: &str = "\x1b]104;16;231\x1b\\\x1b[38;5;231;48;5;16m";
 /// Plain text on an empty screen, whatever the command has set: no colours, other characters,
 /// margins or cut lines.
 const CLEAR: &str = "\x1b[0m\x1b(B\x0f\x1b[?69l\x1b[?6l\x1b[r\x1b[?7h\x1b[H\x1b[2J";
@@ -97,6 +99,10 @@ impl Dialog {
         Self { host, opened: Instant::now(), parser: Parser::default(), input: Input::default() }
     }
 
+    pub(super) fn into_host(self) -> String {
+        self.host
+    }
+
     /// How long it is until it takes an answer.
     pub(super) fn grace_left(&self) -> Option<Duration> {
         (!self.input.is_open).then(|| GRACE.saturating_sub(self.opened.elapsed()))
@@ -109,8 +115,10 @@ impl Dialog {
     }
 
     pub(super) fn drawn(&self) -> String {
-        let question =
-            format!("{CLEAR}sbx: the command wants to connect to\n\n    {}\n\n", self.host);
+        let question = format!(
+            "{CLEAR}{WHITE_ON_BLACK}sbx: the command wants to connect to\n\n    {}\n\n",
+            self.host
+        );
         let choices = format!(
             "  o  once: until this run ends\n  a  always: in this project\n  n  no\n  Ctrl-C: no, and ask no more\n\nType a letter and press Enter: {}",
             self.input.line

@@ -59,6 +59,8 @@ pub(super) struct Relay {
     questions: Option<Questions>,
     screen: Screen,
     dialog: Option<Dialog>,
+    /// The host of a question that is asked again once this process is continued.
+    postponed: Option<String>,
     /// Until when the command's terminal is a column short, which makes it draw its screen again.
     narrow_until: Option<Instant>,
 }
@@ -92,6 +94,7 @@ impl Relay {
             questions,
             screen: Screen::default(),
             dialog: None,
+            postponed: None,
             narrow_until: None,
         };
         // In the background or beside a pager, the current settings are another program's.
@@ -114,6 +117,9 @@ impl Relay {
     pub(super) fn refresh(&mut self) {
         let _ = copy_window_size(&self.outer, &self.inner);
         self.choose_keyboard();
+        if let Some(host) = self.postponed.take() {
+            self.open_dialog(host);
+        }
     }
 
     fn choose_keyboard(&mut self) {
@@ -155,7 +161,7 @@ impl Relay {
 
     /// Shows the last output and gives the terminal back.
     pub(super) fn release(&mut self) {
-        self.close_dialog(Outcome::Answered(Answer::No));
+        self.postponed = self.postponed.take().or_else(|| self.hide_dialog());
         self.show_all();
         self.restore();
         self.keyboard = Keyboard::Ignored;
@@ -183,7 +189,10 @@ impl Relay {
         if self.is_asking() {
             self.pump_dialog(ready.next() == Some(true));
         } else if self.questions.is_some() && ready.next() == Some(true) {
-            self.open_dialog();
+            match self.questions.as_ref().and_then(Questions::next) {
+                Some(host) => self.open_dialog(host),
+                None => self.questions = None,
+            }
         } else {
             self.pump_command(ready);
         }
@@ -236,7 +245,9 @@ impl Relay {
         self.echoed.drain(..if repeated < read { self.echoed.len() } else { repeated });
         let bytes = &buffer[repeated..read];
         self.observed.iter_mut().for_each(|observed| observed.push(bytes));
-        self.questions.iter().for_each(|_| self.screen.follow(bytes));
+        if self.questions.is_some() {
+            self.screen.follow(bytes);
+        }
         let _ = write_all(&self.outer, bytes);
         Some(read)
     }
@@ -273,12 +284,9 @@ impl Relay {
         self.dialog.is_some()
     }
 
-    fn open_dialog(&mut self) {
-        let Some(host) = self.questions.as_ref().and_then(Questions::next) else {
-            return self.questions = None;
-        };
+    fn open_dialog(&mut self, host: String) {
         if self.is_hung_up || !self.is_foreground() {
-            return self.questions.iter().for_each(|questions| questions.answer(Answer::No));
+            return self.close_dialog(Outcome::Answered(Answer::No));
         }
         // So that no frame of the command's is cut in two.
         self.show_all();
@@ -308,10 +316,9 @@ impl Relay {
         }
     }
 
-    fn close_dialog(&mut self, outcome: Outcome) {
-        if self.dialog.take().is_none() {
-            return;
-        }
+    /// Gives the host that it asked about.
+    fn hide_dialog(&mut self) -> Option<String> {
+        let host = self.dialog.take()?.into_host();
         let _ = write_all(&self.outer, self.screen.come_back().as_bytes());
         self.choose_keyboard();
         // Most programs only draw everything again if the size has really changed.
@@ -322,9 +329,14 @@ impl Relay {
             self.narrow_until =
                 tcsetwinsize(&self.inner, size).ok().map(|()| Instant::now() + 4 * TICK);
         }
-        match outcome {
-            Outcome::Answered(answer) => self.questions.iter().for_each(|it| it.answer(answer)),
-            Outcome::Dismissed => self.questions = None,
+        Some(host)
+    }
+
+    fn close_dialog(&mut self, outcome: Outcome) {
+        self.hide_dialog();
+        match (outcome, &self.questions) {
+            (Outcome::Answered(answer), Some(questions)) => questions.answer(answer),
+            _ => self.questions = None,
         }
     }
 }
