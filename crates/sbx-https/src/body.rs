@@ -12,6 +12,8 @@ use hyper::header::HeaderValue;
 use crate::BoxError;
 use crate::scrub::Scrubber;
 
+/// Small pieces that have all arrived go on as one of about this size, which takes fewer writes.
+const BATCH: usize = 64 << 10;
 /// It unpacks to about a thousand times as much at most.
 const GZIP_STEP: usize = 1024;
 
@@ -26,6 +28,8 @@ pub(crate) struct Scrubbed {
     packed: Bytes,
     /// Set once the data has ended, with the trailers that are still to follow.
     end: Option<Option<HeaderMap>>,
+    /// To follow the data that came before it.
+    failure: Option<BoxError>,
 }
 
 pub(crate) fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
@@ -53,6 +57,7 @@ impl Scrubbed {
             ends_with_connection,
             packed: Bytes::new(),
             end: None,
+            failure: None,
         }
     }
 
@@ -100,11 +105,25 @@ impl Body for Scrubbed {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
-        while this.end.is_none() {
-            let data = ready!(this.poll_data(context))?;
-            if !data.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(data))));
+        let (mut pieces, mut length) = (Vec::new(), 0);
+        while this.end.is_none() && this.failure.is_none() && length < BATCH {
+            match this.poll_data(context) {
+                Poll::Ready(Ok(data)) if data.is_empty() => {}
+                Poll::Ready(Ok(data)) => {
+                    length += data.len();
+                    pieces.push(data);
+                }
+                Poll::Ready(Err(failure)) => this.failure = Some(failure),
+                Poll::Pending if pieces.is_empty() => return Poll::Pending,
+                Poll::Pending => break,
             }
+        }
+        if length > 0 {
+            let data = if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() };
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        }
+        if let Some(failure) = this.failure.take() {
+            return Poll::Ready(Some(Err(failure)));
         }
         Poll::Ready(this.end.as_mut().and_then(Option::take).map(|mut trailers| {
             scrub_headers(&mut trailers, &this.scrubber);

@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore};
 
 use crate::BoxError;
 
+/// The reader that rustls brings decodes in constant time, as keys need, which a start would feel.
 fn parse(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).flatten().collect()
+    let text = String::from_utf8_lossy(pem);
+    let bodies =
+        text.split("-----BEGIN CERTIFICATE-----").skip(1).filter_map(|it| it.split_once('-'));
+    let decoded = bodies
+        .flat_map(|(body, _)| STANDARD.decode(String::from_iter(body.lines().map(str::trim))));
+    decoded.map(CertificateDer::from).collect()
 }
 
 /// For a client that trusts the certificates in `pem` and, on macOS, those in the Keychain.

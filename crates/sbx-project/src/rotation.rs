@@ -9,6 +9,8 @@ use sbx_policy::{Origin, Written};
 use crate::context::Context;
 use crate::resolver;
 
+/// Too short to notice, and long enough to spare most requests of a quick series.
+const FILE_MAX_AGE: Duration = Duration::from_millis(5);
 /// A command may be slow.
 const COMMAND_MAX_AGE: Duration = Duration::from_secs(60);
 
@@ -19,8 +21,8 @@ pub(crate) fn keep_fresh(
 ) -> Sandbox {
     for (variable, source) in selection.withheld_secrets() {
         let (max_age, risk) = match source {
-            SecretSource::File(path) if path.is_file() => (Duration::ZERO, None),
-            SecretSource::Store(_) => (Duration::ZERO, None),
+            SecretSource::File(path) if path.is_file() => (FILE_MAX_AGE, None),
+            SecretSource::Store(_) => (FILE_MAX_AGE, None),
             SecretSource::Command(command) => match risk_of(command, context, sandbox.policy()) {
                 None => (COMMAND_MAX_AGE, None),
                 // It is only worth a word once a server has turned the value down.

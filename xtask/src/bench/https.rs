@@ -49,18 +49,26 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
     let withheld = format!(
         "run --secret KEY=file:../secret --secret-host KEY=server.test:{port} --add-host server.test:127.0.0.1"
     );
-    let [base, plain, decrypting] = race(
+    let [base, plain, decrypting, mixed] = race(
         rig.rounds,
         [
             baseline(&project),
             rig.sbx(&project, "run /bin/true"),
             rig.sbx(&project, &format!("{withheld} /bin/true")),
+            rig.sbx(&project, &format!("{withheld} --allow-host other.test /bin/true")),
         ],
     )?;
     row(
         "A start with `--secret-host`",
         Some(decrypting),
         (decrypting - plain) / base,
+        "x baseline added",
+        AtMost(0.25),
+    );
+    row(
+        "with another host, which needs your certificates",
+        Some(mixed),
+        (mixed - plain) / base,
         "x baseline added",
         AtMost(0.25),
     );

@@ -12,7 +12,7 @@ use crate::rotation::Rotations;
 pub(crate) enum Https {}
 
 impl Https {
-    pub(crate) fn new(_: &Policy, _: &Caller, _: &Rotations) -> Result<Self, Error> {
+    pub(crate) fn new(_: &Policy, _: &Caller, _: &Rotations, _: bool) -> Result<Self, Error> {
         let message =
             "this build cannot read HTTPS requests, as --secret-host and --allow-request need";
         Err(Error::new(ErrorKind::Unenforceable, message, "enable the feature `tls`"))

@@ -102,7 +102,7 @@ fn boot_engine(
 
     // While init is busy, and so that a fork of this process has no key.
     let https = (can.egress && certificates::are_needed(&context.policy))
-        .then(|| Https::new(&context.policy, caller, &context.rotations));
+        .then(|| Https::new(&context.policy, caller, &context.rotations, is_instance));
     let context = &Context { https: https.transpose()?.map(Arc::new), ..context.clone() };
 
     let is_explicit = egress.allows_connections() && !can.own_mounts;

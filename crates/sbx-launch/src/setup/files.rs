@@ -64,7 +64,7 @@ pub enum Mounted {
         writable: bool,
     },
     Devpts,
-    File(Vec<u8>),
+    File(#[serde(with = "serde_bytes")] Vec<u8>),
     Symlink(OsString),
     /// A link that is mounted over a file, and so cannot be removed or replaced.
     LinkOver(OsString),
@@ -99,6 +99,6 @@ pub struct PrivateDir {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Content {
     Dir,
-    File(Vec<u8>),
+    File(#[serde(with = "serde_bytes")] Vec<u8>),
     Symlink(OsString),
 }
