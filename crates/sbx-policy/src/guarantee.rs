@@ -129,8 +129,8 @@ impl fmt::Display for Level {
 pub struct Rating {
     level: Level,
     gap: Option<String>,
-    /// Whether a user who wrote a rule that rests on the guarantee is told of the gap.
-    is_news: bool,
+    /// The part of the gap that a user is told of, who wrote a rule that rests on the guarantee.
+    news: Option<String>,
 }
 
 impl PartialEq for Rating {
@@ -141,39 +141,44 @@ impl PartialEq for Rating {
 
 impl Rating {
     /// No gap.
-    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None, is_news: false };
+    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None, news: None };
+
+    fn new(level: Level, gap: String) -> Self {
+        Self { level, news: Some(gap.clone()), gap: Some(gap) }
+    }
 
     /// Kept, apart from `gap`.
     pub fn partial(gap: impl Into<String>) -> Self {
-        Self { level: Level::Partial, gap: Some(gap.into()), is_news: true }
+        Self::new(Level::Partial, gap.into())
     }
 
     /// As [`partial`](Self::partial), for a gap that leaves the user's own rules as they were written.
     pub(crate) fn aside(gap: impl Into<String>) -> Self {
-        Self { is_news: false, ..Self::partial(gap) }
+        Self { news: None, ..Self::partial(gap) }
     }
 
-    pub(crate) fn is_news(&self) -> bool {
-        self.is_news
+    pub(crate) fn news(&self) -> Option<&str> {
+        self.news.as_deref()
     }
 
     /// Left to what `gap` names.
     pub fn delegated(gap: impl Into<String>) -> Self {
-        Self { level: Level::Delegated, gap: Some(gap.into()), is_news: true }
+        Self::new(Level::Delegated, gap.into())
     }
 
     /// Not kept, for the reason `gap`.
     pub fn none(gap: impl Into<String>) -> Self {
-        Self { level: Level::None, gap: Some(gap.into()), is_news: true }
+        Self::new(Level::None, gap.into())
     }
 
     /// The weaker level, with both gaps.
     pub(crate) fn and(self, other: Self) -> Self {
-        let gap = match (self.gap, other.gap) {
+        let both = |first: Option<String>, second| match (first, second) {
             (Some(first), Some(second)) if first != second => Some(format!("{first}; {second}")),
             (first, second) => first.or(second),
         };
-        Self { level: self.level.min(other.level), gap, is_news: self.is_news || other.is_news }
+        let (gap, news) = (both(self.gap, other.gap), both(self.news, other.news));
+        Self { level: self.level.min(other.level), gap, news }
     }
 
     /// As [`and`](Self::and), if the gap `applies`.

@@ -2,7 +2,7 @@
 #![cfg(unix)]
 
 use sbx_policy::{
-    Engine, Entry, Features, Guarantee, Host, Level, MemoryFs, Plan, Policy, Rating, User,
+    Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User,
 };
 
 fn plan(engine: Engine) -> Plan {
@@ -15,14 +15,15 @@ fn plan(engine: Engine) -> Plan {
 
 #[test]
 fn a_command_is_ended_less_surely_in_a_container_that_stays_up() {
-    let levels = |engine, has_timeout, in_instance| {
+    let says_so = |engine, has_timeout, in_instance| {
         let rated = plan(engine).command_enforcement(has_timeout, in_instance);
-        [Guarantee::Cleanup, Guarantee::Timeout].map(|it| rated.get(it).map(Rating::level))
+        let says_so = |rating: &Rating| rating.gap().is_some_and(|gap| gap.contains("instance"));
+        [Guarantee::Cleanup, Guarantee::Timeout].map(|it| rated.get(it).map(says_so))
     };
-    assert_eq!(levels(Engine::Docker, true, true), [Some(Level::Partial); 2]);
-    assert_eq!(levels(Engine::Podman, false, true), [Some(Level::Partial), None]);
-    assert_eq!(levels(Engine::Docker, true, false), [Some(Level::Enforced); 2]);
-    assert_eq!(levels(Engine::Native, true, true), [Some(Level::Enforced); 2]);
+    assert_eq!(says_so(Engine::Docker, true, true), [Some(true); 2]);
+    assert_eq!(says_so(Engine::Podman, false, true), [Some(true), None]);
+    assert_eq!(says_so(Engine::Docker, true, false), [Some(false); 2]);
+    assert_eq!(says_so(Engine::Native, true, true), [Some(false); 2]);
 }
 
 #[test]

@@ -233,8 +233,12 @@ fn ratings_by_kernel() -> String {
         let (old, new) = (holding_with(engine, &features), holding(engine));
         let ratings = old.enforcement().iter().zip(new.enforcement().iter());
         let lower = ratings.filter(|((_, old), (_, new))| old.level() != new.level());
-        let lower = lower.map(|((name, old), _)| format!("`{name}` {}", old.level().as_str()));
-        Some(lower.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
+        let is_by_service = |old: &Rating| old.gap().is_some_and(|it| it.starts_with("a service"));
+        let (following, own): (Vec<_>, Vec<_>) =
+            lower.map(|(old, _)| old).partition(|(_, old)| is_by_service(old));
+        let own = own.iter().map(|(name, old)| format!("`{name}` {}", old.level().as_str()));
+        let following = (!following.is_empty()).then(|| "and so what a service defeats".into());
+        Some(own.chain(following).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
     };
     let rows = kernels.map(|(kernel, abi)| {
         let cell = |engine| lower(engine, abi).unwrap_or("As above".into());

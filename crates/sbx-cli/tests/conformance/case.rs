@@ -51,7 +51,7 @@ const SUBJECTS: &[Subject] = &[plain("seatbelt"), plain("clean-env")];
 /// What a test needs of an engine.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Need {
-    /// Its report rates this guarantee as enforced.
+    /// By its report, this guarantee [`is_enforced`].
     Enforced(&'static str),
     /// Its report rates this guarantee as enforced or partial; the test stays clear of the gaps.
     Kept(&'static str),
@@ -167,10 +167,9 @@ impl Case {
 
     pub(crate) fn meets(&self, needs: &[Need]) -> bool {
         let is_kept = |level: &Value| ["enforced", "partial"].iter().any(|kept| level == kept);
-        let level = |guarantee| self.report(&[])[guarantee]["level"].clone();
         needs.iter().all(|need| match *need {
-            Need::Enforced(guarantee) => level(guarantee) == "enforced",
-            Need::Kept(guarantee) => is_kept(&level(guarantee)),
+            Need::Enforced(guarantee) => self.enforces(guarantee, &[]),
+            Need::Kept(guarantee) => is_kept(&self.report(&[])[guarantee]["level"]),
             Need::Guards => {
                 let flags = ["--protect", ".git/config", "--waive", "protected_paths"];
                 is_kept(&self.report(&flags)["protected_paths"]["level"])
@@ -203,7 +202,7 @@ impl Case {
     }
 
     pub(crate) fn enforces(&self, guarantee: &str, flags: &[&str]) -> bool {
-        self.report(flags)[guarantee]["level"] == "enforced"
+        is_enforced(&self.report(flags)[guarantee])
     }
 
     /// The flags under which a protected path is refused rather than held, whatever else is lacking.
@@ -330,6 +329,15 @@ impl Drop for Case {
             self.sbx_with(&["stop", &format!("i{index}")]).run();
         }
     }
+}
+
+/// The gap that follows from an open `host_sockets`.
+pub(crate) const OPEN_SERVICE: &str =
+    "a service behind a Unix socket of the host's can act for the command";
+
+/// Whether a rating is a claim to hold the engine to, in a scene that has no such service.
+pub(crate) fn is_enforced(rating: &Value) -> bool {
+    rating["level"] == "enforced" || rating["gap"] == OPEN_SERVICE
 }
 
 /// In a script: waits until the test creates the file `go`.

@@ -1,7 +1,7 @@
 //! Changes to protected paths succeed inside, and reach the host only by review.
 
 use sbx_testkit::Run;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::case::Need::{Distinct, Guards, Mounts, OneShot};
 use crate::case::{AWAIT_GO, Case};
@@ -189,7 +189,7 @@ fn a_path_that_is_only_checked_lowers_the_rating() {
     holding(&[Mounts], |case| {
         let rating = || case.result(&[], "true")["enforcement"]["protected_paths"].take();
         case.host("mkdir .vscode; touch .vscode/tasks.json; git add -A").ok();
-        assert_eq!(rating(), json!({"level": "enforced"}));
+        assert!(crate::case::is_enforced(&rating()), "{}", rating());
         case.run(&[], "touch .envrc").ok();
         let with_held = rating();
         apply(case);

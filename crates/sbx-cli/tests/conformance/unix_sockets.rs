@@ -5,10 +5,11 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use sbx_testkit::{Run, marker, wait_until};
+use serde_json::json;
 
 use crate::abi::{LANDLOCK, NAMESPACES, NEWEST, on_abis, python};
-use crate::case::Case;
 use crate::case::Need::OneShot;
+use crate::case::{Case, OPEN_SERVICE};
 
 /// Runs `test` with the flags under which each engine checks sockets.
 fn checked(abis: &[u32], test: impl Fn(&Case, &[&str])) {
@@ -138,20 +139,20 @@ while True:
 }
 
 #[test]
-fn an_unchecked_socket_in_a_granted_folder_lowers_what_it_could_defeat() {
-    on_abis(NAMESPACES, &[], &[2], |case, _| {
-        let grant = ["--read", &case.text("outside")];
-        for guarantee in ["file_read", "file_write", "network"] {
-            assert!(case.enforces(guarantee, &[]));
-            assert!(!case.enforces(guarantee, &grant));
-            assert!(case.enforces(guarantee, &[&grant[..], &["--strict"]].concat()));
+fn a_socket_that_is_reached_in_the_project_lowers_what_it_could_defeat() {
+    let engines = [NAMESPACES, &["docker"]].concat();
+    on_abis(&engines, &[OneShot], &[2], |case, _| {
+        let _listener = listen(case, "home/project/service");
+        let waivers = ["host_sockets", "protected_paths", "syscalls"].map(|it| ["--waive", it]);
+        for flags in [vec!["--net", "off"], [waivers.as_flattened(), &["--strict"]].concat()] {
+            let ran = python(case, &[&flags[..], &["--json"]].concat(), "print(reach('service'))");
+            let result = ran.json();
+            assert_eq!([&result["stdout"], &result["warnings"]], [&json!("ok\n"), &json!([])]);
+            for guarantee in ["file_read", "file_write", "network", "processes", "cleanup"] {
+                let expected = json!({"level": "partial", "gap": OPEN_SERVICE});
+                assert_eq!(result["enforcement"][guarantee], expected, "{guarantee}");
+            }
         }
-        assert!(!case.enforces("host_sockets", &[]));
-        assert!(!case.enforces("file_read", &["--net", "host"]));
-        let waived = [&grant[..], &["--strict", "--waive", "host_sockets"]].concat();
-        assert!(!case.enforces("file_read", &waived));
-        case.run(&waived, "true").ok();
-        assert_eq!(case.run(&[&grant[..], &["--net", "off"]].concat(), "true").exits(0).stderr, "");
     });
 }
 

@@ -17,12 +17,9 @@ fn memory_is_limited_as_well_as_doctor_says() {
             let program = format!("b'x' * ({mebibytes} << 20)");
             run(&scene, &engine, &["--json", "--memory=64m", "python3", "-Sc", &program])
         };
-        let level = fill(8).exits(0).json()["enforcement"]["memory"]["level"].take();
+        let rating = fill(8).exits(0).json()["enforcement"]["memory"].to_string();
+        assert_eq!(rating.contains("each process"), !has_cgroup, "{engine}: {rating}");
         let status = fill(128).fails().json()["status"].take();
-        // On landlock, init makes the sockets, whose buffers are then not counted.
-        let by_cgroup = if engine == "landlock" { "partial" } else { "enforced" };
-        let expected =
-            if has_cgroup { [by_cgroup, "out_of_memory"] } else { ["partial", "exited"] };
-        assert_eq!([level, status], expected, "{engine}");
+        assert_eq!(status, if has_cgroup { "out_of_memory" } else { "exited" }, "{engine}");
     }
 }

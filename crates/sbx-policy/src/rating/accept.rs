@@ -54,17 +54,16 @@ pub(crate) fn accept(
     let mut refused = Vec::new();
     for (guarantee, rating) in enforcement.iter() {
         let is_granted = guarantee == Guarantee::Network && policy.network() == Network::Host;
-        // To waive a gap is to waive what follows from it.
-        let cause = if *rating == open_service() { Guarantee::HostSockets } else { guarantee };
-        let is_waived = [guarantee, cause].iter().any(|it| policy.waived.contains(it));
+        // That gap is refused or waived at its cause, `host_sockets`.
+        let is_waived = policy.waived.contains(&guarantee) || *rating == open_service();
         if rating.level() == Level::Enforced || is_granted || is_waived {
             continue;
         }
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        } else if is_written && rating.is_news() {
-            notices.push(format!("{guarantee} is {rating}"));
+        } else if is_written && let Some(news) = rating.news() {
+            notices.push(format!("{guarantee} is {} ({news})", rating.level()));
         }
     }
     if refused.is_empty() {

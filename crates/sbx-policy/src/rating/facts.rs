@@ -1,7 +1,5 @@
 //! Everything that a rating may depend on, and the gaps that several engines share.
 
-use std::path::Path;
-
 use crate::resolve::Layout;
 use crate::{
     ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Policy, Rating,
@@ -12,6 +10,8 @@ pub(super) const SOCKETS_BY_PATH: &str =
 pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor survives";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
+/// Follows from an open `host_sockets`. No look at the host could rule it out, since a service may
+/// start during the run.
 pub(super) fn open_service() -> Rating {
     Rating::aside("a service behind a Unix socket of the host's can act for the command")
 }
@@ -166,15 +166,6 @@ impl<'a> Facts<'a> {
 
     pub(super) fn holds_paths(&self) -> bool {
         !self.layout.held.is_empty()
-    }
-
-    /// Whether the user has shared a folder outside the project, where a host's service may listen.
-    pub(super) fn grants_a_folder(&self) -> bool {
-        self.layout.mounts.iter().any(|mount| {
-            let is_outside = |source: &Path| !source.starts_with(&self.layout.project);
-            mount.origin.is_explicit()
-                && matches!(&mount.kind, MountKind::Bind { source, is_dir: true, .. } if is_outside(source))
-        })
     }
 
     /// A limit on the whole tree. A cgroup's files belong to the user, so only the engine keeps the

@@ -45,17 +45,13 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         TmpSize if facts.has_sized_tmpfs => Rating::ENFORCED,
         TmpSize => Rating::none("this bubblewrap has no --size"),
     };
-    let reaches_far = facts.grants_a_folder() || has_abstract_sockets;
     rating
-        .and_if(
-            !checks_sockets && reaches_far && is_defeated_by_a_service(guarantee),
-            open_service(),
-        )
+        .and_if(!checks_sockets && is_defeated_by_a_service(guarantee), open_service())
         .and_if(is_brokered && guarantee == Memory, uncounted_buffers())
 }
 
 /// Whether a service that runs programs on request, as systemd and tmux do, is a way around it.
-fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
+pub(super) fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
     match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
         | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize => true,

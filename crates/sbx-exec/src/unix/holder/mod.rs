@@ -12,7 +12,7 @@ use items::Items;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sbx_changes::{Change, Protected, Refusal, Showing, Window};
 use sbx_launch::unix::Link;
-use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Held, Level, Plan, Rating};
+use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Held, Plan, Rating};
 
 use crate::context::{Context, Notify};
 use crate::engines::CommandId;
@@ -147,9 +147,11 @@ impl Holder {
 
     /// Rates what the plan could not know of: a held file that is new, or one made since.
     pub(super) fn lower(&self, id: CommandId, enforcement: &mut Enforcement) {
-        let level = enforcement.get(Guarantee::ProtectedPaths).map(Rating::level);
-        if let (Some(file), Some(Level::Enforced)) = (self.0.state().exposed.remove(&id), level) {
-            let gap = format!("a change to {file:?} is on the host until the command ends");
+        const EXPOSED: &str = "is on the host until the command ends";
+        let known = enforcement.get(Guarantee::ProtectedPaths).and_then(Rating::gap);
+        let is_said = known.is_some_and(|gap| gap.contains(EXPOSED));
+        if let Some(file) = self.0.state().exposed.remove(&id).filter(|_| !is_said) {
+            let gap = format!("a change to {file:?} {EXPOSED}");
             enforcement.rate(Guarantee::ProtectedPaths, Rating::partial(gap));
         }
     }
