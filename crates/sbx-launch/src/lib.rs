@@ -32,3 +32,12 @@ pub fn can_broker() -> bool {
     #[cfg(not(target_os = "linux"))]
     return false;
 }
+
+/// Whether init could now make a [reused](setup::PrivateDir::is_reused) folder at `path`.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn can_claim(path: &std::path::Path) -> bool {
+    #[cfg(unix)]
+    return unix::init::private_dir::can_claim(path);
+    #[cfg(not(unix))]
+    return false;
+}

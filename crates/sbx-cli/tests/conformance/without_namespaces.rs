@@ -5,6 +5,7 @@ use std::path::Path;
 use sbx_testkit::{Run, Who, has_programs, skip};
 
 use crate::abi::{LANDLOCK, NEWEST, on_abis, python};
+use crate::case::AWAIT_GO;
 use crate::case::Need::Distinct;
 
 #[test]
@@ -124,5 +125,47 @@ fn nesting_is_refused_and_never_suggested() {
         case.run(&["--allow-nested"], "true").refuses(&["landlock", "--allow-nested"]);
         let denials = case.result(&[], "unshare -U true")["denials"].to_string();
         assert!(denials.contains("user namespaces") && !denials.contains("--allow"), "{denials}");
+    });
+}
+
+#[test]
+fn the_private_folders_keep_their_paths_unless_those_are_taken() {
+    const SHOW: &str =
+        r#"test ! -e "$TMPDIR/mine" && touch "$TMPDIR/mine" && echo "$HOME $TMPDIR""#;
+    on_abis(LANDLOCK, &[Distinct], &[NEWEST], |case, _| {
+        let paths = || case.run(&[], SHOW).ok();
+        let usual = paths();
+        assert_eq!(paths(), usual);
+        case.dir("home/other");
+        assert_ne!(case.run_in("home/other", &[], SHOW).ok(), usual);
+
+        let script = format!(r#"{SHOW}; touch started; {AWAIT_GO}; rm "$TMPDIR/mine""#);
+        let first = case.start(case.line(&[]), &script);
+        assert_ne!(paths(), usual);
+        case.file("home/project/go", "");
+        assert_eq!(first.finish().ok(), usual);
+
+        // As a run leaves it whose init was killed.
+        let top = Path::new(usual.split(' ').next().unwrap()).parent().unwrap();
+        let leave = format!("mkdir -p {0}/tmp; touch {0}/tmp/mine", top.display());
+        case.host(&format!("{leave}; chmod a-w {}/tmp", top.display())).ok();
+        assert_eq!(paths(), usual);
+
+        std::os::unix::fs::symlink(case.path("outside"), top).unwrap();
+        assert_ne!(paths(), usual);
+        assert!(case.path("outside/abi.c").exists());
+        std::fs::remove_file(top).unwrap();
+        if Who::all().len() > 1 {
+            case.host(&format!("{leave}; chmod -R a+rwx {}", top.display())).ok();
+            std::os::unix::fs::chown(top, Some(1), None).unwrap();
+            assert_ne!(paths(), usual);
+            std::fs::remove_file(top.join("tmp/mine")).unwrap();
+            std::fs::remove_dir_all(top).unwrap();
+        }
+
+        // Runs that start together race for the name.
+        let together = format!("for _ in {{1..6}}; do sandbox -c '{SHOW}' & done; wait");
+        assert_eq!(case.host_shell(&[], &together).run().ok().lines().count(), 6);
+        assert_eq!(case.host("ls -A $TMPDIR").ok(), "");
     });
 }

@@ -53,7 +53,7 @@ impl RunDir {
             ("hidden", Content::Dir),
         ];
         let contents = contents.map(|(name, content)| (name.into(), content)).into();
-        PrivateDir { path: self.0.clone().into(), contents }
+        PrivateDir { path: self.0.clone().into(), is_reused: false, contents }
     }
 
     pub(super) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf, Error> {

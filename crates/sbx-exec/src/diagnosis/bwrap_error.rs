@@ -20,7 +20,7 @@ pub(crate) struct BwrapError {
 pub(crate) enum Retry {
     /// An overlay was refused, and its cache has a stand-in.
     OverlayRefused,
-    /// A path may have vanished or been replaced while it was being mounted.
+    /// A path may have vanished, been replaced or been taken while it was being set up.
     PathRaced,
 }
 

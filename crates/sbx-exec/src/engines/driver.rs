@@ -89,7 +89,7 @@ pub(crate) struct Run<'a> {
     pub(crate) caller: &'a Caller,
     /// The way out, for an engine that shares the host's network namespace.
     pub(crate) proxy: Option<&'a ProxyEndpoint>,
-    /// Whether an earlier attempt met the user replacing a guarded file.
+    /// Whether an earlier attempt met the user replacing a guarded file, or lost a path to another run.
     pub(crate) is_contested: bool,
     pub(crate) is_instance: bool,
     pub(crate) lasting: &'a [Lasting],

@@ -33,7 +33,7 @@ impl Driver for Landlock {
     }
 
     fn prepare(&self, run: &Run<'_>) -> Result<Prepared, Error> {
-        let private = PrivateDir::fresh(run.plan, run.caller).with(run.lasting);
+        let private = PrivateDir::usual(run).with(run.lasting);
         let setup = setup(run.plan, &private, run.proxy.map(|proxy| proxy.port), run.is_instance);
         Ok(Prepared::direct(setup, private.variables(run)))
     }
@@ -44,7 +44,7 @@ impl Driver for Landlock {
 
     fn render(&self, plan: &Plan, _: &Context) -> Result<Option<String>, Error> {
         let proxy_port = plan.policy().egress().allows_connections().then_some(EXAMPLE_PORT);
-        let private = PrivateDir::at("/tmp/sbx-RUN".into(), plan);
+        let private = PrivateDir::at("/tmp/sbx-RUN".into(), plan).reused();
         Ok(Some(setup(plan, &private, proxy_port, false).to_string()))
     }
 }
@@ -95,7 +95,7 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>, is_instance
         private_dir: Some(private.contents(plan)),
         landlock,
         rlimits: rlimits::of(plan),
-        lent: Vec::from_iter((internet == Internet::Loopback).then_some(Lent::Refusals)),
+        lent: Vec::from_iter(is_brokered.then_some(Lent::Refusals)),
         thrown_away: private.thrown_away(),
         ..Setup::default()
     }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use sbx_launch::setup::{self, Content};
@@ -15,18 +15,38 @@ use crate::variables::{self, Variables};
 
 pub(super) struct PrivateDir {
     path: PathBuf,
+    is_reused: bool,
     /// The plan's private folders, each with its name in this one.
     stand_ins: Vec<(PathBuf, PathBuf)>,
     lasting: Vec<Lasting>,
 }
 
+fn host_temp(caller: &Caller) -> PathBuf {
+    let named = caller.env.path("TMPDIR").and_then(|dir| dir.canonicalize().ok());
+    named.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into())
+}
+
 impl PrivateDir {
     /// Under a new name in the host's temporary folder.
     pub(super) fn fresh(plan: &Plan, caller: &Caller) -> Self {
-        let base = caller.env.path("TMPDIR").and_then(|dir| dir.canonicalize().ok());
-        let base =
-            base.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
-        Self::at(base.join(Self::fresh_name()), plan)
+        Self::at(host_temp(caller).join(Self::fresh_name()), plan)
+    }
+
+    /// Under the project's usual name there, since build tools start afresh when a path changes.
+    /// Where another run or another user has that name, under a new one.
+    pub(super) fn usual(&Run { plan, caller, is_contested, is_instance, .. }: &Run<'_>) -> Self {
+        // An instance would keep the name from plain runs for as long as it is up.
+        let key = (caller.user.uid, plan.project(), is_instance);
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(key);
+        let path = host_temp(caller).join(format!("sbx-{hash:016x}"));
+        match !is_contested && sbx_launch::can_claim(&path) {
+            true => Self::at(path, plan).reused(),
+            false => Self::fresh(plan, caller),
+        }
+    }
+
+    pub(super) fn reused(self) -> Self {
+        Self { is_reused: true, ..self }
     }
 
     pub(super) fn fresh_name() -> String {
@@ -44,7 +64,7 @@ impl PrivateDir {
                 stand_ins.push((mount.guest.clone(), format!("tool-{}", stand_ins.len()).into()));
             }
         }
-        Self { path, stand_ins, lasting: Vec::new() }
+        Self { path, is_reused: false, stand_ins, lasting: Vec::new() }
     }
 
     /// With these in place of new folders.
@@ -122,7 +142,7 @@ impl PrivateDir {
             contents.insert(name, content);
         }
         let contents = contents.into_iter().map(|(name, content)| (name.into(), content)).collect();
-        setup::PrivateDir { path: self.path.clone().into(), contents }
+        setup::PrivateDir { path: self.path.clone().into(), is_reused: self.is_reused, contents }
     }
 
     /// The environment of a command that is confined to this folder and its grants.
@@ -174,7 +194,8 @@ impl PrivateDir {
             }
         }
         variables::set(variables, "HOME", self.home());
-        // These two ignore TMPDIR. The user's own options for Java come later, and so win.
+        // These three ignore TMPDIR. The user's own options for Java come later, and so win.
+        variables::set(variables, "TMPPREFIX", self.temp().join("zsh"));
         variables::set(variables, "TMUX_TMPDIR", self.temp());
         let quote =
             OsStr::new(if self.temp().to_string_lossy().contains('"') { "'" } else { "\"" });

@@ -31,7 +31,7 @@ pub(super) fn of_bwrap(failure: &Failure, plan: &Plan) -> Option<BwrapError> {
 pub(super) fn retry(failure: &Failure, bwrap: Option<&BwrapError>) -> Option<Retry> {
     match failure.step {
         Step::Overlay | Step::Layer => Some(Retry::OverlayRefused),
-        Step::PlaceGuard => Some(Retry::PathRaced),
+        Step::PlaceGuard | Step::Claim => Some(Retry::PathRaced),
         _ => bwrap?.retry,
     }
 }

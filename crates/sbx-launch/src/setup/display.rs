@@ -189,13 +189,14 @@ fn lent_line(lent: &Lent) -> String {
     }
 }
 
-fn private_dir_lines(PrivateDir { path, contents }: &PrivateDir) -> Vec<String> {
+fn private_dir_lines(PrivateDir { path, is_reused, contents }: &PrivateDir) -> Vec<String> {
     let contents = contents.iter().map(|(name, content)| match content {
         Content::Dir => format!("{name:?} folder"),
         Content::File(_) => format!("{name:?} generated file"),
         Content::Symlink(target) => format!("{name:?} link to {target:?}"),
     });
-    [format!("{path:?}, with:")].into_iter().chain(contents).collect()
+    let reused = if *is_reused { ", locked and made anew" } else { "" };
+    [format!("{path:?}{reused}, with:")].into_iter().chain(contents).collect()
 }
 
 fn landlock_lines(Ruleset { handled, paths, tcp, is_scoped }: &Ruleset) -> Vec<String> {

@@ -92,6 +92,8 @@ pub enum GuardKind {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PrivateDir {
     pub path: OsString,
+    /// Whether other runs use that path too. Init then locks it, and clears what a killed one left.
+    pub is_reused: bool,
     /// Relative paths, parents first.
     pub contents: Vec<(OsString, Content)>,
 }

@@ -34,6 +34,8 @@ pub enum Step {
     LandlockRule,
     /// Init has gone without a word.
     Silence,
+    /// Making a private folder at a path that other runs use too.
+    Claim,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

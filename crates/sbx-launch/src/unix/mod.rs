@@ -9,7 +9,7 @@ mod channel;
 mod entry;
 mod failure;
 mod helper;
-mod init;
+pub(crate) mod init;
 mod launcher;
 mod link;
 #[cfg(target_os = "linux")]

@@ -4,7 +4,7 @@ mod event_loop;
 mod hooks;
 mod instance;
 mod keeper;
-mod private_dir;
+pub(crate) mod private_dir;
 mod spawn;
 mod thrown_away;
 mod tree;
