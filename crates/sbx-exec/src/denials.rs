@@ -60,7 +60,7 @@ fn mentions(line: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The real path on the host for one that the command used, and whether it exists.
-fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
+pub(crate) fn on_host(plan: &Plan, mention: &str) -> Option<(PathBuf, bool)> {
     let guest = match mention.strip_prefix("~/") {
         Some(rest) => plan.user().home.join(rest),
         None => plan.start_dir().join(mention),

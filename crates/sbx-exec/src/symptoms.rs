@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use sbx_policy::egress::Port;
-use sbx_policy::{Engine, Network, Plan};
+use sbx_policy::{Engine, MountKind, Network, Plan};
 
 use crate::host::Caller;
 use crate::variables::Variables;
-use crate::{Denial, left_out};
+use crate::{Denial, host, left_out};
+
+pub(crate) const NO_UDP: &str =
+    "landlock has UDP only with --net host; the native engine has it on its own loopback";
 
 /// What a failed command said, and the sandbox that it had.
 pub(crate) struct Case<'a> {
@@ -59,6 +62,17 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
         let is_the_cause = case.plan.engine() == Engine::Landlock && case.plan.features().landlock_abi == 1;
         let hint = "copy and delete instead, or use the native engine or Linux 5.19";
         if is_the_cause { one("a rename or link across folders", hint) } else { Vec::new() }
+    }),
+    // As Node and Go put a send that init does not see.
+    ("use", &["send epipe", "write udp"], |case, _| {
+        let is_the_cause = case.plan.engine() == Engine::Landlock && case.has_own_network();
+        if is_the_cause { one("UDP", NO_UDP) } else { Vec::new() }
+    }),
+    ("use", &["input/output error"], |case, _| {
+        let has_layers = case.plan.mounts().iter().any(|it| matches!(it.kind, MountKind::Stack { .. }));
+        let is_the_cause = case.plan.engine() == Engine::Native && has_layers && host::kernel_is_before([6, 6]);
+        let hint = "remove it outside, or use --engine bwrap or Linux 6.6";
+        if is_the_cause { one("a removal of a folder in a package cache", hint) } else { Vec::new() }
     }),
     ("use", &["not permitted"], |case, _| {
         let is_the_cause = case.plan.engine() == Engine::Landlock && !case.plan.features().broker;

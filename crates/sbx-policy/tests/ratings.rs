@@ -1,9 +1,7 @@
 //! Gaps that the conformance suite cannot show.
 #![cfg(unix)]
 
-use sbx_policy::{
-    Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User,
-};
+use sbx_policy::{Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User};
 
 fn plan(engine: Engine) -> Plan {
     let fs = MemoryFs::default().with("/srv/app", Entry::Dir);

@@ -70,8 +70,6 @@ fn left_out(is_quick: bool, host: Host) -> impl Iterator<Item = &'static str> {
         (!has_native, "early_start::"),
         (!has_native || is_quick, "views::"),
         (!host.kernel.is_at_least([5, 11]), NEED_OVERLAYS),
-        // An overlay marks a replaced folder with an attribute that tmpfs could not yet store.
-        (!host.kernel.is_at_least([6, 6]), "caches::what_a_run_deletes"),
     ];
     rules.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names.split(' '))
 }

@@ -100,7 +100,15 @@ fn what_a_run_deletes_or_replaces_stays_so() {
         ];
         let list = "cd ~/.npm; find . -printf '%p %y\n' | sort";
         for step in steps {
-            let before = case.run(&[], &format!("set -e; cd ~/.npm; {step}; {list}")).ok();
+            let ran = case.run(&[], &format!("set -e; cd ~/.npm; {step}; {list}"));
+            // Before Linux 6.6, tmpfs cannot store the attribute that marks a replaced folder.
+            if case.subject.engine == "native"
+                && case.host("uname -r").ok().starts_with("6.1.")
+                && step.contains("rm -r")
+            {
+                return drop(ran.fails().says("--engine bwrap"));
+            }
+            let before = ran.ok();
             assert_eq!(case.run(&[], list).ok(), before, "{step}");
         }
         case.host("cd ~/.npm; ls file gone/host anew/host; $SBX_TEST_BIN cache clear --all").ok();

@@ -90,6 +90,26 @@ print(*[reach(address, AF_INET) for address in addresses])"#;
 }
 
 #[test]
+fn a_datagram_that_cannot_be_sent_is_reported() {
+    on_abis(LANDLOCK, &[], &[NEWEST], |case, _| {
+        let host = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let port = host.local_addr().unwrap().port();
+        let to = format!("('127.0.0.1', {port})");
+        let denied = |program: String| {
+            let program = format!("own = socket(type=SOCK_DGRAM); {program}");
+            case.file("home/project/inside.py", [include_str!("attempt.py"), &program].concat());
+            let denials = case.result(&[], "python3 inside.py")["denials"].take();
+            assert!(denials[0]["hint"].to_string().contains("--net host"), "{denials}");
+            denials[0]["target"].clone()
+        };
+        assert_eq!(denied(format!("own.sendto(b'x', {to})")), format!("127.0.0.1:{port} over UDP"));
+        let as_node =
+            format!("sys.exit('send ' + attempt(lambda: own.sendmsg([b'x'], [], 0, {to})))");
+        assert_eq!(denied(as_node), "UDP");
+    });
+}
+
+#[test]
 fn the_interfaces_can_be_listed() {
     const PROGRAM: &str = r#"
 import fcntl

@@ -81,6 +81,20 @@ fn a_granted_socket_is_reached_and_its_neighbour_is_not() {
 }
 
 #[test]
+fn a_refused_socket_is_reported_once_with_its_grant() {
+    const PROGRAM: &str =
+        "reach('service'); reach('service'); sys.exit('./service: Permission denied')";
+    checked(&[2], |case, flags| {
+        let _listener = listen(case, "home/project/service");
+        case.file("home/project/inside.py", [include_str!("attempt.py"), PROGRAM].concat());
+        let target = case.text("home/project/service");
+        let hint = format!("--socket {target}");
+        let denial = json!({"kind": "connect", "target": target, "hint": hint});
+        assert_eq!(case.result(flags, "python3 inside.py")["denials"], json!([denial]));
+    });
+}
+
+#[test]
 fn the_commands_own_sockets_work() {
     const PROGRAM: &str = r#"
 os.chdir(os.environ["TMPDIR"]); os.umask(0o077); os.mkdir("d")
@@ -135,6 +149,22 @@ while True:
     clients.append(socket(AF_UNIX)); clients[-1].connect(full.getsockname())"#;
     checked(&[2], |case, flags| {
         python(case, &[flags, &["--timeout", "1s"]].concat(), PROGRAM).exits(124);
+    });
+}
+
+#[test]
+fn a_socket_that_lingers_does_not_hold_init_up() {
+    // Fast Open connects without `connect`, so init keeps its copy, and its `close` is the last.
+    // That would wait for a server that never reads. Binding the same port makes init let go.
+    const PROGRAM: &str = r#"
+deaf = server(("127.0.0.1", 0), AF_INET)
+client = socket(); client.bind(("127.0.0.1", 0)); address = client.getsockname()
+client.sendto(b"x", MSG_FASTOPEN, deaf.getsockname()); client.setblocking(False)
+while attempt(lambda: client.send(bytes(1 << 20))) == "ok": pass
+client.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 600)); client.close()
+attempt(lambda: socket().bind(address))"#;
+    on_abis(&["native"], &[OneShot], &[2], |case, _| {
+        python(case, &["--strict"], PROGRAM).ok();
     });
 }
 

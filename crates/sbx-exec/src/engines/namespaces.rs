@@ -6,7 +6,8 @@ use std::path::Path;
 use sbx_launch::setup::landlock::{Rights, Ruleset};
 use sbx_launch::setup::seccomp::Filter;
 use sbx_launch::setup::{
-    Guard, GuardKind, Isolation, Layer, MountPoint, Reach, Setup, SocketRules, Start, Underlay,
+    Guard, GuardKind, Isolation, Layer, Lent, MountPoint, Reach, Setup, SocketRules, Start,
+    Underlay,
 };
 use sbx_policy::{Access, Features, Mount, MountKind, Network, Plan, Policy};
 
@@ -55,7 +56,7 @@ pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
         landlock: Ruleset::for_abi(plan.features().landlock_abi, paths, None),
         rlimits: rlimits::of(plan),
         guards: plan.mounts().iter().filter_map(guard).collect(),
-        lent: ending::lent(plan),
+        lent: ending::lent(plan).into_iter().chain(is_brokered.then_some(Lent::Refusals)).collect(),
         thrown_away: ending::thrown_away(plan),
         ..Setup::default()
     }

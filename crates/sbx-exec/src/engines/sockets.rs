@@ -77,6 +77,8 @@ fn keep_to_loopback(filter: &mut Filter) {
         .extend(routes.into_iter().chain(joins).map(|(level, name)| option(level, name)));
     // With this, a server could share the port of one of the host's.
     filter.faked_if.push(option(SolSocket, SoReuseport));
+    // So that init can tell of a datagram. A stream's sends name no address.
+    filter.brokered.push((Sendto, vec![IsNotZero(4)]));
 }
 
 /// Sends init every call by which a socket gets a peer. If `is_backed`, Landlock checks Unix

@@ -257,12 +257,12 @@ impl Live {
             [self.network_denials(id.is_none()), self.signs.denials(&self.plan)].concat();
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
             let (text, plan) = (&denials::text(&ended.stderr), &self.plan);
-            let (caller, variables, has_network_denials) =
-                (&*self.caller, &self.variables, !denials.is_empty());
-            denials.extend(denials::infer(plan, text));
-            let mut inferred =
-                symptoms::Case { text, plan, caller, variables, has_network_denials }.denials();
-            inferred.retain(|it| denials.iter().all(|seen| seen.inferred || seen.hint != it.hint));
+            let (caller, variables) = (&*self.caller, &self.variables);
+            // A Unix socket, which is named by its path, says nothing about the network.
+            let has_network_denials = denials.iter().any(|it| !it.target.starts_with('/'));
+            let case = symptoms::Case { text, plan, caller, variables, has_network_denials };
+            let mut inferred = [denials::infer(plan, text), case.denials()].concat();
+            inferred.retain(|it| denials.iter().all(|seen| seen.hint != it.hint));
             denials.extend(inferred);
         }
         let usage = Usage { cpu_time: exit.cpu_time, peak_memory: exit.peak_memory };

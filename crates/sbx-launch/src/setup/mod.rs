@@ -9,6 +9,7 @@ pub mod seccomp;
 mod start;
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 
 pub use broker::{Reach, SocketRules};
 pub use files::{Content, FileSystem, Guard, GuardKind, Mount, Mounted, PrivateDir};
@@ -53,8 +54,35 @@ pub enum Lent {
     OverlayWrites,
     /// A socket of the sandbox's network.
     DatagramSocket,
-    /// A pipe with a line for each Internet address that init has refused.
+    /// A pipe with a record for each [`Refusal`].
     Refusals,
+}
+
+/// A peer that init has kept the command from.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Refusal {
+    Tcp(SocketAddr),
+    Udp(SocketAddr),
+    /// By its path inside.
+    Unix(String),
+}
+
+impl Refusal {
+    pub fn to_record(&self) -> String {
+        match self {
+            Self::Tcp(address) => format!("tcp {address}\0"),
+            Self::Udp(address) => format!("udp {address}\0"),
+            Self::Unix(path) => format!("unix {path}\0"),
+        }
+    }
+
+    pub fn from_records(records: &str) -> impl Iterator<Item = Self> {
+        records.split('\0').filter_map(|record| match record.split_once(' ')? {
+            ("tcp", address) => address.parse().ok().map(Self::Tcp),
+            ("udp", address) => address.parse().ok().map(Self::Udp),
+            (_, path) => Some(Self::Unix(path.into())),
+        })
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

@@ -11,11 +11,12 @@ use socket2::{SockAddr, SockAddrStorage};
 
 use super::call::Call;
 
-/// Reads the address of a `bind` or `connect`, once.
-pub(super) fn of(call: &Call) -> io::Result<SockAddr> {
+/// Reads, once, the address in the argument `index`. The next one is its length.
+pub(super) fn of(call: &Call, index: usize) -> io::Result<SockAddr> {
     const ROOM: usize = size_of::<libc::sockaddr_storage>();
-    let length = usize::try_from(call.int(2)).ok().filter(|length| (2..=ROOM).contains(length));
-    let bytes = call.read(call.arg(1), length.ok_or(Errno::EINVAL)?)?;
+    let length =
+        usize::try_from(call.int(index + 1)).ok().filter(|length| (2..=ROOM).contains(length));
+    let bytes = call.read(call.arg(index), length.ok_or(Errno::EINVAL)?)?;
     let mut storage = SockAddrStorage::zeroed();
     // SAFETY: the storage is plain bytes of that size.
     let room = unsafe { storage.view_as::<[u8; ROOM]>() };

@@ -132,6 +132,7 @@ impl Broker {
             Some(Syscall::Bind) => self.sockets.bind(call),
             Some(Syscall::Listen) => self.sockets.listen(call),
             Some(Syscall::Connect) => self.sockets.connect(call),
+            Some(Syscall::Sendto) => Ok(self.sockets.send_to(call)),
             Some(Syscall::Ioctl) => terminals::by_master(call),
             Some(Syscall::Open) => terminals::by_path(call, 0),
             Some(Syscall::Openat) => terminals::by_path(call, 1),

@@ -1,4 +1,4 @@
-//! `socket`, `bind`, `listen` and `connect`.
+//! `socket`, `bind`, `listen`, `connect` and `sendto`.
 
 use std::io::{self, PipeWriter};
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ use super::held::{Descriptor, Held, Inode, State};
 use super::refusals::Refusals;
 use super::servers::Servers;
 use super::{address, loopback};
-use crate::setup::{Reach, SocketRules};
+use crate::setup::{Reach, Refusal, SocketRules};
 use crate::unix::sys::mount::path_of;
 
 /// The bits of a socket's type that are not flags.
@@ -30,7 +30,7 @@ pub(super) struct Sockets {
     servers: Servers,
     /// Reports the sockets whose connection has been made, or has failed.
     connecting: Epoll,
-    refusals: Option<Refusals>,
+    refusals: Refusals,
 }
 
 impl Sockets {
@@ -40,7 +40,7 @@ impl Sockets {
             rules,
             held: Held::default(),
             connecting: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
-            refusals: refusals.map(Refusals::new),
+            refusals: Refusals::new(refusals),
         })
     }
 
@@ -70,7 +70,7 @@ impl Sockets {
 
     /// The kernel binds, under the command's own rules. That alone reaches nobody.
     pub(super) fn bind(&mut self, call: &Call) -> io::Result<Answer> {
-        let (Ok(inode), Ok(wanted)) = (self.held.identify(call), address::of(call)) else {
+        let (Ok(inode), Ok(wanted)) = (self.held.identify(call), address::of(call, 1)) else {
             return Ok(Answer::Continue);
         };
         // It has a port, and would get nothing on another either.
@@ -122,7 +122,7 @@ impl Sockets {
             };
         };
         let (domain, kind) = (copy.socket.domain()?, copy.socket.r#type()?);
-        let asked = address::of(call)?;
+        let asked = address::of(call, 1)?;
         let (address, _file) = match asked.as_socket() {
             _ if domain == Domain::UNIX => self.admit_unix(call, asked, kind)?,
             _ if !matches!(self.rules.network, Reach::Loopback { .. }) => (asked, None),
@@ -153,8 +153,26 @@ impl Sockets {
         // A datagram socket cannot connect to a stream, and is told which of the two it is.
         let probe = Socket::new(Domain::UNIX, Type::DGRAM, None)?;
         let probed = probe.connect(&SockAddr::unix(path_of(&file))?);
-        let is_stale = probed.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
-        Err(if is_stale { Errno::ECONNREFUSED } else { Errno::EACCES }.into())
+        match probed.map_err(|error| error.kind()) {
+            Err(io::ErrorKind::ConnectionRefused) => return Err(Errno::ECONNREFUSED.into()),
+            // No grant would help.
+            Err(io::ErrorKind::PermissionDenied) => {}
+            _ => {
+                let real = std::fs::read_link(path_of(&file))?;
+                self.refusals.tell(Refusal::Unix(real.to_string_lossy().into()));
+            }
+        }
+        Err(Errno::EACCES.into())
+    }
+
+    /// Only notes the address. It is the kernel that keeps a mute socket from sending.
+    pub(super) fn send_to(&mut self, call: &Call) -> Answer {
+        if self.held.identify(call).is_ok_and(|inode| self.held.is(inode, State::Mute))
+            && let Some(asked) = address::of(call, 4).ok().and_then(|it| it.as_socket())
+        {
+            self.refusals.tell(Refusal::Udp(address::destination(asked)));
+        }
+        Answer::Continue
     }
 
     /// Refuses with the errors of an empty network namespace.
@@ -165,7 +183,7 @@ impl Sockets {
         if is_local && (is_granted || self.servers.has_tcp(wanted)) {
             return Ok(address::spelled(wanted, asked));
         }
-        self.refusals.iter_mut().for_each(|refusals| refusals.tell(wanted));
+        self.refusals.tell(Refusal::Tcp(wanted));
         Err(if is_local { Errno::ECONNREFUSED } else { Errno::ENETUNREACH }.into())
     }
 
