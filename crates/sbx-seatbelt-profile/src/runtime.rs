@@ -21,8 +21,8 @@ pub struct Runtime {
 impl Runtime {
     /// A run with this private home and temporary folder.
     ///
-    /// Some of Apple's tools ignore `TMPDIR`. They use `temp` too if it lies directly in the user's
-    /// Darwin temporary folder and `DIRHELPER_USER_DIR_SUFFIX` holds its name.
+    /// Some of Apple's tools ignore `TMPDIR`. Give them a [`private_dir`](Self::private_dir) directly
+    /// in the user's Darwin temporary folder, and its name in `DIRHELPER_USER_DIR_SUFFIX`.
     pub fn new(home: impl Into<PathBuf>, temp: impl Into<PathBuf>) -> Self {
         let private_dirs = vec![home.into(), temp.into()];
         Self { private_dirs, developer_dir: None, terminal: None, proxy_port: None }

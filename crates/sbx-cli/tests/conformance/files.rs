@@ -278,7 +278,7 @@ fn the_state_is_hidden_inside_a_wider_grant() {
 
 #[test]
 fn file_denials_are_inferred_with_the_flag_that_helps() {
-    conform(&[Enforced("file_read"), HostTools], |case| {
+    conform(&[Kept("file_read"), HostTools], |case| {
         let wanted = case.file("outside/my notes", "text");
         let script = format!("cat '{}' /no/such/file", wanted.display());
         let denials = case.result(&[], &script)["denials"].take();

@@ -20,20 +20,29 @@ impl UserDirs {
     pub(super) fn new(temp: Option<&Path>, name: &OsStr) -> Self {
         let is_temp = |folder: &&Path| folder.ends_with("T");
         let base = temp.and_then(|temp| temp.ancestors().filter(is_temp).last()?.parent());
-        // Temporary files, and caches.
-        Self(base.iter().flat_map(|base| ["T", "C"].map(|it| base.join(it).join(name))).collect())
+        // Temporary files, caches, and the user's own.
+        Self(
+            base.iter()
+                .flat_map(|base| ["T", "C", "0"].map(|it| base.join(it).join(name)))
+                .collect(),
+        )
     }
 
     /// The profile holds their names in place, so the command could not make them. Only the user
-    /// can enter the folders above.
+    /// can enter the folders above. Tools do without all but the first.
     pub(super) fn create(&self) -> Result<(), Error> {
-        let made = self.0.iter().try_for_each(std::fs::create_dir);
+        let made =
+            self.0.iter().map(std::fs::create_dir).reduce(|first, _| first).unwrap_or(Ok(()));
         made.map_err(|cause| os_error("make the run's folders in /var/folders", cause))
     }
 
     pub(super) fn removal(&self) -> Hook {
-        let args = [OsString::from("-rf")].into_iter().chain(self.0.iter().map(Into::into));
-        Hook { program: "/bin/rm".into(), args: args.collect(), env: Vec::new() }
+        // `rm` stops at a folder without write permission.
+        const SCRIPT: &str =
+            r#"rm -rf "$@" || { find "$@" -type d -exec chmod u+rwx {} \; ; rm -rf "$@"; }"#;
+        let args = ["-c", SCRIPT, "sbx"].map(OsString::from).into_iter();
+        let args = args.chain(self.0.iter().map(Into::into)).collect();
+        Hook { program: "/bin/sh".into(), args, env: vec![("PATH".into(), "/usr/bin:/bin".into())] }
     }
 }
 
@@ -50,7 +59,7 @@ pub(super) fn developer_dir(root: &Path) -> Option<PathBuf> {
 #[cfg(all(test, unix))]
 mod tests {
     use std::fs;
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{PermissionsExt, symlink};
     use std::process::Command;
 
     use super::*;
@@ -65,6 +74,7 @@ mod tests {
         assert!(temp.join("run").is_dir() && cache.join("run").is_dir());
         assert!(dirs.create().is_err(), "a folder that exists is not the run's own");
         fs::write(cache.join("run/module"), "").unwrap();
+        fs::set_permissions(cache.join("run"), fs::Permissions::from_mode(0o500)).unwrap();
         let Hook { program, args, .. } = dirs.removal();
         Command::new(program).args(args).status().unwrap();
         assert_eq!([temp, cache].map(|dir| dir.read_dir().unwrap().count()), [0, 0]);

@@ -81,16 +81,28 @@ impl Wrapper for SandboxExec {
     }
 
     fn conclude(&self, exit: Exit, _: CommandId, stderr: &[u8]) -> Result<bool, Error> {
-        if matches!(exit.ending, Ending::Code(65 | 71)) && stderr.starts_with(b"sandbox-exec:") {
-            let message = String::from_utf8_lossy(stderr).trim().to_owned();
-            return Err(Error::new(
-                ErrorKind::Setup,
-                message,
-                "Seatbelt cannot be nested; run sbx outside any other sandbox",
-            ));
-        }
-        Ok(false)
+        own_failure(exit.ending, &String::from_utf8_lossy(stderr)).map_or(Ok(false), Err)
     }
+}
+
+/// The error, if it was `sandbox-exec` that failed and not the command.
+fn own_failure(ending: Ending, said: &str) -> Option<Error> {
+    let (kind, hint) = match ending {
+        _ if !said.starts_with("sandbox-exec:") => return None,
+        Ending::Code(65) => (
+            ErrorKind::Setup,
+            "macOS rejects sbx's profile; report that with the output of `sbx explain --format sbpl`",
+        ),
+        Ending::Code(71) if said.contains("execvp") => (
+            ErrorKind::NotExecutable,
+            "check that it is a program with execute permission, in a granted folder",
+        ),
+        Ending::Code(71) => {
+            (ErrorKind::Setup, "Seatbelt cannot be nested; run sbx outside any other sandbox")
+        }
+        _ => return None,
+    };
+    Some(Error::new(kind, said.trim(), hint))
 }
 
 fn find_program(job: &Job) -> Result<PathBuf, Error> {
@@ -104,4 +116,22 @@ fn find_program(job: &Job) -> Result<PathBuf, Error> {
             format!("{:?} was not found", job.programs.last().cloned().unwrap_or_default());
         Error::new(ErrorKind::NotFound, message, "check the spelling and PATH")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_failure_of_sandbox_exec_has_its_own_remedy() {
+        let hint = |code, said| Some(own_failure(Ending::Code(code), said)?.hint().to_owned());
+        for (code, said, remedy) in [
+            (65, "sandbox-exec: unbound variable: x", "profile"),
+            (71, "sandbox-exec: execvp() of './a' failed: Permission denied", "execute permission"),
+            (71, "sandbox-exec: sandbox_apply: Operation not permitted", "nested"),
+        ] {
+            assert!(hint(code, said).unwrap().contains(remedy), "{said}");
+        }
+        assert_eq!([hint(71, "the command's own"), hint(1, "sandbox-exec: x")], [None, None]);
+    }
 }

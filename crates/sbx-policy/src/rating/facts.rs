@@ -36,8 +36,8 @@ fn exposure(layout: &Layout) -> Option<Rating> {
 #[derive(Clone, Copy)]
 pub(super) struct Options<'a> {
     pub(super) shares_network: bool,
-    /// Whether there is any rule for the network, and whether one lets something through.
-    pub(super) has_egress_rules: bool,
+    /// Whether any host is allowed, and whether that or a forwarded port lets something through.
+    pub(super) allows_hosts: bool,
     pub(super) opens_network: bool,
     pub(super) allows_nested: bool,
     pub(super) is_lenient: bool,
@@ -113,7 +113,7 @@ impl<'a> Facts<'a> {
                     Some(Network::Host) => true,
                     Some(Network::Off) | None => false,
                 },
-                has_egress_rules: !egress.is_empty(),
+                allows_hosts: !egress.allowed().is_empty(),
                 opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
                 is_lenient: *lenient,

@@ -13,8 +13,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         // Refused.
         allows_nested: _,
         shares_network,
-        // Rules that let nothing through are as none.
-        has_egress_rules: _,
+        // A host is as a port, since the proxy has one.
+        allows_hosts: _,
         // For other engines.
         is_lenient: _,
         container_source: _,

@@ -12,7 +12,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         shares_network,
         allows_nested,
         // The proxy is the only way out of the network namespace.
-        has_egress_rules: _,
+        allows_hosts: _,
         opens_network: _,
         // For other engines.
         is_lenient: _,

@@ -12,7 +12,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         shares_network,
         container_source,
         // Refused when planning.
-        has_egress_rules: _,
+        allows_hosts: _,
         opens_network: _,
         // System calls are left to the container engine in any case.
         allows_nested: _,

@@ -11,9 +11,8 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
     let Options {
         is_lenient,
         shares_network,
-        has_egress_rules,
-        // Any rule at all makes the profile allow what TLS needs.
-        opens_network: _,
+        allows_hosts,
+        opens_network,
         // For other engines.
         allows_nested: _,
         container_source: _,
@@ -32,10 +31,13 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
         Network | ProtectedPaths if is_lenient => {
             Rating::partial("system services can act for the command")
         }
-        Network if has_egress_rules => Rating::partial(
+        Network if allows_hosts => Rating::partial(
             "clients must use the proxy variables, and the system's certificate service can fetch URLs",
         ),
-        HostSockets if shares_network || has_egress_rules => Rating::partial(
+        Network if opens_network => {
+            Rating::aside("a forwarded port is opened by its number, on the host's own loopback")
+        }
+        HostSockets if shares_network || allows_hosts => Rating::partial(
             "TLS needs the system's security services, which also serve the Keychain",
         ),
         ProtectedPaths | Network | HostSockets | Environment | MaxOutput | MaxFileSize => {
