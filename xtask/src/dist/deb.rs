@@ -1,4 +1,5 @@
 //! The Debian package: the archive's files under `/usr`, and an AppArmor profile for that path.
+//! dpkg-deb packs that folder as it is, where cargo-deb would need its files listed again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::workspace;
 /// The profile lies outside `/etc/apparmor.d` until `postinst` knows that the host can read it.
 const STAGE: &str = r#"umask 022; cp -r "$0" usr
 mv usr/share/zsh/site-functions usr/share/zsh/vendor-completions
+cat usr/share/doc/sbx/LICENSE-* >usr/share/doc/sbx/copyright
 gzip -9n usr/share/man/man1/*
 install -Dm 644 "$1/crates/sbx-exec/src/diagnosis/apparmor-profile" usr/share/sbx/apparmor-profile
 install -m 755 "$1/xtask/src/dist/postinst" "$1/xtask/src/dist/prerm" DEBIAN

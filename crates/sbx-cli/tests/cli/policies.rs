@@ -241,7 +241,7 @@ fn ratings_by_kernel() -> String {
         Some(own.chain(following).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
     };
     let rows = kernels.map(|(kernel, abi)| {
-        let cell = |engine| lower(engine, abi).unwrap_or("As above".into());
+        let cell = |engine| lower(engine, abi).unwrap_or("No lower".into());
         let [native, landlock] = [Engine::Native, Engine::Landlock]
             .map(|engine| if abi == 0 { "Cannot run".into() } else { cell(engine) });
         format!("| {kernel} | {abi} | {native} | {} | {landlock} |\n", cell(Engine::Bwrap))

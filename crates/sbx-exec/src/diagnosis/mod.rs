@@ -32,5 +32,6 @@ pub(crate) fn diagnose(
         None => Cause::Unknown,
     };
     let container = host::container(root, env).map(|container| container.kind());
-    (cause, Situation { kernel: &kernel, container, symptom, sbx }.explain(cause))
+    let has_package = root.join(remedy::PACKAGED_PROFILE).exists();
+    (cause, Situation { kernel: &kernel, container, symptom, sbx, has_package }.explain(cause))
 }

@@ -11,6 +11,10 @@ use super::symptom::Symptom;
 const FALLBACK: &str = "The landlock engine needs no namespaces and no change to the host: \
                         --engine landlock.";
 
+/// Where the `.deb` puts [`SBX_PROFILE`], from the root, and the program that this names.
+pub(super) const PACKAGED_PROFILE: &str = "usr/share/sbx/apparmor-profile";
+const PACKAGED_SBX: &str = "/usr/bin/sbx";
+
 /// The `.deb` installs it as it is.
 const SBX_PROFILE: &str = include_str!("apparmor-profile");
 
@@ -27,6 +31,7 @@ pub(super) struct Situation<'a> {
     pub(super) container: Option<ContainerKind>,
     pub(super) symptom: Symptom<'a>,
     pub(super) sbx: &'a Path,
+    pub(super) has_package: bool,
 }
 
 impl Situation<'_> {
@@ -97,6 +102,7 @@ impl Situation<'_> {
                 "end other sandboxes, raise user.max_*_namespaces, or give an outer sbx --allow-nested"
             }
             Cause::AppArmorUserns if is_bwrap => "load the packaged profile for bwrap",
+            Cause::AppArmorUserns if self.has_package => "use the package's sbx and its profile",
             Cause::AppArmorUserns => "load a profile for sbx",
             Cause::AppArmorProfile => "allow userns, mount and pivot_root in that profile",
             Cause::Seccomp => {
@@ -121,6 +127,15 @@ impl Situation<'_> {
         }
         match (cause, self.symptom) {
             (Cause::AppArmorUserns, Symptom::Bwrap(_)) => Some(BWRAP_PROFILE.into()),
+            // A profile written by hand would replace the package's.
+            (Cause::AppArmorUserns, _) if self.has_package && self.sbx == PACKAGED_SBX => {
+                Some("The package's profile is not loaded:\n\nsudo dpkg-reconfigure sbx".into())
+            }
+            (Cause::AppArmorUserns, _) if self.has_package => Some(format!(
+                "The package's profile is for {PACKAGED_SBX}, and this is {:?}. Remove this one, \
+                 or put /usr/bin before it in PATH.",
+                self.sbx
+            )),
             (Cause::AppArmorUserns, _) => Some(sbx_profile(self.sbx)),
             (Cause::Seccomp | Cause::MaskedProc | Cause::AppArmorProfile, _) => {
                 let kind = self.container?;
@@ -177,14 +192,14 @@ fn sbx_profile(sbx: &Path) -> String {
     format!(
         "\
 This lets sbx create user namespaces. Programs that sbx starts inherit the profile. A confining \
-engine refuses them new namespaces, but with --allow-nested or --engine clean-env anyone who can run \
+engine refuses them new namespaces, but with --allow-nested or any other engine anyone who can run \
 sbx gets that right. So does whoever can replace the binary: keep it where only root can write. \
 sbx's .deb package does that, and loads the profile. By hand:
 
 sudo tee /etc/apparmor.d/sbx >/dev/null <<'EOF'
 {}EOF
 sudo apparmor_parser -r /etc/apparmor.d/sbx",
-        SBX_PROFILE.replace("/usr/bin/sbx", &apparmor_pattern(sbx))
+        SBX_PROFILE.replace(PACKAGED_SBX, &apparmor_pattern(sbx))
     )
 }
 

@@ -126,6 +126,20 @@ fn apparmors_remedy_is_a_whole_profile_for_the_program_that_failed() {
 }
 
 #[test]
+#[cfg(unix)]
+fn the_packages_profile_is_not_overwritten_by_a_remedy() {
+    let root = tempfile::tempdir().unwrap();
+    let ubuntu = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/hosts").join(UBUNTU);
+    std::os::unix::fs::symlink(ubuntu.join("proc"), root.path().join("proc")).unwrap();
+    std::fs::create_dir_all(root.path().join(super::remedy::PACKAGED_PROFILE)).unwrap();
+    for (sbx, remedy) in [("/usr/bin/sbx", "dpkg-reconfigure"), ("/opt/sbx", "before it in PATH")] {
+        let said =
+            details(diagnose(root.path().to_str().unwrap(), Symptom::Step(IdMaps, EACCES), sbx));
+        assert!(said.contains(remedy) && !said.contains("sudo tee"), "{said}");
+    }
+}
+
+#[test]
 fn an_odd_path_cannot_widen_the_profile() {
     let remedy = details(diagnose(UBUNTU, Symptom::Step(IdMaps, EACCES), "/my bin/*\"\nEOF\n"));
     assert!(remedy.contains(r#"sbx "/my bin/\052\042\012EOF\012" flags"#));
