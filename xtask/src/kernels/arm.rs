@@ -34,6 +34,9 @@ pub(super) fn run(minutes: u32) -> Result<()> {
     let mut fill = Command::new("sh");
     fill.args(["-ec", FILL_ROOT]).args([&linux, &sbx, &test]).arg(qemu::STATUS);
     workspace::run(fill.current_dir(&root))?;
+    let mut cc = Command::new(COMPILER);
+    cc.args(["-static", "-o"]).arg(root.join("usr/bin/probe"));
+    workspace::run(cc.arg(test.with_file_name("probe.c")))?;
     store::pack(&root, &image)?;
     let kernel = &linux.join("vmlinuz");
     let guest = Guest { machine: Machine::Arm, kernel, root: &image, job: None, minutes };

@@ -1,5 +1,5 @@
 # shellcheck shell=dash
-# Run by root in the Arm guest. System call numbers differ there, so each filter is tried for real.
+# Run by root in the Arm guest. System call numbers differ there, so the filters are tried for real.
 /bin/busybox --install -s /usr/bin
 export PATH=/usr/bin
 mount -t proc none /proc && mount -t sysfs none /sys && mount -t devtmpfs none /dev 2>/dev/null
@@ -27,8 +27,15 @@ expect() {
 fetch='wget -qO- http://127.0.0.1:8000/'
 expect 0 served "$fetch"
 expect 0 '' 'unshare -U true'
+expect 0 '' 'probe listen service && probe connect service'
+expect 1 '*denied*--socket*' 'sbx run --strict probe connect service'
+expect 1 '*denied*--socket*' 'sbx run --engine landlock probe connect service'
 for engine in native landlock; do
     run="sbx run --engine $engine"
+    for call in truncate open; do
+        expect 0 'probe:*dummy' "! $run --read ~/secret probe $call ~/secret && cat ~/secret"
+    done
+    expect 0 '' "echo whole >cut && $run probe truncate cut && cat cut"
     expect 0 work "rm -f made; $run -c 'echo work >made' && cat made"
     expect 1 '*open*secret*' "$run cat /home/tester/secret"
     expect 1 'wget:*' "$run $fetch"

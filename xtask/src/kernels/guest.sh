@@ -23,7 +23,7 @@ login() {
 
 # As a login on a system that lacks dbus-user-session.
 login_without_bus() {
-    login systemctl --user stop dbus.service dbus.socket && rm -f /run/user/*/bus
+    login systemctl --user stop dbus.service dbus.socket && rm -f /run/user/*/bus || return
     login env -u DBUS_SESSION_BUS_ADDRESS "$@"
     local status=$?
     login systemctl --user start dbus.socket && return "$status"

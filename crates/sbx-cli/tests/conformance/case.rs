@@ -79,6 +79,9 @@ pub(crate) struct Case {
 pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
     // A host that lacks some engines names those that it has, and so meets fewer needs.
     let named = std::env::var("SBX_TEST_ENGINES").ok();
+    for name in named.iter().flat_map(|names| names.split_terminator(',')) {
+        assert!(SUBJECTS.iter().any(|it| it.name() == name), "no subject is called {name:?}");
+    }
     let subjects = SUBJECTS.iter().filter(|subject| {
         named.as_ref().is_none_or(|names| names.split(',').any(|name| name == subject.name()))
     });

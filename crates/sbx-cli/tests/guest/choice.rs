@@ -29,6 +29,10 @@ fn strict_runs_where_there_are_mounts_and_is_refused_elsewhere() {
     let scene = own_scene();
     for engine in engines() {
         let ran = run(&scene, &engine, &["--strict", "true"]);
-        ran.exits(if engine == "landlock" { 125 } else { 0 });
+        let said = ran.exits(if engine == "landlock" { 125 } else { 0 }).stderr;
+        // A rating that dropped would turn its conformance tests off unseen.
+        let lacks = |guarantee: &str| said.contains(&format!("--waive {guarantee}"));
+        assert!(!["host_sockets", "environment", "syscalls"].into_iter().any(lacks), "{said}");
+        assert_eq!(lacks("cleanup"), engine == "landlock" && landlock_abi() < 6, "{said}");
     }
 }

@@ -12,7 +12,7 @@ fn the_users_systemd_starts_nothing_for_the_command() {
     let start = format!("systemd-run --user --quiet --wait touch {}", made.display());
     let pass = format!("--env=XDG_RUNTIME_DIR={}", told("XDG_RUNTIME_DIR"));
     for engine in engines() {
-        run(&scene, &engine, &[&pass, "-c", &start]).fails();
+        run(&scene, &engine, &[&pass, "-c", &start]).exits(1).says("Failed to connect");
         assert!(!made.exists(), "{engine}");
     }
     in_session(scene.command("sh")).args(["-c", &start]).run().ok();
