@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use sbx_argv::quote;
-use sbx_policy::{Access, Entry, HostFs, Mount, MountKind, Origin, Plan};
+use sbx_policy::{Access, Engine, Entry, HostFs, Mount, MountKind, Origin, Plan};
 
 use crate::Denial;
 use crate::real_fs::RealFs;
@@ -115,6 +115,12 @@ fn judge(plan: &Plan, line: &str, mention: &str) -> Option<Denial> {
             _ if is_write => ("write", format!("--write {}", quote(&path))),
             _ => ("read", format!("--read {}", quote(&path))),
         },
+        // Only its making can have been refused. With mounts, such a write is thrown away instead.
+        None if is_refusal && matches!(plan.engine(), Engine::Landlock | Engine::Seatbelt) => {
+            let is_temp = ["/tmp", "/private/tmp"].iter().any(|temp| granted == *temp);
+            let other = if is_temp { "use $TMPDIR, or add " } else { "" };
+            ("write", format!("{other}--write {}", quote(granted)))
+        }
         Some(rule) if rule.access == Access::None && exists && rule.origin.is_explicit() => {
             match &rule.origin {
                 Origin::File(place) => ("read", format!("remove the rule at {place}")),

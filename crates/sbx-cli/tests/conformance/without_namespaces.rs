@@ -169,3 +169,13 @@ fn the_private_folders_keep_their_paths_unless_those_are_taken() {
         assert_eq!(case.host("ls -A $TMPDIR").ok(), "");
     });
 }
+
+#[test]
+fn a_file_that_cannot_be_made_is_told_with_its_remedy() {
+    on_abis(LANDLOCK, &[Distinct], &[NEWEST], |case, _| {
+        let script = format!("touch /tmp/{} ../../outside/new", sbx_testkit::marker());
+        let denials = case.result(&[], &script)["denials"].take();
+        assert_eq!(denials[0]["hint"], "use $TMPDIR, or add --write /tmp");
+        assert_eq!(denials[1]["hint"], format!("--write {}", case.text("outside")));
+    });
+}
