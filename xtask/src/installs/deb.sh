@@ -26,8 +26,9 @@ engine() { echo "*\"engine\":*\"$1\"*"; }
 
 # as_ubuntu COMMAND...: while Ubuntu's sysctl seems to be there, by which sbx names the cause.
 as_ubuntu() {
-    mount -t tmpfs none /proc/sys/kernel || exit
-    echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+    mkdir -p /opt/kernel && cp /proc/sys/kernel/{osrelease,overflow?id} /opt/kernel
+    echo 1 >/opt/kernel/apparmor_restrict_unprivileged_userns
+    mount --bind /opt/kernel /proc/sys/kernel || exit
     "$@"
     umount /proc/sys/kernel || exit
 }
