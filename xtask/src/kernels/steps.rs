@@ -7,7 +7,7 @@ use super::host::Host;
 
 /// Conformance tests that take long under emulation, for what they show of a kernel.
 const SLOW: &str = "git:: git_day::a_day held::a_large hints:: paths::many_runs settings:: \
-    streams::captured";
+    streams::captured without_namespaces::a_file without_namespaces::the_private";
 
 /// Those that need more than the small guest has.
 const NEED_TOOLS: &str = "::java_ ::npm_ ::postgresql_ ::tmux_ tools::a_venv tools::cargo";
