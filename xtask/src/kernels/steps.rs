@@ -7,7 +7,7 @@ use super::host::Host;
 
 /// Conformance tests that take long under emulation, for what they show of a kernel.
 const SLOW: &str = "git:: git_day::a_day held::a_large hints:: paths::many_runs settings:: \
-    streams::captured";
+    streams::captured without_namespaces::a_file without_namespaces::the_private";
 
 /// Those that need more than the small guest has.
 const NEED_TOOLS: &str = "::java_ ::npm_ ::postgresql_ ::tmux_ tools::a_venv tools::cargo";
@@ -70,8 +70,6 @@ fn left_out(is_quick: bool, host: Host) -> impl Iterator<Item = &'static str> {
         (!has_native, "early_start::"),
         (!has_native || is_quick, "views::"),
         (!host.kernel.is_at_least([5, 11]), NEED_OVERLAYS),
-        // An overlay marks a replaced folder with an attribute that tmpfs could not yet store.
-        (!host.kernel.is_at_least([6, 6]), "caches::what_a_run_deletes"),
     ];
     rules.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names.split(' '))
 }

@@ -1,7 +1,5 @@
 //! Everything that a rating may depend on, and the gaps that several engines share.
 
-use std::path::Path;
-
 use crate::resolve::Layout;
 use crate::{
     ContainerSource, Features, Guarantee, Limits, Mount, MountKind, Network, Origin, Policy, Rating,
@@ -13,6 +11,8 @@ pub(super) const KILLED_SUPERVISOR: &str = "a command that kills its supervisor 
 pub(super) const NO_PROXY: &str = "this engine has no proxy to add them";
 pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 
+/// Follows from an open `host_sockets`. No look at the host could rule it out, since a service may
+/// start during the run.
 pub(super) fn open_service() -> Rating {
     Rating::aside("a service behind a Unix socket of the host's can act for the command")
 }
@@ -37,8 +37,8 @@ fn exposure(layout: &Layout) -> Option<Rating> {
 #[derive(Clone, Copy)]
 pub(super) struct Options<'a> {
     pub(super) shares_network: bool,
-    /// Whether there is any rule for the network, and whether one lets something through.
-    pub(super) has_egress_rules: bool,
+    /// Whether any host is allowed, and whether that or a forwarded port lets something through.
+    pub(super) allows_hosts: bool,
     pub(super) opens_network: bool,
     pub(super) allows_nested: bool,
     pub(super) is_lenient: bool,
@@ -114,7 +114,7 @@ impl<'a> Facts<'a> {
                     Some(Network::Host) => true,
                     Some(Network::Off) | None => false,
                 },
-                has_egress_rules: !egress.is_empty(),
+                allows_hosts: !egress.allowed().is_empty(),
                 opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
                 is_lenient: *lenient,
@@ -168,15 +168,6 @@ impl<'a> Facts<'a> {
 
     pub(super) fn holds_paths(&self) -> bool {
         !self.layout.held.is_empty()
-    }
-
-    /// Whether the user has shared a folder outside the project, where a host's service may listen.
-    pub(super) fn grants_a_folder(&self) -> bool {
-        self.layout.mounts.iter().any(|mount| {
-            let is_outside = |source: &Path| !source.starts_with(&self.layout.project);
-            mount.origin.is_explicit()
-                && matches!(&mount.kind, MountKind::Bind { source, is_dir: true, .. } if is_outside(source))
-        })
     }
 
     /// A limit on the whole tree. A cgroup's files belong to the user, so only the engine keeps the
