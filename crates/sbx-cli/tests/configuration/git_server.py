@@ -2,6 +2,7 @@
 
 It serves the current folder to requests that carry $TOKEN, and prints its port.
 """
+
 import base64
 import http.server
 import os

@@ -19,5 +19,3 @@ def server(address, family=AF_UNIX, kind=SOCK_STREAM):
 
 def reach(address, family=AF_UNIX, kind=SOCK_STREAM):
     return attempt(lambda: socket(family, kind).connect(address))
-
-

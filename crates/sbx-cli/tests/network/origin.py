@@ -23,7 +23,14 @@ released = asyncio.Semaphore(0)
 
 async def reply(send, chunks, status=200, headers=(), trailers=()):
     pairs = [(name.encode(), value.encode()) for name, value in headers]
-    await send({"type": "http.response.start", "status": status, "headers": pairs, "trailers": bool(trailers)})
+    await send(
+        {
+            "type": "http.response.start",
+            "status": status,
+            "headers": pairs,
+            "trailers": bool(trailers),
+        }
+    )
     for chunk in chunks:
         if chunk is released:
             await released.acquire()
@@ -46,7 +53,9 @@ async def git(send, scope, headers, body):
         "QUERY_STRING": scope["query_string"].decode(),
         "CONTENT_TYPE": headers.get("content-type", ""),
     }
-    output = subprocess.check_output(["git", "http-backend"], input=body, env=os.environ | variables)
+    output = subprocess.check_output(
+        ["git", "http-backend"], input=body, env=os.environ | variables
+    )
     head, _, rest = output.partition(b"\r\n\r\n")
     await reply(send, [rest], headers=[line.split(": ") for line in head.decode().split("\r\n")])
 
@@ -56,7 +65,9 @@ async def respond(send, scope, headers, body):
     if ".git/" in path:
         await git(send, scope, headers, body)
     elif provider := providers.BY_PATH.get(path):
-        events = [f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in provider(json.loads(body))]
+        events = [
+            f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in provider(json.loads(body))
+        ]
         await reply(send, map(str.encode, events), headers=[("content-type", "text/event-stream")])
     elif path.startswith("/api/claude_code/"):
         await reply(send, [], 404)
@@ -99,7 +110,10 @@ async def app(scope, receive, send):
     with open(HERE + "/requests.log", "a") as log:
         target = (scope["raw_path"] + b"?" + scope["query_string"]).decode().rstrip("?")
         noted = {"method": scope.get("method"), "target": target, "version": scope["http_version"]}
-        print(json.dumps(noted | {"headers": headers, "body": body.decode(errors="replace")}), file=log)
+        print(
+            json.dumps(noted | {"headers": headers, "body": body.decode(errors="replace")}),
+            file=log,
+        )
     if scope["type"] == "http":
         await respond(send, scope, headers, body)
     elif scope["path"] == "/socket":

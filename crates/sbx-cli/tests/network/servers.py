@@ -75,7 +75,14 @@ def accept(listener, handler):
         threading.Thread(target=answer, args=(handler, listener.accept()[0]), daemon=True).start()
 
 
-for port, handler in {22: ssh, 80: web, 443: secure_web, 3128: company_proxy, 7000: count, 8080: web}.items():
+for port, handler in {
+    22: ssh,
+    80: web,
+    443: secure_web,
+    3128: company_proxy,
+    7000: count,
+    8080: web,
+}.items():
     listener = socket.create_server(("0.0.0.0", port))
     threading.Thread(target=accept, args=(listener, handler), daemon=True).start()
 os._exit(subprocess.call(sys.argv[1:]))

@@ -1,6 +1,13 @@
 """Writes a signed repository in the format of Alpine's mirrors into the current folder."""
 
-import base64, gzip, hashlib, io, platform, struct, subprocess, tarfile
+import base64
+import gzip
+import hashlib
+import io
+import platform
+import struct
+import subprocess
+import tarfile
 
 KEY = "test.rsa"
 NET_RAW = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0)

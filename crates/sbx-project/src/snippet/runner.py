@@ -3,7 +3,12 @@ def run():
 
     # The project's own modules must not stand in for these.
     project, sys.path[:] = sys.path[:], [entry for entry in sys.path if entry]
-    import ast, json, keyword, linecache, os, traceback
+    import ast
+    import json
+    import keyword
+    import linecache
+    import os
+    import traceback
 
     sys.path[:] = project
     marker, source, inputs = json.loads(sys.stdin.buffer.read())
