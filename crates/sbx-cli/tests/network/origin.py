@@ -136,7 +136,7 @@ async def main():
         insecure_bind=[f"fd://{plain}"],
         certfile=HERE + "/server.pem",
         keyfile=HERE + "/server.key",
-        keep_alive_timeout=2,
+        keep_alive_timeout=600,
         errorlog=HERE + "/origin.log",
     )
 

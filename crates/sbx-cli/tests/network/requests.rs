@@ -58,26 +58,13 @@ fn an_address_with_rules_cannot_be_reached_around_the_proxy() {
     });
 }
 
-#[test]
-fn a_server_that_hangs_up_is_seen_to_by_an_idle_client() {
-    let program = r#"
-import http.client
-server = http.client.HTTPSConnection("api.test")
-server.request("GET", "/")
-server.getresponse().read()
-assert server.sock.recv(1) == b""
-"#;
-    each(&["native"], &["python3"], |world| {
-        world.python("--allow-request 'GET api.test/'", program).ok();
-    });
-}
-
-/// Its server answers at once at `/early`, and is leaving from `/leaving` on.
+/// It answers at once at `/early`, hangs up after `/last`, and is leaving from `/leaving` on.
 const ABRUPT: &str = r#"
 const files = ["server.key", "server.pem"].map((name) => require("fs").readFileSync(`${process.env.OUTSIDE}/${name}`));
 const server = require("http2").createSecureServer({key: files[0], cert: files[1], allowHTTP1: true}, (request, reply) => {
     if (request.url == "/early") return reply.writeHead(413).end("too large");
     if (request.url == "/long") return reply.writeHead(200, {"x-long": request.headers["x-long"]}).end();
+    if (request.url == "/last") return reply.end(() => request.socket.end());
     if (request.url != "/leaving") return reply.end("stayed");
     request.stream.session.close();
     reply.write("one");
@@ -94,13 +81,21 @@ session.request({":path": "/leaving"}).once("data", () => {
     session.request({":path": "/"}).on("error", (error) => report(/REFUSED_STREAM|GOAWAY/.test(error.message + error.code) || error));
 });
 "#;
-    each(&["native"], &["node"], |world| {
+    let idle = r#"
+import http.client
+server = http.client.HTTPSConnection("api.test", 8443)
+server.request("GET", "/last")
+server.getresponse().read()
+assert server.sock.recv(1) == b""
+"#;
+    each(&["native"], &["node", "python3"], |world| {
+        world.scene.file("home/project/idle.py", idle);
         world.scene.file("outside/abrupt.js", ABRUPT);
         world.scene.file("home/project/client.js", client);
         let inside = format!(
             r#"{TRY}; truncate -s 20M large; at=https://api.test:8443
             for version in --http1.1 --http2; do for method in POST PUT; do try $version -H Expect: -X $method -T large $at/early; done; done
-            try -H "X-Long: $(printf %020000d)" $at/long; node client.js"#
+            try -H "X-Long: $(printf %020000d)" $at/long; python3 idle.py; node client.js"#
         );
         world.scene.file("home/project/inside.sh", inside);
         let run = "$BIN run --allow-request \"GET api.test:8443/**\" --allow-request \"POST api.test:8443/**\" bash -e inside.sh";
