@@ -72,7 +72,7 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
         let has_layers = case.plan.mounts().iter().any(|it| matches!(it.kind, MountKind::Stack { .. }));
         let is_the_cause = case.plan.engine() == Engine::Native && has_layers && host::kernel_is_before([6, 6]);
         let hint = "remove it outside, or use --engine bwrap or Linux 6.6";
-        if is_the_cause { one("a removal of a folder in a package cache", hint) } else { Vec::new() }
+        if is_the_cause { one("rmdir in the host's package cache", hint) } else { Vec::new() }
     }),
     ("use", &["not permitted"], |case, _| {
         let is_the_cause = case.plan.engine() == Engine::Landlock && !case.plan.features().broker;
