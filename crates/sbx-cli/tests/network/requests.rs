@@ -86,7 +86,8 @@ import http.client
 server = http.client.HTTPSConnection("api.test", 8443)
 server.request("GET", "/last")
 server.getresponse().read()
-assert server.sock.recv(1) == b""
+# If the server hung up soon enough, the reply itself said that the connection ends.
+assert server.sock is None or server.sock.recv(1) == b""
 "#;
     each(&["native"], &["node", "python3"], |world| {
         world.scene.file("home/project/idle.py", idle);
