@@ -147,7 +147,9 @@ fn an_instance_that_cannot_be_reached_ends_and_its_changes_stay() {
     let rig = Rig::new();
     rig.start(&["--cow"]);
     rig.exec("touch kept").ok();
-    fs::remove_dir_all(rig.state().join("run")).unwrap();
+    // The owner starts to end as soon as its socket is gone, and may write there meanwhile.
+    let runtime = rig.state().join("run");
+    wait_until("it is removed", || fs::remove_dir_all(&runtime).is_ok());
     wait_until("it lets go", || rig.sbx(&["apply"]).output().unwrap().status.success());
     assert!(rig.has("kept"));
 }
