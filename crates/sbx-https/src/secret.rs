@@ -104,7 +104,7 @@ impl Secrets {
                 .ok_or_else(|| {
                     unfit(variable, "it has too few letters and digits for a stand-in")
                 })?;
-        // A text that holds the value can only be inserted one stand-in.
+        // Equal values share a stand-in: a text that holds one can be concealed in one way only.
         let twin = self.0.iter().find(|known| known.value() == value);
         let stand_in = twin.map_or(stand_in, |twin| twin.stand_in.clone());
         let secret = Secret {
