@@ -82,6 +82,9 @@ fn isolate(argv: &mut Argv, plan: &Plan, options: &Options) {
     operation!(argv, "--hostname", "sbx");
     // Started by root, bubblewrap would keep every capability.
     operation!(argv, "--cap-drop", "ALL");
+    for capability in plan.capabilities() {
+        operation!(argv, "--cap-add", *capability);
+    }
     if options.for_init {
         // --die-with-parent follows the spawning thread, and strands a half-built sandbox.
         operation!(argv, "--as-pid-1");
@@ -130,6 +133,10 @@ fn place(
         }
         MountKind::Hidden { is_dir: true, .. } => {
             operation!(argv, "--perms", if has_inner { "0111" } else { "0000" }, "--tmpfs", guest);
+        }
+        // A capability overrides a mode, but not a mount's ban on devices.
+        MountKind::Hidden { is_dir: false, .. } if !plan.capabilities().is_empty() => {
+            operation!(argv, "--ro-bind", "/dev/null", guest);
         }
         MountKind::Hidden { is_dir: false, .. } => {
             operation!(argv, "--perms", "0000", "--ro-bind-data", Arg::Data(Vec::new()), guest);

@@ -69,10 +69,11 @@ impl Store {
         dirs.filter(|dir| dir.is_dir()).map(|dir| Self::new(&dir, project(&dir))).collect()
     }
 
-    /// The store for the runs whose writes to the project are held for review.
+    /// The store for the runs whose writes to the project are held for review, under `name`.
     #[must_use]
-    pub fn held(&self) -> Self {
-        Self::new(self.dir.with_added_extension("held"), &self.project)
+    pub fn held(&self, name: Option<&str>) -> Self {
+        let extension = name.map_or("held".into(), |name| format!("held-{name}"));
+        Self::new(self.dir.with_added_extension(extension), &self.project)
     }
 
     /// Its folder.

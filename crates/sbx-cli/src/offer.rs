@@ -7,6 +7,7 @@ use nix::sys::termios::{FlushArg, tcflush};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use sbx_changes::{Apply, Output, Review};
 use sbx_exec::{Error, HeldChange, Outcome};
+use sbx_project::Context;
 use sbx_project::held::Held;
 
 use crate::{observer, output, prompt};
@@ -27,12 +28,13 @@ pub(crate) fn to_apply(project: &Path, outcome: &Outcome) {
 }
 
 /// After a `--cow` run, says how to go on.
-pub(crate) fn to_review(project: &Path) {
-    let has_changes = || Held::of(&observer::context()?, project)?.layer().has_changes();
+pub(crate) fn to_review(context: &Context, project: &Path) {
+    let has_changes = || Held::of(context, project)?.layer().has_changes();
+    let name = context.changes().map(|name| format!(" --changes {name}")).unwrap_or_default();
     if std::io::stderr().is_terminal() && has_changes().unwrap_or(false) {
-        output::say(
-            "the changes are held: `sbx diff` shows them, `sbx apply` lands them, and `sbx discard` drops them",
-        );
+        output::say(&format!(
+            "the changes are held: `sbx diff{name}` shows them, `sbx apply{name}` lands them, and `sbx discard{name}` drops them",
+        ));
     }
 }
 

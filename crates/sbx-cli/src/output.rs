@@ -41,6 +41,12 @@ pub(crate) fn has_said(words: &str) -> bool {
     SAID.lock().is_ok_and(|said| said.iter().any(|message| message.ends_with(words)))
 }
 
+/// All that has been said.
+#[cfg(unix)]
+pub(crate) fn said() -> Vec<String> {
+    SAID.lock().map(|said| said.clone()).unwrap_or_default()
+}
+
 /// Says what went wrong, and gives the exit status for it.
 pub(crate) fn fail(error: &Error) -> i32 {
     say(&error.to_string());
@@ -50,6 +56,13 @@ pub(crate) fn fail(error: &Error) -> i32 {
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
 pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
     stream(|stdout| stdout.write_all(text.as_ref()))
+}
+
+/// Prints what `--json` asks for: the object `fields`, with the format's version.
+#[cfg(unix)]
+pub(crate) fn document(mut fields: Value) -> Result<(), Error> {
+    fields["version"] = json!(1);
+    print(format!("{fields}\n"))
 }
 
 /// As [`print()`], for what is too large to put together first.

@@ -31,9 +31,15 @@ options! {
         /// Accept that a guarantee may not be enforced
         Waive(Guarantee) "waive" Words Parsed<Guarantee>, Commas("GUARANTEE"), always(),
             Policy(|policy, guarantee| policy.waive(*guarantee));
-        /// Take the root from a golden image, or for docker and podman from an OCI image
+        /// Take the root from a stored image, or from a container image such as python:3.13
         Image(String) "image" One Text, Value("NAME"), always(),
             Policy(|policy, name| policy.image(name));
+        /// Run as this user of the image [default: the image's own, else root]
+        User(String) "user" One Text, Value("NAME[:GROUP]"), always(),
+            Policy(|policy, name| policy.user(name));
+        /// Give the image real users, on your subordinate ids, so that su, sudo and chown work
+        MapUsers(bool) "map_users" One Boolean, Switch, widening::TURNED_ON,
+            Policy(|policy, on| policy.map_users(*on));
         /// Build the container from a Dockerfile (docker and podman)
         Dockerfile(PathBuf) "dockerfile" One HostPath, Value("FILE"), always(),
             Policy(|policy, file| {
@@ -171,6 +177,9 @@ options! {
         /// Limit the size of any one file that is written
         MaxFileSize(u64) "max_file_size" One Size, Value("SIZE"), above_yours(),
             Policy(|policy, bytes| policy.max_file_size(*bytes));
+        /// End the run if its workspace, or what --cow holds, grows past this size
+        Disk(u64) "disk" One Size, Value("SIZE"), above_yours(),
+            Policy(|policy, bytes| policy.disk(*bytes));
     }
 }
 

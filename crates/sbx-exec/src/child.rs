@@ -1,6 +1,7 @@
 //! A command that is running in the background.
 
 use std::io::{PipeReader, PipeWriter};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use sbx_policy::Error;
@@ -19,15 +20,32 @@ pub struct Child {
     pub stdout: Option<PipeReader>,
     /// Its standard error, if that is piped.
     pub stderr: Option<PipeReader>,
-    control: Control,
+    control: Arc<Control>,
     supervisor: Option<JoinHandle<Result<Outcome, Error>>>,
     result: Result<Outcome, Error>,
+}
+
+/// Ends or signals a [`Child`]. Once that has ended, it does nothing.
+#[derive(Debug, Clone)]
+pub struct Killer(Arc<Control>);
+
+impl Killer {
+    /// As [`Child::kill`].
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+
+    /// Sends the signal with this number to the command's process group.
+    #[cfg(unix)]
+    pub fn signal(&self, number: i32) {
+        self.0.signal(number);
+    }
 }
 
 impl Child {
     pub(crate) fn supervise(mut running: Running) -> Result<Self, Error> {
         let Pipes { stdin, stdout, stderr } = running.take_pipes();
-        let control = running.control()?;
+        let control = Arc::new(running.control()?);
         let supervisor =
             std::thread::Builder::new().name("sbx".into()).spawn(move || running.wait());
         let supervisor = Some(supervisor.map_err(|cause| os_error("start a thread", cause))?);
@@ -44,6 +62,11 @@ impl Child {
     /// Sends the command SIGTERM, and kills its tree if it has not ended two seconds later.
     pub fn terminate(&self) {
         self.control.terminate();
+    }
+
+    /// A way to end it from another thread, while this one waits.
+    pub fn killer(&self) -> Killer {
+        Killer(self.control.clone())
     }
 
     /// Closes its standard input, and waits for it to end.

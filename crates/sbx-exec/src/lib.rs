@@ -41,7 +41,7 @@ mod variables;
 #[cfg(windows)]
 mod windows;
 
-pub use child::Child;
+pub use child::{Child, Killer};
 pub use command::Command;
 pub use host::Caller;
 #[cfg(unix)]

@@ -18,6 +18,8 @@ pub enum Status {
     TimedOut,
     /// It failed after its tree reached the memory limit.
     OutOfMemory,
+    /// Its workspace or held layer grew past the disk limit.
+    OutOfDisk,
 }
 
 /// What a command's tree used.
@@ -129,14 +131,15 @@ impl Outcome {
         self.status == Status::Exited(0)
     }
 
-    /// The status as a shell would give it: the code, 128 plus the signal, 124 for a timeout or
-    /// 137 when out of memory.
+    /// The status as a shell would give it: the code, 128 plus the signal, 124 for a timeout,
+    /// 137 when out of memory or 122 when out of disk.
     pub fn exit_code(&self) -> i32 {
         match self.status {
             Status::Exited(code) => code,
             Status::Signaled(signal) => 128 + signal,
             Status::TimedOut => 124,
             Status::OutOfMemory => 137,
+            Status::OutOfDisk => 122,
         }
     }
 

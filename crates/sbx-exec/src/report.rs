@@ -60,6 +60,7 @@ enum StatusName {
     Signaled,
     TimedOut,
     OutOfMemory,
+    OutOfDisk,
     #[default]
     Error,
 }
@@ -192,6 +193,7 @@ impl Outcome {
                 Status::Signaled(_) => StatusName::Signaled,
                 Status::TimedOut => StatusName::TimedOut,
                 Status::OutOfMemory => StatusName::OutOfMemory,
+                Status::OutOfDisk => StatusName::OutOfDisk,
             },
             exit_code: self.exit_code(),
             signal: self.signal,
@@ -243,6 +245,7 @@ pub(crate) fn from_json(text: &str) -> Result<Outcome, Error> {
         StatusName::Signaled => Status::Signaled(document.exit_code - 128),
         StatusName::TimedOut => Status::TimedOut,
         StatusName::OutOfMemory => Status::OutOfMemory,
+        StatusName::OutOfDisk => Status::OutOfDisk,
         StatusName::Error => {
             return Err(document
                 .error
@@ -371,6 +374,7 @@ mod tests {
             (Status::Signaled(9), r#""signaled","exit_code":137"#),
             (Status::TimedOut, r#""timed_out","exit_code":124"#),
             (Status::OutOfMemory, r#""out_of_memory","exit_code":137"#),
+            (Status::OutOfDisk, r#""out_of_disk","exit_code":122"#),
         ] {
             let json = outcome(status).to_json();
             assert!(json.starts_with(&format!(r#"{{"version":1,"status":{start}"#)), "{json}");

@@ -137,6 +137,8 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
         let moved = std::env::join_paths(std::env::split_paths(path).map(|dir| inside(plan, &dir)));
         variables.extend(moved.ok().map(|path| ("PATH".into(), path)));
     }
+    let of_image = policy.image_settings().env.iter().filter(|(name, _)| name != "SBX");
+    of_image.for_each(|(name, value)| set(variables, name, value));
     // An OCI image brings its own PATH.
     if !plan.engine().capabilities().oci {
         variables.entry("PATH".into()).or_insert_with(|| SYSTEM_PATH.into());
@@ -144,7 +146,8 @@ fn set_by_sbx(variables: &mut Variables, plan: &Plan, caller: &Caller, is_foreig
     if plan.root().is_some() {
         set(variables, "APT_CONFIG", Path::new(Plan::IMAGE_FILES).join("apt.conf"));
     }
-    if policy.is_workspace() {
+    // The project is root's, so another real user keeps its own home.
+    if policy.is_workspace() && !(policy.maps_users() && user.uid != 0) {
         move_home_to_project(variables, plan, caller);
     }
     // Where HOME is not the generated one, git still has to find the identity.
@@ -165,6 +168,10 @@ pub(crate) fn move_home_to_project(variables: &mut Variables, plan: &Plan, calle
     // A system that manages its own Python refuses even an install for one user.
     set(variables, "PIP_BREAK_SYSTEM_PACKAGES", "1");
     set(variables, "PYTHONPATH", crate::python::folder(plan).unwrap_or(&packages));
+    let of_image = plan.policy().image_settings().env.iter().find(|(name, _)| name == "PYTHONPATH");
+    if let Some(((_, own), path)) = of_image.zip(variables.get_mut(OsStr::new("PYTHONPATH"))) {
+        path.push(format!(":{own}"));
+    }
     set(variables, "PYTHONDONTWRITEBYTECODE", "1");
     if let Some(path) = variables.get_mut(OsStr::new("PATH")) {
         path.extend([OsStr::new(":"), packages.join("bin").as_os_str()]);

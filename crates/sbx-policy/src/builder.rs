@@ -8,8 +8,8 @@ use crate::egress::Egress;
 use crate::policy::{EnvValue, Root, WorkspaceDirs};
 use crate::rule::{Grant, Restriction, Rule};
 use crate::{
-    CacheVolumes, ContainerSource, Engine, EngineChoice, Error, Guarantee, Limits, Network, Origin,
-    Policy, Workdir,
+    CacheVolumes, ContainerSource, Engine, EngineChoice, Error, Guarantee, ImageSettings, Limits,
+    Network, Origin, Policy, Workdir,
 };
 
 /// Builds a [`Policy`].
@@ -60,6 +60,10 @@ impl PolicyBuilder {
             container_source: None,
             cache_volumes: None,
             root: None,
+            image_settings: ImageSettings::default(),
+            user: None,
+            map_users: false,
+            frozen_layers: Vec::new(),
             workspace: None,
             cow: None,
             protected_store: None,
@@ -249,6 +253,11 @@ impl PolicyBuilder {
         self.with(|policy, _| policy.limits.max_file_size = Some(bytes))
     }
 
+    /// Ends a run once its workspace or held layer has grown past this size on disk.
+    pub fn disk(self, bytes: u64) -> Self {
+        self.with(|policy, _| policy.limits.disk = Some(bytes))
+    }
+
     /// Uses this engine only.
     pub fn engine(self, engine: Engine) -> Self {
         self.engines([engine.into()])
@@ -292,6 +301,27 @@ impl PolicyBuilder {
     /// Uses the folder `dir` as the root, and lets the command change it.
     pub fn writable_root(self, dir: impl Into<PathBuf>) -> Self {
         self.with(|policy, _| policy.root = Some(Root { dir: dir.into(), in_place: true }))
+    }
+
+    /// Gives the root the defaults of its image.
+    pub fn image_settings(self, settings: ImageSettings) -> Self {
+        self.with(|policy, _| policy.image_settings = settings)
+    }
+
+    /// Asks for a user of the root, as `USER[:GROUP]`. Planning needs that account in
+    /// [`image_settings`](Self::image_settings).
+    pub fn user(self, name: impl Into<String>) -> Self {
+        self.with(|policy, _| policy.user = Some(name.into()))
+    }
+
+    /// Gives the root real users, on the caller's subordinate ids. Only on the native engine.
+    pub fn map_users(self, map: bool) -> Self {
+        self.with(|policy, _| policy.map_users = map)
+    }
+
+    /// Puts `layers`, the first on top, beneath the layer that is kept in the folder `store`.
+    pub fn frozen_layers(self, store: impl Into<PathBuf>, layers: Vec<PathBuf>) -> Self {
+        self.with(|policy, _| policy.frozen_layers.push((store.into(), layers)))
     }
 
     /// Makes this a workspace: `/tmp` is the folder `tmp`, and what is written to the root and to

@@ -22,6 +22,8 @@ pub struct Features {
     pub uncopyable: Vec<PathBuf>,
     /// Whether the engine can limit the size of a temporary folder.
     pub sized_tmpfs: bool,
+    /// Whether the engine can leave an image's root user any capability.
+    pub capabilities: bool,
     /// The limits that a cgroup keeps.
     pub cgroup_limits: Vec<Guarantee>,
     /// What this host keeps less well than the engine could, such as a limit without its cgroup.
@@ -47,6 +49,7 @@ impl Default for Features {
             copyable: Vec::new(),
             uncopyable: Vec::new(),
             sized_tmpfs: true,
+            capabilities: true,
             cgroup_limits: vec![Guarantee::Memory, Guarantee::Cpus, Guarantee::Pids],
             gaps: Vec::new(),
         }

@@ -28,7 +28,7 @@ listed! {
         Processes,
         /// No process outlives the run.
         Cleanup,
-        /// No capabilities, and dangerous system calls are denied.
+        /// No capability gives more than the caller has, and dangerous system calls are denied.
         Syscalls,
         /// The whole tree ends at the timeout.
         Timeout,
@@ -46,6 +46,8 @@ listed! {
         MaxFileSize,
         /// A secret that has a host stays outside, and goes to that host alone.
         Secrets,
+        /// A workspace or a held layer does not grow past a size.
+        Disk,
     }
 }
 
@@ -70,6 +72,7 @@ impl Guarantee {
             Self::MaxOutput => "max_output",
             Self::MaxFileSize => "max_file_size",
             Self::Secrets => "secrets",
+            Self::Disk => "disk",
         }
     }
 }

@@ -46,12 +46,14 @@ pub struct User {
     pub name: String,
     /// The home directory.
     pub home: PathBuf,
+    /// The other groups that it is in. They only apply where users are mapped.
+    pub groups: Vec<u32>,
 }
 
 impl User {
     /// A user with these ids, login name and home directory.
     pub fn new(uid: u32, gid: u32, name: impl Into<String>, home: impl Into<PathBuf>) -> Self {
-        Self { uid, gid, name: name.into(), home: home.into() }
+        Self { uid, gid, name: name.into(), home: home.into(), groups: Vec::new() }
     }
 }
 

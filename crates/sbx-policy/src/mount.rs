@@ -93,6 +93,8 @@ pub struct Layer {
     pub lower: PathBuf,
     /// The folder whose `upper` keeps the writes; without one they are gone after the run.
     pub store: Option<PathBuf>,
+    /// Earlier writes, which lie between the two and never change. The first is on top.
+    pub frozen: Vec<PathBuf>,
 }
 
 /// A cache to which a run's writes are added once it has ended.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::image::{CAPABILITIES_AMONG_USERS, CAPABILITIES_OF_ONE_USER};
 use crate::resolve::Layout;
 use crate::{
     Access, Enforcement, Engine, Error, Features, Held, Host, Layer, Mount, MountKind, Origin,
@@ -96,9 +97,20 @@ impl Plan {
         Ok(notices)
     }
 
-    /// The user as the command sees it: root in an image, else the caller.
+    /// The user as the command sees it: in an image root or the image's own, else the caller.
     pub fn user(&self) -> &User {
         &self.layout.user
+    }
+
+    /// The capabilities that uid 0 has inside, by the kernel's names. Only an image gives it any.
+    pub fn capabilities(&self) -> &'static [&'static str] {
+        if self.policy.map_users {
+            CAPABILITIES_AMONG_USERS
+        } else if self.root().is_some() && self.user().uid == 0 && self.features.capabilities {
+            CAPABILITIES_OF_ONE_USER
+        } else {
+            &[]
+        }
     }
 
     /// The real path of the caller's home, which a private one takes the place of.

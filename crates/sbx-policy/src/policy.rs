@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::egress::Egress;
 use crate::rule::Rule;
-use crate::{CacheVolumes, ContainerSource, EngineChoice, Error, Guarantee, Origin};
+use crate::{CacheVolumes, ContainerSource, EngineChoice, Error, Guarantee, ImageSettings, Origin};
 
 /// What a command may do. Start with [`Policy::builder`].
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +35,11 @@ pub struct Policy {
     pub(crate) container_source: Option<ContainerSource>,
     pub(crate) cache_volumes: Option<CacheVolumes>,
     pub(crate) root: Option<Root>,
+    pub(crate) image_settings: ImageSettings,
+    pub(crate) user: Option<String>,
+    pub(crate) map_users: bool,
+    /// By the folder of the layer that they lie under.
+    pub(crate) frozen_layers: Vec<(PathBuf, Vec<PathBuf>)>,
     pub(crate) workspace: Option<WorkspaceDirs>,
     pub(crate) cow: Option<PathBuf>,
     pub(crate) protected_store: Option<PathBuf>,
@@ -124,6 +129,8 @@ pub struct Limits {
     pub max_output: Option<u64>,
     /// Bytes in any one file that the command writes.
     pub max_file_size: Option<u64>,
+    /// Bytes on disk in a workspace or a held layer.
+    pub disk: Option<u64>,
 }
 
 impl Policy {
@@ -204,6 +211,26 @@ impl Policy {
     /// Whether a folder takes the place of the host's system directories.
     pub fn has_root(&self) -> bool {
         self.root.is_some()
+    }
+
+    /// The defaults that come with its root.
+    pub fn image_settings(&self) -> &ImageSettings {
+        &self.image_settings
+    }
+
+    /// The user of its root that was asked for, as `USER[:GROUP]`.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    /// Whether its root has real users, on the caller's subordinate ids.
+    pub fn maps_users(&self) -> bool {
+        self.map_users
+    }
+
+    /// Whether its root or its project is an overlay.
+    pub fn is_overlaid(&self) -> bool {
+        self.cow.is_some() || self.root.as_ref().is_some_and(|root| !root.in_place)
     }
 
     /// Whether this is a named workspace, whose home is its project.

@@ -105,7 +105,8 @@ fn variables(policy: &Policy) -> Result<(), Error> {
 
 fn limits(policy: &Policy) -> Result<(), Error> {
     let limits = policy.limits;
-    let sizes = [limits.memory, limits.tmp_size, limits.max_output, limits.max_file_size];
+    let sizes =
+        [limits.memory, limits.tmp_size, limits.max_output, limits.max_file_size, limits.disk];
     let zero = sizes.contains(&Some(0))
         || limits.pids == Some(0)
         || limits.timeout.is_some_and(|timeout| timeout.is_zero());
@@ -168,6 +169,11 @@ fn combinations(policy: &Policy) -> Result<(), Error> {
         policy.cow.is_some() && policy.workspace.is_some(),
         "--cow cannot be used in a workspace",
         "run in the workspace's folder with -C instead, or leave --cow out",
+    )?;
+    refuse_if(
+        policy.cow.is_some() && policy.map_users,
+        "--cow cannot hold the files of other users",
+        "leave --map-users out, or use a workspace and its snapshots",
     )?;
     refuse_if(
         policy.lenient && !matches!(policy.engines[..], [Named(it)] if it.capabilities().profile),

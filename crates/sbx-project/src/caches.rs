@@ -19,7 +19,12 @@ fn store(context: &Context, project: &Path) -> Store {
 /// The stores of a run in `project`, whose writes may be held for review.
 pub(crate) fn for_run(context: &Context, project: &Path, is_held: bool) -> Vec<PathBuf> {
     let own = store(context, project);
-    is_held.then(|| own.held()).into_iter().chain([own]).map(|it| it.dir().to_owned()).collect()
+    is_held
+        .then(|| own.held(context.changes()))
+        .into_iter()
+        .chain([own])
+        .map(|it| it.dir().to_owned())
+        .collect()
 }
 
 /// Removes the caches that no run has used for a long time.
@@ -30,7 +35,10 @@ pub(crate) fn expire(context: &Context) {
 /// The stores of `project`, or without one of every project.
 pub fn stores(context: &Context, project: Option<&Path>) -> Vec<Store> {
     match project.map(|project| store(context, project)) {
-        Some(own) => vec![own.held(), own],
+        Some(own) => {
+            let is_held = |it: &Store| it.dir() != own.dir() && it.project() == own.project();
+            Store::all(&all(context)).into_iter().filter(is_held).chain([own.clone()]).collect()
+        }
         None => Store::all(&all(context)),
     }
 }
@@ -43,14 +51,15 @@ pub fn clear(store: &Store) -> Result<(), Error> {
 /// Whether runs under `--cow` have added anything.
 #[cfg(target_os = "linux")]
 pub(crate) fn has_held(context: &Context, project: &Path) -> bool {
-    store(context, project).held().dir().exists()
+    store(context, project).held(context.changes()).dir().exists()
 }
 
 /// Keeps what the runs under `--cow` have added, or drops it.
 #[cfg(target_os = "linux")]
 pub(crate) fn settle_held(context: &Context, project: &Path, keeps: bool) {
     let own = store(context, project);
-    let settled = if keeps { own.take_over(&own.held()) } else { own.held().clear() };
+    let held = own.held(context.changes());
+    let settled = if keeps { own.take_over(&held) } else { held.clear() };
     settled.unwrap_or_else(|cause| context.notice(&failed(&own, &cause).to_string()));
 }
 
@@ -81,15 +90,7 @@ fn private_folder(path: PathBuf) -> Result<PathBuf, Error> {
 
 /// The folder of the home `name`.
 pub(crate) fn home(context: &Context, name: &str) -> Result<PathBuf, Error> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    if !(1..=64).contains(&name.len()) || !name.bytes().all(is_plain) {
-        let message = format!("{name:?} is not a name for a home");
-        return Err(Error::new(
-            ErrorKind::Invalid,
-            message,
-            "use up to 64 letters, digits, - and _",
-        ));
-    }
+    crate::context::check_name(name, "a home")?;
     private_folder(context.dirs.data.join("homes").join(name))
 }
 

@@ -36,13 +36,34 @@ pub struct Context {
     /// Its current directory.
     pub cwd: PathBuf,
     pub(crate) observer: Arc<dyn Observer>,
+    changes: Option<String>,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    gain_rights: fn() -> bool,
 }
 
 impl Context {
     /// This process, as it is now.
     pub fn current(observer: impl Observer + 'static) -> Result<Self, Error> {
         let Caller { env, user, cwd, .. } = Caller::current()?;
-        Ok(Self { dirs: StateDirs::new(&env, &user), env, user, cwd, observer: Arc::new(observer) })
+        let (dirs, observer) = (StateDirs::new(&env, &user), Arc::new(observer));
+        Ok(Self { dirs, env, user, cwd, observer, changes: None, gain_rights: || false })
+    }
+
+    /// For a program that exists to manage workspaces, and so may change its own rights to do that.
+    #[must_use]
+    pub fn with_rights(self, gain_rights: fn() -> bool) -> Self {
+        Self { gain_rights, ..self }
+    }
+
+    /// Makes the held changes those of this name, if there is one.
+    pub fn with_changes(self, name: Option<&str>) -> Result<Self, Error> {
+        name.map_or(Ok(()), |name| check_name(name, "held changes"))?;
+        Ok(Self { changes: name.map(Into::into), ..self })
+    }
+
+    /// The name of the held changes, unless they are the project's usual ones.
+    pub fn changes(&self) -> Option<&str> {
+        self.changes.as_deref()
     }
 
     /// Gives the observer a notice.
@@ -131,6 +152,16 @@ impl Context {
     }
 }
 
+/// Refuses a `name` that is not fit for a folder of sbx's.
+pub(crate) fn check_name(name: &str, what: &str) -> Result<(), Error> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if (1..=64).contains(&name.len()) && name.bytes().all(is_plain) {
+        return Ok(());
+    }
+    let message = format!("{name:?} is not a name for {what}");
+    Err(Error::new(ErrorKind::Invalid, message, "use up to 64 letters, digits, - and _"))
+}
+
 #[cfg(unix)]
 impl Context {
     /// The user's golden images.
@@ -141,6 +172,7 @@ impl Context {
     /// The user's workspaces.
     pub fn workspaces(&self) -> sbx_workspace::WorkspaceStore {
         sbx_workspace::WorkspaceStore::new(self.dirs.data.join("workspaces"), self.images())
+            .with_rights(self.gain_rights)
     }
 
     /// Where each project's changes to protected paths are held.

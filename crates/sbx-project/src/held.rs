@@ -13,14 +13,25 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 
+/// Holds a store for each name.
+const NAMED: &str = "named-changes";
+
 pub(crate) fn store(context: &Context) -> PathBuf {
-    context.dirs.data.join("changes")
+    let data = &context.dirs.data;
+    context.changes().map_or_else(|| data.join("changes"), |name| data.join(NAMED).join(name))
 }
 
-/// Every project that has changes held. Where one is not recorded, the folder with its changes.
-pub fn projects(context: &Context) -> BTreeSet<Result<PathBuf, PathBuf>> {
+/// Every project that has changes held, with their name if they have one. Where a project is not
+/// recorded, the folder with its changes.
+pub fn projects(context: &Context) -> BTreeSet<(Result<PathBuf, PathBuf>, Option<String>)> {
     let plain = Protected::projects(&context.protected_stores()).into_iter().map(Ok);
-    Pending::projects(&store(context)).into_iter().chain(plain).collect()
+    let unnamed = Pending::projects(&store(context)).into_iter().chain(plain).map(|it| (it, None));
+    let stores = std::fs::read_dir(context.dirs.data.join(NAMED)).into_iter().flatten().flatten();
+    let named = stores.flat_map(|store| {
+        let name = store.file_name().into_string().ok();
+        Pending::projects(&store.path()).into_iter().map(move |project| (project, name.clone()))
+    });
+    unnamed.chain(named).collect()
 }
 
 /// `review`, with the files that the user's git ignores put last, and only counted unless `listed`.
@@ -39,7 +50,10 @@ impl Held {
     /// For `project`, with only the built-in paths protected.
     pub fn of(context: &Context, project: &Path) -> Result<Self, Error> {
         let layer = pending(context, project)?;
-        let plain = Protected::of(&context.protected_stores(), layer.project());
+        // What plain runs hold goes with the changes that have no name.
+        let stores =
+            context.changes().map_or(context.protected_stores(), |_| store(context).join("none"));
+        let plain = Protected::of(&stores, layer.project());
         Ok(Self { layer, plain, context: context.clone() })
     }
 
@@ -130,7 +144,8 @@ pub(crate) fn holding(context: &Context, policy: Policy, is_run: bool) -> Result
 /// Begins a run on the layer, which is over the host's files and so lacks what other runs hold.
 pub(crate) fn begin(context: &Context, project: &Path) -> Result<Run, Error> {
     let held = Held::of(context, project)?;
-    if let Some(change) = held.told(held.plain.changes()?).first() {
+    let plain = Protected::of(&context.protected_stores(), held.project());
+    if let Some(change) = held.told(plain.changes()?).first() {
         context.notice(&format!(
             "a --cow run does not see what is held of {}, and `git commit -a` would undo it; run `sbx apply --allow-protected` or `sbx discard` first",
             change.name()

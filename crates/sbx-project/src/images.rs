@@ -1,4 +1,4 @@
-//! Finding and building golden images.
+//! Finding, building and pulling images.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use sbx_policy::EngineChoice;
 use sbx_rootfs::{Image, Install, Recipe};
 
 use crate::context::Context;
+use crate::logins;
 use crate::overlays::{self, Upper};
 
 /// The image that is built when it is first named.
@@ -36,11 +37,11 @@ pub(crate) fn golden_name<'p>(
     if policy.engines().iter().any(is_oci) {
         return Ok(context.images().open(name).is_ok().then_some(name));
     }
-    if name.contains([':', '/']) {
+    if is_reference(name) && !cfg!(target_os = "linux") {
         return Err(Error::new(
             ErrorKind::Invalid,
-            format!("{name:?} is not the name of a golden image"),
-            "for a container image add --engine docker or --engine podman; else see `sbx image list`",
+            format!("the container image {name:?} needs Linux"),
+            "add --engine docker or --engine podman",
         ));
     }
     Ok(Some(name))
@@ -59,17 +60,40 @@ pub fn alpine_recipe(context: &Context) -> Recipe {
     recipe
 }
 
-/// Whether this failure to open `name` calls for building it.
-pub(crate) fn needs_build(name: &str, error: &sbx_rootfs::Error) -> bool {
-    name == ALPINE && error.kind() == sbx_rootfs::ErrorKind::NotFound
+/// Whether `name` can only mean an image in a registry.
+fn is_reference(name: &str) -> bool {
+    name.contains([':', '/'])
 }
 
-/// Opens an image, and builds `alpine` first if there is none.
+/// The container image `reference`, with the login that Docker's settings hold for its registry.
+pub fn registry_recipe(context: &Context, reference: &str) -> Recipe {
+    let recipe = Recipe::from_registry(reference);
+    match recipe.registry().map_or(Ok(None), |registry| logins::find(context, &registry)) {
+        Ok(Some((username, password))) => recipe.login(username, password),
+        Ok(None) => recipe,
+        Err(cause) => {
+            context.notice(&format!("{cause}, so the image is pulled without a login"));
+            recipe
+        }
+    }
+}
+
+/// Whether this failure to open `name` calls for building or pulling it.
+pub(crate) fn needs_build(name: &str, error: &sbx_rootfs::Error) -> bool {
+    (name == ALPINE || is_reference(name)) && error.kind() == sbx_rootfs::ErrorKind::NotFound
+}
+
+/// Opens an image. If there is none, `alpine` is first built and a reference pulled.
 pub fn open(context: &Context, name: &str, engines: &[EngineChoice]) -> Result<Image, Error> {
     match context.images().open(name) {
         Err(error) if needs_build(name, &error) => {
-            context.notice("building the image \"alpine\", which happens only once");
-            let recipe = alpine_recipe(context);
+            let (action, recipe) = match name {
+                ALPINE => ("building", alpine_recipe(context)),
+                reference => ("pulling", registry_recipe(context, reference)),
+            };
+            if name == ALPINE || recipe.registry().is_some() {
+                context.notice(&format!("{action} the image {name:?}, which happens only once"));
+            }
             let built = context.images().ensure(
                 name,
                 &recipe,

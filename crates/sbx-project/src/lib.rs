@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 #[cfg(unix)]
+mod accounts;
+#[cfg(unix)]
 pub mod agents;
 #[cfg(unix)]
 pub mod caches;
@@ -13,6 +15,8 @@ pub mod held;
 pub mod images;
 #[cfg(unix)]
 pub mod instances;
+#[cfg(unix)]
+mod logins;
 mod options;
 #[cfg(unix)]
 mod overlays;

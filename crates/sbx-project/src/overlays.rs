@@ -62,6 +62,8 @@ fn attempt(
         Err(error) if error.kind() == ErrorKind::Unenforceable => {
             sandbox.plan(sandbox.working_engine())?.accept().map(|_| false)
         }
+        // The image has no shell, but it was mounted.
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
         outcome => outcome.map(|_| true),
     }
 }

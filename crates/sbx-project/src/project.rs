@@ -38,6 +38,9 @@ struct InUse {
 impl Project {
     /// Loads the configuration. An untrusted `sbx.toml` that widens the policy is refused.
     pub fn open(context: Context, options: &Options) -> Result<Self, Error> {
+        let context = context.with_changes(options.changes.as_deref())?;
+        let mut flags = options.flags.clone();
+        flags.extend(context.changes().map(|_| Setting::Cow(true)));
         let roots = Roots::open(&context, options.workspace.as_deref())?;
         let files = match &options.files {
             // A workspace's files are its agent's, who must not configure the next run.
@@ -47,8 +50,7 @@ impl Project {
         let sources = roots
             .workspace_sources(&context, files)
             .unwrap_or_else(|| context.project_sources(options.dir.as_deref(), files));
-        let config =
-            sources.defaults(options.defaults.clone()).flags(options.flags.clone()).load()?;
+        let config = sources.defaults(options.defaults.clone()).flags(flags).load()?;
         config.notices().iter().for_each(|notice| context.notice(notice));
         Ok(Self { context, config, sandbox: options.sandbox.clone(), roots, history: None })
     }
@@ -237,6 +239,11 @@ impl Prepared {
     /// The sandbox, from which commands are made.
     pub fn sandbox(&self) -> &Sandbox {
         &self.sandbox
+    }
+
+    /// The caller.
+    pub fn context(&self) -> &Context {
+        &self.context
     }
 
     fn record_denials(&self, outcome: &Result<Outcome, Error>) {

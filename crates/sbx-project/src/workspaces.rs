@@ -1,4 +1,4 @@
-//! Creating workspaces, and changing their stored policies.
+//! Creating, copying and restoring workspaces, and changing their stored policies.
 
 use std::path::Path;
 
@@ -59,6 +59,43 @@ pub fn set(
         store.set_image(name, image_of(context, &policy)?.as_ref())?;
     }
     store.update_policy(name, edit).map(drop)
+}
+
+/// Keeps the workspace as it is now.
+pub fn snapshot(context: &Context, name: &str, snapshot: &str) -> Result<(), Error> {
+    context.workspaces().snapshot(name, snapshot)?;
+    mention_held(context, name)
+}
+
+/// Makes the workspace `new` from a snapshot, or from the workspace as it is now.
+pub fn fork(context: &Context, name: &str, snapshot: Option<&str>, new: &str) -> Result<(), Error> {
+    context.workspaces().fork(name, snapshot, new)?;
+    if snapshot.is_none() { mention_held(context, name) } else { Ok(()) }
+}
+
+/// Goes back to a snapshot. What is held of the present files goes with them.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn restore(context: &Context, name: &str, snapshot: &str) -> Result<(), Error> {
+    let workspace = context.workspaces().restore(name, snapshot)?;
+    #[cfg(target_os = "linux")]
+    crate::held::Held::of(context, &workspace.files())?.discard(&[])?;
+    Ok(())
+}
+
+/// Held changes are not in the files, and so not in their copy.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn mention_held(context: &Context, name: &str) -> Result<(), Error> {
+    #[cfg(target_os = "linux")]
+    if let Ok(review) = crate::held::Held::of(context, &context.workspaces().get(name)?.files())
+        .and_then(|held| held.review(&[]))
+        && let Some(change) = review.changes().first()
+    {
+        context.notice(&format!(
+            "the copy lacks what is held of {}; to have it in the next, run `sbx apply -w {name} --allow-protected`",
+            change.name()
+        ));
+    }
+    Ok(())
 }
 
 fn with_home(context: &Context, flags: &[Setting]) -> Vec<Setting> {

@@ -25,8 +25,8 @@ pub(crate) fn find_release(
     client: &Client,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Release> {
-    let host = rustix::system::uname().machine().to_string_lossy().into_owned();
-    let arch = architecture(recipe.machine.as_deref().unwrap_or(&host))?;
+    let machine = recipe.wanted_machine();
+    let arch = architecture(&machine)?;
     let (branch, exact) = parse_version(recipe.version.as_deref().unwrap_or("latest-stable"))?;
     let mirror = mirror(recipe);
     let folder = format!("{mirror}/{branch}/releases/{arch}");

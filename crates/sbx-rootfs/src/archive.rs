@@ -6,32 +6,40 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::GzDecoder;
+use lzma_rust2::XzReader;
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::error::{Context, Error, ErrorKind, Result};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const OTHER_FORMATS: [(&[u8], &str); 4] = [
-    (b"\xfd7zXZ", "xz"),
-    (b"\x28\xb5\x2f\xfd", "zstd"),
-    (b"BZh9", "bzip2"),
-    (b"PK\x03\x04", "zip"),
-];
+/// The most memory that a decoder may ask for.
+const MAX_WINDOW: u32 = 256 << 20;
 
 /// Opens a tarball by its content, whatever its name.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
-    let mut file = BufReader::new(File::open(path).cannot("open", path)?);
-    let start = file.fill_buf().cannot("read", path)?;
-    if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(Error::new(
+    let mut file = BufReader::with_capacity(64 << 10, File::open(path).cannot("open", path)?);
+    let unsupported = |format: &str| {
+        Err(Error::new(
             ErrorKind::Archive,
             format!("{path:?} is compressed with {format}"),
-            "decompress it first; plain and gzip tarballs are read",
-        ));
-    }
-    if start.starts_with(GZIP_MAGIC) {
-        return Ok(Box::new(Gzip(Some(GzDecoder::new(file)))));
-    }
-    Ok(Box::new(file))
+            "decompress it first; plain, gzip, xz and zstd tarballs are read",
+        ))
+    };
+    Ok(match file.fill_buf().cannot("read", path)? {
+        [0x1f, 0x8b, ..] => Box::new(Gzip(Some(GzDecoder::new(file)))),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            Box::new(XzReader::new_mem_limit(file, true, MAX_WINDOW >> 10))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut frame = FrameDecoder::new();
+            frame.set_max_window_size(MAX_WINDOW.into());
+            Box::new(Zstd { file, frame })
+        }
+        [b'B', b'Z', b'h', b'9', ..] => return unsupported("bzip2"),
+        [b'P', b'K', 3, 4, ..] => return unsupported("zip"),
+        _ => Box::new(file),
+    })
 }
 
 /// Every member of a gzip file. Unlike `MultiGzDecoder` it accepts the zeros that bsdtar pads
@@ -52,6 +60,40 @@ impl Read for Gzip {
             }
         }
         Ok(0)
+    }
+}
+
+/// Every frame of a zstd file. The crate's own reader stops after one, and checks no sum.
+struct Zstd {
+    file: BufReader<File>,
+    frame: FrameDecoder,
+}
+
+impl Read for Zstd {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self { file, frame } = self;
+        while frame.can_collect() == 0 {
+            if !frame.is_finished() {
+                let wanted = BlockDecodingStrategy::UptoBytes(buffer.len());
+                frame.decode_blocks(&mut *file, wanted).map_err(io::Error::other)?;
+                continue;
+            }
+            let stated = frame.get_checksum_from_data();
+            if stated.is_some() && stated != frame.get_calculated_checksum() {
+                return Err(io::Error::other("its checksum is wrong"));
+            }
+            if file.fill_buf()?.is_empty() {
+                return Ok(0);
+            }
+            match frame.reset(&mut *file) {
+                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                    length,
+                    ..
+                })) => _ = io::copy(&mut file.take(length.into()), &mut io::sink())?,
+                other => other.map_err(io::Error::other)?,
+            }
+        }
+        frame.read(buffer)
     }
 }
 

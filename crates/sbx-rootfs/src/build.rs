@@ -13,19 +13,14 @@ use crate::image::{GenerationId, IN_USE, Image, ROOT};
 use crate::lock::Lock;
 use crate::manifest::{self, Manifest};
 use crate::progress::Progress;
-use crate::recipe::Recipe;
+use crate::recipe::{Recipe, Source};
 use crate::remove::remove_tree;
+use crate::resolve::has_file;
+use crate::stage::{Build, Origin};
 use crate::store::ImageStore;
-use crate::{alpine, copy, prepare, unpack};
+use crate::{alpine, copy, oci, prepare, unpack};
 
 type Installed = std::result::Result<(), String>;
-
-/// Where a staged root came from.
-struct Origin {
-    source: String,
-    sha256: Option<String>,
-    alpine_version: Option<String>,
-}
 
 impl ImageStore {
     /// Opens `name`, building it first if there is none. See [`build`](Self::build).
@@ -75,7 +70,7 @@ impl ImageStore {
             return Ok(image);
         }
         let built = self.new_stage().and_then(|(id, stage)| {
-            self.fill(&stage, name, recipe, install, progress)?;
+            Build { store: self, stage: &stage, name, recipe, progress }.fill(install)?;
             self.publish(&stage, name, &id)
         });
         // Tidying is repeated by the next build, so its failure must not hide this one's outcome.
@@ -96,99 +91,10 @@ impl ImageStore {
     }
 
     fn new_stage(&self) -> Result<(GenerationId, PathBuf)> {
-        // Frees what a killed build left. Its installer may linger, so the new path is another.
-        let _ = remove_tree(&self.folder.join("staging"));
+        self.remove_build_leftovers()?;
         let id = GenerationId::derive(&format!("{:?} {}", SystemTime::now(), std::process::id()));
         let stage = self.subfolder(&format!("staging/{id}"))?;
         Ok((id, stage))
-    }
-
-    fn fill(
-        &self,
-        stage: &Path,
-        name: &str,
-        recipe: &Recipe,
-        install: &mut dyn FnMut(&Install) -> Installed,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<()> {
-        let root = stage.join(ROOT);
-        let origin = match &recipe.from {
-            Some(path) => self.import(path, &root, recipe, progress)?,
-            None => self.download(&root, recipe, progress)?,
-        };
-        if let Some(command) = Install::plan(&root, recipe)? {
-            progress(Progress::Installing);
-            install(&command).map_err(|cause| {
-                Error::new(
-                    ErrorKind::Install,
-                    format!("cannot install packages: {}", cause.trim()),
-                    "check the package names and that the mirror can be reached",
-                )
-            })?;
-        }
-
-        progress(Progress::Publishing);
-        let size = prepare::seal(&root)?;
-        prepare::link_var_tmp(&root)?;
-        prepare::check_ready(&root, recipe)?;
-        let manifest = Manifest {
-            version: manifest::VERSION,
-            name: name.to_owned(),
-            created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
-            source: origin.source,
-            sha256: origin.sha256,
-            alpine_version: origin.alpine_version,
-            tier: recipe.tier as u8,
-            packages: recipe.packages(),
-            size,
-            recipe: recipe.fingerprint(),
-        };
-        manifest.write(&stage.join(manifest::FILE_NAME))
-    }
-
-    fn import(
-        &self,
-        path: &Path,
-        root: &Path,
-        recipe: &Recipe,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Origin> {
-        progress(Progress::Unpacking);
-        // A pipe, such as /dev/stdin, has no canonical path.
-        let source = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if !source.is_dir() {
-            unpack::unpack(path, root, recipe.max_size)?;
-        } else if self.folder.canonicalize().cannot("open", &self.folder)?.starts_with(&source) {
-            let message = format!("{source:?} contains the image store");
-            return Err(Error::new(ErrorKind::Invalid, message, "give a folder outside it"));
-        } else {
-            copy::copy_tree(&source, root, recipe.max_size)?;
-        }
-        prepare::add_mount_points(root)?;
-        Ok(Origin { source: source.display().to_string(), sha256: None, alpine_version: None })
-    }
-
-    fn download(
-        &self,
-        root: &Path,
-        recipe: &Recipe,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Origin> {
-        let client = Client::new(alpine::mirror(recipe), recipe)?;
-        progress(Progress::Resolving);
-        let release = alpine::find_release(recipe, &client, progress)?;
-        let tarball = self.subfolder("downloads")?.join(&release.download.sha256);
-        client.fetch(&release.download, &tarball, progress)?;
-
-        progress(Progress::Unpacking);
-        unpack::unpack(&tarball, root, recipe.max_size)?;
-        prepare::add_mount_points(root)?;
-        prepare::write_file(root, "/etc/apk/repositories", &release.repositories)?;
-        Ok(Origin {
-            source: release.download.url,
-            sha256: Some(release.download.sha256),
-            alpine_version: Some(release.version),
-        })
     }
 
     fn publish(&self, stage: &Path, name: &str, id: &GenerationId) -> Result<Image> {
@@ -211,6 +117,105 @@ impl ImageStore {
         File::open(&names).and_then(|names| names.sync_all()).cannot("write", &names)?;
         self.open_generation(id)
     }
+}
+
+impl Build<'_> {
+    fn fill(&mut self, install: &mut dyn FnMut(&Install) -> Installed) -> Result<()> {
+        let (root, recipe) = (self.stage.join(ROOT), self.recipe);
+        let origin = match &recipe.source {
+            Source::Alpine => self.download(&root)?,
+            Source::Path(path) => self.import(path, &root)?,
+            Source::Registry(reference) => oci::pull(self, reference)?,
+        };
+        prepare::add_mount_points(&root)?;
+        let working_dir = origin.container.as_ref().and_then(|it| it.working_dir.as_deref());
+        working_dir.map_or(Ok(()), |dir| prepare::add_folder(&root, dir))?;
+        if let Some(command) = Install::plan(&root, recipe)? {
+            (self.progress)(Progress::Installing);
+            install(&command).map_err(|cause| {
+                Error::new(
+                    ErrorKind::Install,
+                    format!("cannot install packages: {}", cause.trim()),
+                    "check the package names and that the mirror can be reached",
+                )
+            })?;
+        }
+
+        (self.progress)(Progress::Publishing);
+        let size = prepare::seal(&root)?;
+        if origin.container.is_none() {
+            prepare::link_var_tmp(&root)?;
+        }
+        prepare::check_ready(&root, recipe, origin.container.is_some())?;
+        origin.owners.write(self.stage)?;
+        let manifest = Manifest {
+            version: manifest::VERSION,
+            name: self.name.to_owned(),
+            created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+            source: origin.source,
+            sha256: origin.sha256,
+            alpine_version: origin.alpine_version,
+            tier: recipe.tier as u8,
+            packages: recipe.packages(),
+            size,
+            recipe: recipe.fingerprint(),
+            container: origin.container,
+        };
+        manifest.write(&self.stage.join(manifest::FILE_NAME))
+    }
+
+    fn import(&mut self, path: &Path, root: &Path) -> Result<Origin> {
+        (self.progress)(Progress::Unpacking);
+        let (store, max_size) = (&self.store.folder, self.recipe.max_size);
+        // A pipe, such as /dev/stdin, has no canonical path.
+        let source = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let origin = if !source.is_dir() {
+            let owners = unpack::unpack_root(path, root, max_size)?;
+            if is_container_image(root) {
+                let layout = self.stage.with_extension("layout");
+                fs::rename(root, &layout).cannot("create", &layout)?;
+                let origin = oci::import(self, &layout)?;
+                // Now, so that it is never written to the disk.
+                remove_tree(&layout).map(|()| origin)?
+            } else {
+                Origin { owners, ..Origin::default() }
+            }
+        } else if is_container_image(&source) {
+            oci::import(self, &source)?
+        } else if store.canonicalize().cannot("open", store)?.starts_with(&source) {
+            let message = format!("{source:?} contains the image store");
+            return Err(Error::new(ErrorKind::Invalid, message, "give a folder outside it"));
+        } else {
+            Origin { owners: copy::copy_tree(&source, root, max_size)?, ..Origin::default() }
+        };
+        Ok(Origin { source: source.display().to_string(), ..origin })
+    }
+
+    fn download(&mut self, root: &Path) -> Result<Origin> {
+        let (recipe, progress) = (self.recipe, &mut *self.progress);
+        let client = Client::new(alpine::mirror(recipe), recipe, None)?;
+        progress(Progress::Resolving);
+        let release = alpine::find_release(recipe, &client, progress)?;
+        let tarball = self.store.subfolder("downloads")?.join(&release.download.sha256);
+        client.fetch(&release.download, &tarball, progress)?;
+
+        progress(Progress::Unpacking);
+        let owners = unpack::unpack_root(&tarball, root, recipe.max_size)?;
+        prepare::write_file(root, "/etc/apk/repositories", &release.repositories)?;
+        Ok(Origin {
+            source: release.download.url,
+            sha256: Some(release.download.sha256),
+            alpine_version: Some(release.version),
+            owners,
+            container: None,
+        })
+    }
+}
+
+/// Whether `folder` is an OCI layout or the output of `docker save`, and not a root.
+fn is_container_image(folder: &Path) -> bool {
+    !has_file(folder, "/bin/sh")
+        && ["oci-layout", "manifest.json"].iter().any(|name| folder.join(name).is_file())
 }
 
 /// Puts a whole tree on disk, far faster than one fsync for each file.

@@ -1,5 +1,6 @@
 //! Pins, and the deletion of what nothing refers to.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -14,6 +15,7 @@ use crate::remove::remove_tree;
 use crate::store::{ImageStore, entries};
 
 pub(crate) const BUILD_LOCK: &str = "build.lock";
+pub(crate) const LAYERS: &str = "layers";
 
 impl ImageStore {
     /// Keeps `image`'s generation for `holder`, a file or folder, until it is unpinned or `holder`
@@ -79,14 +81,22 @@ impl ImageStore {
         Ok(collected)
     }
 
-    fn remove_build_leftovers(&self) -> Result<()> {
-        remove_tree(&self.folder.join("staging"))?;
+    /// Only a published generation vouches that a layer is whole and on the disk.
+    pub(crate) fn remove_build_leftovers(&self) -> Result<()> {
         let images =
             self.generations()?.into_iter().filter_map(|id| self.open_generation(&id).ok());
-        let wanted: Vec<String> = images.filter_map(|image| image.manifest.sha256).collect();
-        let downloads = self.folder.join("downloads");
-        let mut unwanted = entries(&downloads)?.into_iter().filter(|name| !wanted.contains(name));
-        unwanted.try_for_each(|name| remove_tree(&downloads.join(name)))
+        let mut wanted: HashSet<String> = HashSet::new();
+        for Image { manifest, .. } in images {
+            wanted.extend(manifest.sha256);
+            wanted.extend(manifest.container.into_iter().flat_map(|container| container.layers));
+        }
+        for folder in [LAYERS, "downloads"].map(|name| self.folder.join(name)) {
+            let mut unwanted = entries(&folder)?.into_iter().filter(|name| !wanted.contains(name));
+            unwanted.try_for_each(|name| remove_tree(&folder.join(name)))?;
+        }
+        // A killed build's installer may linger.
+        let _ = remove_tree(&self.folder.join("staging"));
+        Ok(())
     }
 
     fn generations(&self) -> Result<Vec<GenerationId>> {

@@ -1,15 +1,16 @@
-//! Requests to a mirror: proxies, certificates, timeouts, retries and checksums.
+//! Requests to a mirror or registry: proxies, certificates, timeouts, retries and checksums.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-use ureq::http::Uri;
-use ureq::{Agent, Body, Proxy, ProxyProtocol};
+use ureq::http::header::WWW_AUTHENTICATE;
+use ureq::http::{HeaderMap, Uri};
+use ureq::{Agent, Body, Proxy, ProxyProtocol, ResponseExt};
 
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::manifest::file_sha256;
 use crate::progress::Progress;
 use crate::recipe::{Proxies, Recipe};
 
@@ -24,25 +25,57 @@ pub(crate) struct Download {
     pub(crate) size: Option<u64>,
 }
 
-enum Failure {
-    MayPass(Error),
-    Final(Error),
+/// A request that did not deliver.
+#[cfg_attr(not(feature = "oci"), expect(dead_code))]
+pub(crate) struct Failure {
+    pub(crate) error: Error,
+    may_pass: bool,
+    /// What the server answered.
+    pub(crate) status: Option<u16>,
+    /// How it asks to be logged in to.
+    pub(crate) challenges: Vec<String>,
 }
 
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, may_pass: false, status: None, challenges: Vec::new() }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+pub(crate) type Fetched<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone)]
 pub(crate) struct Client {
     agent: Agent,
-    retries: u32,
+    pub(crate) retries: u32,
     max_size: u64,
+    /// No redirect is sent `Authorization`.
+    pub(crate) headers: HeaderMap,
+    pub(crate) query: Vec<(&'static str, String)>,
+    /// Makes each request a POST of these fields.
+    pub(crate) form: Vec<(&'static str, String)>,
 }
 
 impl Client {
-    pub(crate) fn new(mirror: &str, recipe: &Recipe) -> Result<Self> {
+    /// No proxy is used for the host `direct`.
+    pub(crate) fn new(mirror: &str, recipe: &Recipe, direct: Option<&str>) -> Result<Self> {
         let is_https = check_mirror(mirror)?;
         let timeout = Some(recipe.timeout.min(LONGEST_TIMEOUT));
         let config = Agent::config_builder()
             .user_agent(concat!("sbx/", env!("CARGO_PKG_VERSION")))
             .https_only(is_https)
-            .proxy(proxy(&recipe.proxies, if is_https { "https_proxy" } else { "http_proxy" })?)
+            .proxy(proxy(
+                &recipe.proxies,
+                if is_https { "https_proxy" } else { "http_proxy" },
+                direct,
+            )?)
+            .http_status_as_error(false)
             .max_idle_connections(0)
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
@@ -51,15 +84,33 @@ impl Client {
         #[cfg(feature = "tls")]
         let config = config.tls_config(system_tls());
         let agent = config.build().new_agent();
-        Ok(Self { agent, retries: recipe.retries, max_size: recipe.max_size })
+        Ok(Self {
+            agent,
+            retries: recipe.retries,
+            max_size: recipe.max_size,
+            headers: HeaderMap::new(),
+            query: Vec::new(),
+            form: Vec::new(),
+        })
     }
 
     pub(crate) fn text(&self, url: &str, progress: &mut dyn FnMut(Progress)) -> Result<String> {
+        let bytes = self.bytes(url, MAX_INDEX_SIZE, progress)?;
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    }
+
+    /// No more than the first `most` bytes.
+    pub(crate) fn bytes(
+        &self,
+        url: &str,
+        most: u64,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Fetched<Vec<u8>> {
         self.get(url, progress, |body, _| {
             let mut bytes = Vec::new();
-            let mut reader = body.into_reader().take(MAX_INDEX_SIZE);
+            let mut reader = body.into_reader().take(most);
             reader.read_to_end(&mut bytes).map_err(|error| failure(url, error.into()))?;
-            Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+            Ok(bytes)
         })
     }
 
@@ -69,12 +120,12 @@ impl Client {
         download: &Download,
         path: &Path,
         progress: &mut dyn FnMut(Progress),
-    ) -> Result<()> {
+    ) -> Fetched<()> {
         if file_sha256(path).is_ok_and(|sha256| sha256 == download.sha256) {
             return Ok(());
         }
         if download.size.is_some_and(|size| size > self.max_size) {
-            return Err(Error::too_large(self.max_size));
+            return Err(Error::too_large(self.max_size).into());
         }
         self.get(&download.url, progress, |body, progress| {
             self.save(body, download, path, progress)
@@ -82,7 +133,7 @@ impl Client {
         let sha256 = file_sha256(path).cannot("read", path)?;
         if sha256 != download.sha256 {
             let expected = &download.sha256;
-            return Err(mismatch(download, &format!("has SHA-256 {sha256}, not {expected}")));
+            return Err(mismatch(download, &format!("has SHA-256 {sha256}, not {expected}")).into());
         }
         Ok(())
     }
@@ -93,9 +144,9 @@ impl Client {
         download: &Download,
         path: &Path,
         progress: &mut dyn FnMut(Progress),
-    ) -> std::result::Result<(), Failure> {
+    ) -> Fetched<()> {
         let total = download.size.or(body.content_length());
-        let mut file = File::create(path).cannot("create", path).map_err(Failure::Final)?;
+        let mut file = File::create(path).cannot("create", path)?;
         let mut reader = body.into_reader();
         let mut buffer = vec![0; 64 << 10];
         let mut received = 0;
@@ -105,10 +156,10 @@ impl Client {
             received += count as u64;
             if let Some(size) = download.size.filter(|&size| received > size) {
                 let problem = format!("is larger than the {size} bytes that the index states");
-                return Err(Failure::Final(mismatch(download, &problem)));
+                return Err(mismatch(download, &problem).into());
             }
             if received > self.max_size {
-                return Err(Failure::Final(Error::too_large(self.max_size)));
+                return Err(Error::too_large(self.max_size).into());
             }
             match total {
                 _ if count > 0 => {}
@@ -118,7 +169,7 @@ impl Client {
                 }
                 _ => return Ok(()),
             }
-            file.write_all(&buffer[..count]).cannot("write", path).map_err(Failure::Final)?;
+            file.write_all(&buffer[..count]).cannot("write", path)?;
         }
     }
 
@@ -126,41 +177,57 @@ impl Client {
         &self,
         url: &str,
         progress: &mut dyn FnMut(Progress),
-        mut read: impl FnMut(Body, &mut dyn FnMut(Progress)) -> std::result::Result<T, Failure>,
-    ) -> Result<T> {
+        mut read: impl FnMut(Body, &mut dyn FnMut(Progress)) -> Fetched<T>,
+    ) -> Fetched<T> {
         let mut retries = 0;
         loop {
-            let response = self.agent.get(url).call().map_err(|error| failure(url, error));
-            match response.and_then(|response| read(response.into_body(), progress)) {
-                Ok(value) => return Ok(value),
-                Err(Failure::MayPass(_)) if retries < self.retries => {
+            match self.send(url).and_then(|body| read(body, progress)) {
+                Err(failure) if failure.may_pass && retries < self.retries => {
                     progress(Progress::Retrying);
                     std::thread::sleep(FIRST_PAUSE * (1 << retries.min(5)));
                     retries += 1;
                 }
-                Err(Failure::MayPass(error) | Failure::Final(error)) => return Err(error),
+                ended => return ended,
             }
         }
     }
-}
 
-fn file_sha256(path: &Path) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    io::copy(&mut File::open(path)?, &mut hasher)?;
-    Ok(format!("{:x}", hasher.finalize()))
+    fn send(&self, url: &str) -> Fetched<Body> {
+        let response = if self.form.is_empty() {
+            let get = self.agent.get(url).query_pairs(self.query.clone());
+            self.headers.iter().fold(get, |get, (name, value)| get.header(name, value)).call()
+        } else {
+            self.agent.post(url).send_form(self.form.clone())
+        };
+        let response = response.map_err(|error| failure(url, error))?;
+        let status = response.status().as_u16();
+        if status < 400 {
+            return Ok(response.into_body());
+        }
+        // Whoever a redirect leads to must not get the password by asking for it.
+        let is_own =
+            url.parse::<Uri>().is_ok_and(|it| it.authority() == response.get_uri().authority());
+        let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter().filter(|_| is_own);
+        let challenges = challenges.filter_map(|it| it.to_str().ok()).map(String::from).collect();
+        Err(Failure {
+            status: Some(status),
+            challenges,
+            ..failure(url, ureq::Error::StatusCode(status))
+        })
+    }
 }
 
 fn mismatch(download: &Download, problem: &str) -> Error {
-    let hint = "the mirror may be updating: try again later, or use another";
+    let hint = "the server may be updating: try again later, or use another source";
     Error::new(ErrorKind::Checksum, format!("{} {problem}", download.url), hint)
 }
 
 fn failure(url: &str, error: ureq::Error) -> Failure {
-    const NETWORK: &str = "check the network and the proxy variables, or use another mirror";
+    const NETWORK: &str = "check the network and the proxy variables, or use another source";
     let (cause, hint, may_pass) = match &error {
         ureq::Error::StatusCode(status) => (
             format!("the server answered {status}"),
-            "check the mirror's URL and the version, or use another mirror",
+            "check the URL and the version, or use another source",
             matches!(status, 408 | 429 | 500..),
         ),
         ureq::Error::Timeout(_) => ("it timed out".to_owned(), NETWORK, true),
@@ -177,7 +244,7 @@ fn failure(url: &str, error: ureq::Error) -> Failure {
         other => (other.to_string(), NETWORK, true),
     };
     let error = Error::new(ErrorKind::Download, format!("cannot download {url}: {cause}"), hint);
-    if may_pass { Failure::MayPass(error) } else { Failure::Final(error) }
+    Failure { may_pass, ..error.into() }
 }
 
 #[cfg(feature = "tls")]
@@ -211,7 +278,7 @@ fn check_mirror(mirror: &str) -> Result<bool> {
 }
 
 /// ureq's own reading of the variables would ignore the scheme, and go direct on a bad value.
-fn proxy(proxies: &Proxies, variable: &str) -> Result<Option<Proxy>> {
+fn proxy(proxies: &Proxies, variable: &str, direct: Option<&str>) -> Result<Option<Proxy>> {
     let Some(url) = proxies.for_scheme(variable) else { return Ok(None) };
     let unusable = || {
         let message = format!("{variable} (or all_proxy) does not name an HTTP proxy");
@@ -229,7 +296,7 @@ fn proxy(proxies: &Proxies, variable: &str) -> Result<Option<Proxy>> {
         proxy = proxy.password(password);
     }
     let exempt = proxies.get("no_proxy").unwrap_or_default().split(',').map(str::trim);
-    for host in exempt.filter(|host| !host.is_empty()) {
+    for host in exempt.chain(direct).filter(|host| !host.is_empty()) {
         // By custom a name also covers its subdomains.
         let host = host.trim_start_matches('.');
         proxy = proxy.no_proxy(host).no_proxy(&format!(".{host}"));

@@ -89,12 +89,12 @@ impl Image {
         UNIX_EPOCH.checked_add(Duration::from_secs(self.manifest.created)).unwrap_or(UNIX_EPOCH)
     }
 
-    /// The URL or path that it came from.
+    /// The URL, path or reference that it came from.
     pub fn source(&self) -> &str {
         &self.manifest.source
     }
 
-    /// The checksum of the download, if it came from a mirror.
+    /// The checksum of the download from a mirror, or of the manifest from a registry.
     pub fn sha256(&self) -> Option<&str> {
         self.manifest.sha256.as_deref()
     }
@@ -119,9 +119,31 @@ impl Image {
         self.manifest.size
     }
 
+    /// The variables that a container image sets.
+    pub fn env(&self) -> impl Iterator<Item = (&str, &str)> {
+        let entries = self.manifest.container.iter().flat_map(|container| &container.env);
+        entries.filter_map(|entry| entry.split_once('='))
+    }
+
+    /// The folder in which a container image starts its commands, unless that is `/`.
+    pub fn working_dir(&self) -> Option<&Path> {
+        self.manifest.container.as_ref()?.working_dir.as_deref().map(Path::new)
+    }
+
+    /// The user that a container image runs as: `USER[:GROUP]`, by name or number.
+    pub fn user(&self) -> Option<&str> {
+        self.manifest.container.as_ref()?.user.as_deref()
+    }
+
+    /// A file that lists the owners and set-id bits which [`root`](Self::root) cannot hold, if they
+    /// were recorded. Each entry is `UID GID MODE PATH` and a NUL; the mode is in octal.
+    pub fn owners(&self) -> Option<PathBuf> {
+        Some(self.root.with_file_name(crate::owners::FILE_NAME)).filter(|path| path.exists())
+    }
+
     /// Copies the root to the new folder `target`, by reflink where possible, keeping modes,
     /// times, symlinks and hard links. A failure leaves a partial copy for the caller to remove.
     pub fn copy_root(&self, target: &Path) -> Result<()> {
-        crate::copy::copy_tree(&self.root, target, u64::MAX)
+        crate::copy::copy_tree(&self.root, target, u64::MAX).map(drop)
     }
 }

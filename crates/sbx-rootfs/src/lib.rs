@@ -13,11 +13,15 @@ mod http;
 mod image;
 mod lock;
 mod manifest;
+#[cfg_attr(not(feature = "oci"), path = "oci/off.rs")]
+mod oci;
+mod owners;
 mod prepare;
 mod progress;
 mod recipe;
 mod remove;
 mod resolve;
+mod stage;
 mod store;
 mod unpack;
 
@@ -28,6 +32,7 @@ pub use progress::Progress;
 pub use recipe::{Recipe, Tier};
 pub use remove::remove_tree;
 pub use store::ImageStore;
+pub use unpack::unpack_tarball;
 
 /// The entry point for the fuzzer.
 #[cfg(fuzzing)]

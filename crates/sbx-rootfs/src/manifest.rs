@@ -24,6 +24,18 @@ pub(crate) struct Manifest {
     pub(crate) size: u64,
     /// The recipe's fingerprint.
     pub(crate) recipe: String,
+    pub(crate) container: Option<Container>,
+}
+
+/// What a container image brings besides its files.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Container {
+    /// Each as `NAME=VALUE`.
+    pub(crate) env: Vec<String>,
+    pub(crate) working_dir: Option<String>,
+    pub(crate) user: Option<String>,
+    /// The names of its stored layers.
+    pub(crate) layers: Vec<String>,
 }
 
 impl Manifest {
@@ -52,4 +64,10 @@ impl Manifest {
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
+}
+
+pub(crate) fn file_sha256(path: &Path) -> std::io::Result<String> {
+    let mut hasher = Sha256::new();
+    std::io::copy(&mut std::fs::File::open(path)?, &mut hasher)?;
+    Ok(format!("{:x}", hasher.finalize()))
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::recipe::{Recipe, Tier};
+use crate::recipe::{Recipe, Source, Tier};
 use crate::remove::remove_tree;
 use crate::resolve::{Outside, has_file, resolve};
 
@@ -44,6 +44,14 @@ pub(crate) fn write_file(root: &Path, name: &str, text: &str) -> Result<()> {
     fs::write(&path, text).and_then(|()| set_mode(&path, 0o644)).cannot("write", &path)
 }
 
+/// Makes the folder `name` if nothing is there, as Docker does for an image's working folder.
+pub(crate) fn add_folder(root: &Path, name: &str) -> Result<()> {
+    match resolve(root, Path::new(name), Outside::Clamp) {
+        Some(path) if !path.exists() => fs::create_dir_all(&path).cannot("create", &path),
+        _ => Ok(()),
+    }
+}
+
 /// Gives a sandbox one temporary folder instead of two.
 pub(crate) fn link_var_tmp(root: &Path) -> Result<()> {
     if root.join("tmp").is_symlink() {
@@ -59,15 +67,18 @@ fn vacate(root: &Path, name: &str) -> Result<PathBuf> {
     let folder = resolve(root, Path::new(folder), Outside::Clamp);
     let folder = folder.ok_or(rustix::io::Errno::LOOP).cannot("create", Path::new(name))?;
     fs::create_dir_all(&folder).cannot("create", &folder)?;
+    // Nix makes every folder read-only.
+    let mode = folder.metadata().cannot("open", &folder)?.mode();
+    set_mode(&folder, mode | 0o200).cannot("set up", &folder)?;
     let path = folder.join(last);
     remove_tree(&path)?;
     Ok(path)
 }
 
-pub(crate) fn check_ready(root: &Path, recipe: &Recipe) -> Result<()> {
+pub(crate) fn check_ready(root: &Path, recipe: &Recipe, is_container: bool) -> Result<()> {
     let needs = [
-        ("/bin/sh", true, "give a root file system, with bin and etc at its top"),
-        ("/etc/alpine-release", recipe.from.is_none(), "use another mirror"),
+        ("/bin/sh", !is_container, "give a root file system, with bin and etc at its top"),
+        ("/etc/alpine-release", recipe.source == Source::Alpine, "use another mirror"),
         ("/usr/bin/python3", recipe.tier >= Tier::Base, "check apk's output, or use tier 0"),
     ];
     match needs.into_iter().find(|&(file, needed, _)| needed && !has_file(root, file)) {

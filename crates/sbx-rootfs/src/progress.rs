@@ -8,9 +8,9 @@ use std::fmt;
 pub enum Progress {
     /// Another build holds the store.
     Waiting,
-    /// Reading the mirror's release index.
+    /// Reading the mirror's release index, or the registry's manifest.
     Resolving,
-    /// Fetching the root archive. Starts again from zero after a retry.
+    /// Fetching the root archive or the layers. A retry takes back what it had received.
     Downloading {
         /// Bytes so far.
         received: u64,
@@ -31,7 +31,7 @@ impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Waiting => "waiting for another build",
-            Self::Resolving => "reading the release index",
+            Self::Resolving => "reading the index",
             Self::Downloading { .. } => "downloading",
             Self::Retrying => "retrying",
             Self::Unpacking => "unpacking",

@@ -41,10 +41,31 @@ impl FromStr for Tier {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Source {
+    Alpine,
+    Path(PathBuf),
+    Registry(String),
+}
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "oci"), expect(dead_code))]
+pub(crate) struct Login {
+    pub(crate) username: String,
+    pub(crate) password: String,
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Login").finish_non_exhaustive()
+    }
+}
+
 /// The source of an image and the packages to add to it. Checked when it is built.
 #[derive(Debug, Clone)]
 pub struct Recipe {
-    pub(crate) from: Option<PathBuf>,
+    pub(crate) source: Source,
+    pub(crate) login: Option<Login>,
     pub(crate) mirror: Option<String>,
     pub(crate) version: Option<String>,
     pub(crate) machine: Option<String>,
@@ -60,7 +81,8 @@ impl Recipe {
     /// The latest stable Alpine for this machine from Alpine's own mirror, at tier 2.
     pub fn alpine() -> Self {
         Self {
-            from: None,
+            source: Source::Alpine,
+            login: None,
             mirror: None,
             version: None,
             machine: None,
@@ -73,9 +95,22 @@ impl Recipe {
         }
     }
 
-    /// A root folder or a tarball of one (plain or gzip), at tier 0.
+    /// A root, an OCI layout or the output of `docker save`, at tier 0. It is a folder, or a
+    /// tarball that is plain or compressed with gzip, xz or zstd.
     pub fn from_path(path: impl Into<PathBuf>) -> Self {
-        Self { from: Some(path.into()), tier: Tier::Bare, ..Self::alpine() }
+        Self { source: Source::Path(path.into()), tier: Tier::Bare, ..Self::alpine() }
+    }
+
+    /// The container image `reference`, such as `python:3.13`, from its registry, at tier 0.
+    pub fn from_registry(reference: impl Into<String>) -> Self {
+        Self { source: Source::Registry(reference.into()), tier: Tier::Bare, ..Self::alpine() }
+    }
+
+    /// How to log in, if the registry asks. As with Docker, the password of the user `<token>` is
+    /// an identity token.
+    pub fn login(mut self, username: impl Into<String>, password: impl Into<String>) -> Self {
+        self.login = Some(Login { username: username.into(), password: password.into() });
+        self
     }
 
     /// The URL of the folder that holds `latest-stable`. It also serves the packages.
@@ -135,6 +170,12 @@ impl Recipe {
         self
     }
 
+    /// The architecture, as `uname -m` prints it.
+    pub(crate) fn wanted_machine(&self) -> String {
+        let own = || rustix::system::uname().machine().to_string_lossy().into_owned();
+        self.machine.clone().unwrap_or_else(own)
+    }
+
     /// The tier's packages and then the extra ones, each once.
     pub(crate) fn packages(&self) -> Vec<String> {
         let tiers = [BASE_PACKAGES, TOOL_PACKAGES].into_iter().take(self.tier as usize).flatten();
@@ -148,10 +189,10 @@ impl Recipe {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if self.from.is_some() && (self.mirror.is_some() || self.version.is_some()) {
+        if self.source != Source::Alpine && (self.mirror.is_some() || self.version.is_some()) {
             return Err(Error::new(
                 ErrorKind::Invalid,
-                "a mirror or a version does not apply to a tarball or folder",
+                "a mirror or a version does not apply to a tarball, folder or registry",
                 "give one source",
             ));
         }
@@ -171,7 +212,10 @@ impl Recipe {
 
     /// Equal for two recipes that ask for the same image.
     pub(crate) fn fingerprint(&self) -> String {
-        let from = self.from.as_ref().and_then(|path| path.canonicalize().ok());
+        let from = match &self.source {
+            Source::Path(path) => Source::Path(path.canonicalize().unwrap_or_default()),
+            other => other.clone(),
+        };
         let wanted = (from, &self.mirror, &self.version, &self.machine, self.packages());
         crate::manifest::sha256(format!("{wanted:?}").as_bytes())
     }

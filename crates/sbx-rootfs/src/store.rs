@@ -1,8 +1,9 @@
 //! The folder that holds images.
 //!
 //! ```text
-//! names/NAME         symlink whose text is the current generation's id
-//! generations/ID/    root/, manifest.toml, in-use.lock, pins/
+//! names/NAME         symlink whose text is the current generation's id; `+` stands for `/`
+//! generations/ID/    root/, manifest.toml, owners, in-use.lock, pins/
+//! layers/SHA256/     root/ and owners of a container image's layer; generations link to its files
 //! downloads/SHA256   archives that a generation was made from
 //! staging/           the build in progress, under build.lock
 //! trash/             generations being deleted, under collect.lock
@@ -43,7 +44,8 @@ impl ImageStore {
 
     /// The names of all images, sorted.
     pub fn list(&self) -> Result<Vec<String>> {
-        let mut names = entries(&self.folder.join("names"))?;
+        let links = entries(&self.folder.join("names"))?;
+        let mut names: Vec<String> = links.iter().map(|link| link.replace('+', "/")).collect();
         names.retain(|name| check_name(name).is_ok());
         Ok(names)
     }
@@ -81,7 +83,7 @@ impl ImageStore {
 
     pub(crate) fn name_link(&self, name: &str) -> Result<PathBuf> {
         check_name(name)?;
-        Ok(self.folder.join("names").join(name))
+        Ok(self.folder.join("names").join(name.replace('/', "+")))
     }
 
     pub(crate) fn generation_folder(&self, id: &GenerationId) -> PathBuf {
@@ -107,20 +109,25 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<String>> {
 }
 
 fn check_name(name: &str) -> Result<()> {
-    if name.len() <= 64
+    let is_reference = name.contains([':', '/']);
+    if name.len() <= if is_reference { 255 } else { 64 }
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c) || is_reference && c == '@')
     {
         return Ok(());
     }
     Err(Error::new(
         ErrorKind::Invalid,
         format!("{name:?} is not an image name"),
-        "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit",
+        "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit, or a reference such as python:3.13",
     ))
 }
 
 fn no_image(name: &str) -> Error {
-    let hint = format!("see `sbx image list`, or build it with `sbx image build {name}`");
+    let hint = format!(
+        "see `sbx image list`, or get it with `sbx image build {name}` or `sbx image pull {name}`"
+    );
     Error::new(ErrorKind::NotFound, format!("there is no image {name:?}"), &hint)
 }

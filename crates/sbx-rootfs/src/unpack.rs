@@ -8,10 +8,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use tar::{Archive, Entry, EntryType};
+use tar::{Archive, Entry, EntryType, Header};
 
 use crate::archive::{self, Metered};
 use crate::error::{Context, Error, ErrorKind, Result, if_present};
+use crate::owners::{Owner, Owners};
 use crate::prepare::{file_mode, folder_mode};
 use crate::resolve::{Outside, resolve};
 
@@ -26,39 +27,90 @@ const MAX_NAME_BYTES: usize = 4096;
 /// Finding an entry's place takes time with the square of its depth.
 const MAX_DEPTH: usize = 256;
 
-/// Fills the new folder `root` from `tarball`. Owners are dropped; devices and pipes are skipped.
-pub(crate) fn unpack(tarball: &Path, root: &Path, max_size: u64) -> Result<()> {
-    let mut stream = archive::open(tarball)?;
-    fs::create_dir(root).cannot("create", root)?;
-    let mut unpacker = Unpacker { root, folder_modes: BTreeMap::new(), buffer: vec![0; 64 << 10] };
+/// What a tarball holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    Root,
+    /// As Docker reads one: an absolute name or link starts at the root.
+    #[cfg_attr(not(feature = "oci"), expect(dead_code))]
+    Layer,
+}
 
+/// How many bytes may be unpacked, over any number of tarballs.
+pub(crate) struct Budget {
+    limit: u64,
+    spent: u64,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: u64) -> Self {
+        Self { limit, spent: 0 }
+    }
+
+    fn spend(&mut self, bytes: u64) -> Result<()> {
+        self.spent = self.spent.saturating_add(bytes);
+        if self.spent > self.limit { Err(Error::too_large(self.limit)) } else { Ok(()) }
+    }
+}
+
+/// Fills the new folder `root` from `tarball`.
+pub(crate) fn unpack_root(tarball: &Path, root: &Path, max_size: u64) -> Result<Owners> {
+    unpack(&mut archive::open(tarball)?, root, Contents::Root, &mut Budget::new(max_size))
+}
+
+/// Unpacks a plain tarball into the new folder `folder`, and can touch nothing outside it. Owners,
+/// set-id bits, devices and pipes are left out.
+pub fn unpack_tarball(mut tarball: impl Read, folder: &Path) -> std::result::Result<(), Error> {
+    unpack(&mut tarball, folder, Contents::Root, &mut Budget::new(u64::MAX)).map(drop)
+}
+
+/// Fills the new folder `root` from all of `stream`. Devices and pipes are skipped.
+pub(crate) fn unpack(
+    stream: &mut dyn Read,
+    root: &Path,
+    contents: Contents,
+    budget: &mut Budget,
+) -> Result<Owners> {
+    fs::create_dir(root).cannot("create", root)?;
+    let mut unpacker = Unpacker {
+        root,
+        contents,
+        folder_modes: BTreeMap::new(),
+        owners: Owners::default(),
+        packer: None,
+        buffer: vec![0; 64 << 10],
+    };
+
+    // Some builders leave a layer's end unpadded. Its digest shows whether it is whole.
+    let padding = if contents == Contents::Layer { 3 * BLOCK } else { 0 };
+    let mut stream = stream.chain(io::repeat(0).take(padding));
     let allowance = Cell::new(HEADER_ALLOWANCE);
     let mut archive = Archive::new(Metered { stream: &mut stream, allowance: &allowance });
-    let mut size = 0u64;
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
-        size = size.saturating_add(entry.size()).saturating_add(BLOCK);
-        if size > max_size {
-            return Err(Error::too_large(max_size));
-        }
+        budget.spend(entry.size().saturating_add(BLOCK))?;
         allowance.set(entry.size().saturating_add(HEADER_ALLOWANCE));
         unpacker.add(&mut entry)?;
         allowance.set(HEADER_ALLOWANCE);
     }
     // gzip's own checksum comes after tar's last block.
-    io::copy(&mut stream.take(max_size), &mut io::sink()).map_err(damaged)?;
+    io::copy(&mut stream.take(budget.limit), &mut io::sink()).map_err(damaged)?;
 
     // Last, since a read-only folder could not have been filled.
     for (folder, mode) in unpacker.folder_modes {
         fs::set_permissions(&folder, Permissions::from_mode(mode)).cannot("set up", &folder)?;
     }
-    Ok(())
+    Ok(unpacker.owners)
 }
 
 struct Unpacker<'a> {
     root: &'a Path,
+    contents: Contents,
     /// Nothing ever replaces a folder, so these paths stay free of links.
     folder_modes: BTreeMap<PathBuf, u32>,
+    owners: Owners,
+    /// The owner of the first entry of a root.
+    packer: Option<Owner>,
     buffer: Vec<u8>,
 }
 
@@ -82,6 +134,7 @@ impl Unpacker<'_> {
                 fs::remove_file(&path).cannot("unpack", &name)?;
             }
             self.create_folders(&path).cannot("unpack", &name)?;
+            self.note_owner(entry.header(), &path, folder_mode(mode));
             self.folder_modes.insert(path, folder_mode(mode));
             return Ok(());
         }
@@ -101,6 +154,7 @@ impl Unpacker<'_> {
         if existing.is_some() {
             fs::remove_file(&path).cannot("unpack", &name)?;
         }
+        self.note_owner(entry.header(), &path, file_mode(mode));
         match (kind, original) {
             (_, Some(original)) if original.symlink_metadata().is_err() => {
                 Err(refused(&name, &format!("is a hard link to {target:?}, which is missing")))
@@ -112,12 +166,23 @@ impl Unpacker<'_> {
         }
     }
 
+    fn note_owner(&mut self, header: &Header, path: &Path, stored_mode: u32) {
+        let (uid, gid) = (header.uid().unwrap_or_default(), header.gid().unwrap_or_default());
+        let mut owner = Owner { uid, gid, mode: header.mode().unwrap_or(stored_mode) };
+        if self.contents == Contents::Root {
+            owner = owner.packed_by(*self.packer.get_or_insert(owner));
+        }
+        self.owners.note(path.strip_prefix(self.root).unwrap_or(path), owner, stored_mode);
+    }
+
     /// Where `name` goes on the host. Its last component is not followed.
     fn locate(&self, name: &Path) -> std::result::Result<PathBuf, &'static str> {
         if name.as_os_str().len() > MAX_NAME_BYTES || name.iter().nth(MAX_DEPTH).is_some() {
             return Err("a name past the limit of 4,096 bytes or 256 levels");
         }
-        if name.has_root() {
+        let outside =
+            if self.contents == Contents::Root { Outside::Refuse } else { Outside::Clamp };
+        if name.has_root() && outside == Outside::Refuse {
             return Err("an absolute name, which leaves the root");
         }
         if name.components().any(|step| step == Component::ParentDir) {
@@ -126,7 +191,7 @@ impl Unpacker<'_> {
         let (Some(parent), Some(last)) = (name.parent(), name.file_name()) else {
             return Ok(self.root.to_owned());
         };
-        let parent = resolve(self.root, parent, Outside::Refuse);
+        let parent = resolve(self.root, parent, outside);
         Ok(parent.ok_or("a symlink in its path that loops or leaves the root")?.join(last))
     }
 

@@ -91,6 +91,7 @@ impl StepResult {
                 Status::Exited(0) => return None,
                 Status::TimedOut => "it was ended at its timeout".into(),
                 Status::OutOfMemory => "it ran out of memory".into(),
+                Status::OutOfDisk => "it outgrew its disk limit".into(),
                 Status::Signaled(signal) => format!("it was ended by signal {signal}"),
                 _ => format!("exit status {}", outcome.exit_code()),
             },

@@ -17,6 +17,7 @@ pub(crate) const RECORD: &str = "workspace.toml";
 pub(crate) const FILES: &str = "files";
 pub(crate) const TMP: &str = "tmp";
 pub(crate) const LAYERS: &str = "layers";
+pub(crate) const SNAPSHOTS: &str = "snapshots";
 pub(crate) const ROOT_COPY: &str = "root";
 pub(crate) const ROOT_COPY_DRAFT: &str = "root.new";
 

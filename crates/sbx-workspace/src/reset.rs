@@ -1,24 +1,23 @@
 //! The operations that discard a workspace's state. All refuse while it is in use.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use sbx_rootfs::{Image, remove_tree};
 
-use crate::error::{Context, Result, from_rootfs, if_present};
+use crate::error::{Result, from_rootfs};
 use crate::lock::Lock;
 use crate::record::{self, LAYERS, Pin, RECORD, ROOT_COPY, ROOT_COPY_DRAFT, TMP, Workspace};
 use crate::store::{DRAFT_PREFIX, IN_USE_LOCK, RECORD_LOCK, WorkspaceStore};
 use crate::stored;
+use crate::swap::{TRASH_PREFIX, set_aside};
 
-const TRASH_PREFIX: &str = ".trash-";
 /// A creation that has taken this long was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 
 impl WorkspaceStore {
-    /// Clears `/tmp`, the layers and the private root; keeps the files and the policy. Moves to
+    /// Clears `/tmp`, the layers and the private root; keeps the files, policy and snapshots. Moves to
     /// the image's current generation, or stays on the pinned one if the image was removed.
     pub fn reset(&self, name: &str) -> Result<Workspace> {
         let _locks = self.lock_idle(name)?;
@@ -27,7 +26,7 @@ impl WorkspaceStore {
             Some(Err(error)) if error.kind() == sbx_rootfs::ErrorKind::NotFound => None,
             other => other.transpose().map_err(from_rootfs)?,
         };
-        discard(&workspace, &[LAYERS, ROOT_COPY, ROOT_COPY_DRAFT, TMP])?;
+        self.discard(&workspace, &[LAYERS, ROOT_COPY, ROOT_COPY_DRAFT, TMP])?;
         match current {
             Some(image) => self.repin(workspace, Some(&image)),
             None => Ok(workspace),
@@ -43,11 +42,11 @@ impl WorkspaceStore {
         }
         let _locks = self.lock_idle(name)?;
         let workspace = self.get(name)?;
-        discard(&workspace, &[LAYERS, ROOT_COPY, ROOT_COPY_DRAFT])?;
+        self.discard(&workspace, &[LAYERS, ROOT_COPY, ROOT_COPY_DRAFT])?;
         self.repin(workspace, image)
     }
 
-    /// Deletes a workspace, even one whose record is damaged. Follows no link, and leaves a
+    /// Deletes a workspace and its snapshots, even one whose record is damaged. Follows no link, and leaves a
     /// folder that the user supplied.
     pub fn remove(&self, name: &str) -> Result<()> {
         let _locks = self.lock_idle(name)?;
@@ -59,9 +58,12 @@ impl WorkspaceStore {
         if let Some(generation) = self.get(name).ok().as_ref().and_then(Workspace::generation) {
             self.images.unpin(generation, &folder).map_err(from_rootfs)?;
         }
-        delete(&folder)?;
-        sweep(&self.folder);
-        self.images.collect().map(drop).map_err(from_rootfs)
+        for snapshot in self.snapshots(name)?.iter().flat_map(|it| self.get_snapshot(name, it)) {
+            let unpin = |generation| self.images.unpin(generation, &snapshot.folder);
+            snapshot.generation().map_or(Ok(()), unpin).map_err(from_rootfs)?;
+        }
+        self.delete(&folder)?;
+        self.collect()
     }
 
     fn lock_idle(&self, name: &str) -> Result<[Lock; 2]> {
@@ -87,34 +89,41 @@ impl WorkspaceStore {
         }
         self.get(workspace.name())
     }
-}
 
-fn discard(workspace: &Workspace, parts: &[&str]) -> Result<()> {
-    parts.iter().try_for_each(|part| delete(&workspace.folder.join(part)))?;
-    sweep(&workspace.folder);
-    record::create_scratch_folders(&workspace.folder)
-}
+    fn discard(&self, workspace: &Workspace, parts: &[&str]) -> Result<()> {
+        self.drop_unfinished_restore(&workspace.folder)?;
+        parts.iter().try_for_each(|part| self.delete(&workspace.folder.join(part)))?;
+        self.sweep(&workspace.folder);
+        record::create_scratch_folders(&workspace.folder)?;
+        self.collect_layers()
+    }
 
-/// Renames first, so that a kill leaves `path` whole or absent. Staying in the same folder needs
-/// no free space, and no access to `path` itself.
-fn delete(path: &Path) -> Result<()> {
-    let Some(found) = if_present(path.symlink_metadata()).cannot("remove", path)? else {
-        return Ok(());
-    };
-    let trash = path.with_file_name(format!("{TRASH_PREFIX}{}", found.ino()));
-    fs::rename(path, &trash).cannot("remove", path)?;
-    remove_tree(&trash).map_err(from_rootfs)
-}
+    /// Deletes the layers and images that nothing has any more.
+    pub(crate) fn collect(&self) -> Result<()> {
+        self.sweep(&self.folder);
+        self.collect_layers()?;
+        self.images.collect().map(drop).map_err(from_rootfs)
+    }
 
-/// Deletes what killed operations left in `folder`. What resists is tried again next time.
-fn sweep(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        if name.starts_with(TRASH_PREFIX)
-            || (name.starts_with(DRAFT_PREFIX) && age() > Some(ABANDONED_AFTER))
-        {
-            let _ = remove_tree(&entry.path());
+    /// A kill leaves `path` whole or absent.
+    pub(crate) fn delete(&self, path: &Path) -> Result<()> {
+        set_aside(path)?.map_or(Ok(()), |trash| self.remove_tree(&trash))
+    }
+
+    fn remove_tree(&self, path: &Path) -> Result<()> {
+        self.insisting(|| remove_tree(path).map_err(from_rootfs))
+    }
+
+    /// Deletes what killed operations left in `folder`. What resists is tried again next time.
+    pub(crate) fn sweep(&self, folder: &Path) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            if name.starts_with(TRASH_PREFIX)
+                || (name.starts_with(DRAFT_PREFIX) && age() > Some(ABANDONED_AFTER))
+            {
+                let _ = self.remove_tree(&entry.path());
+            }
         }
     }
 }

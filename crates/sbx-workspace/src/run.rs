@@ -7,6 +7,7 @@ use sbx_policy::{Error, ErrorKind};
 use sbx_rootfs::{Image, remove_tree};
 
 use crate::error::{Context, Result, from_rootfs};
+use crate::frozen::Stack;
 use crate::lock::Lock;
 use crate::record::{self, ROOT_COPY, ROOT_COPY_DRAFT, Workspace};
 use crate::store::{IN_USE_LOCK, WorkspaceStore};
@@ -17,11 +18,12 @@ use crate::store::{IN_USE_LOCK, WorkspaceStore};
 pub struct OpenWorkspace {
     workspace: Workspace,
     image: Option<Image>,
+    frozen_layers: Vec<(PathBuf, Vec<PathBuf>)>,
     _in_use: Lock,
 }
 
 impl WorkspaceStore {
-    /// Opens a workspace for a run, waiting only for a reset that is under way.
+    /// Opens a workspace for a run, waiting only for a reset, snapshot or fork that is under way.
     pub fn open(&self, name: &str) -> Result<OpenWorkspace> {
         let in_use = self.lock(name, IN_USE_LOCK, Lock::shared)?;
         let workspace = self.get(name)?;
@@ -32,7 +34,11 @@ impl WorkspaceStore {
             let hint = format!("{}, then run `sbx workspace reset {name}`", error.hint());
             Error::new(ErrorKind::Setup, error.message(), hint)
         })?;
-        Ok(OpenWorkspace { workspace, image, _in_use: in_use })
+        let paths = |(name, stack): (String, Stack)| {
+            (workspace.layers().join(name), stack.iter().map(|layer| self.frozen(layer)).collect())
+        };
+        let frozen_layers = self.stacks(&workspace.layers())?.into_iter().map(paths).collect();
+        Ok(OpenWorkspace { workspace, image, frozen_layers, _in_use: in_use })
     }
 }
 
@@ -45,6 +51,11 @@ impl OpenWorkspace {
     /// The pinned generation, whose root is the overlay's lower layer.
     pub fn image(&self) -> Option<&Image> {
         self.image.as_ref()
+    }
+
+    /// The folder of each layer that has been frozen, and the layers beneath it from the top.
+    pub fn frozen_layers(&self) -> &[(PathBuf, Vec<PathBuf>)] {
+        &self.frozen_layers
     }
 
     /// Whether an earlier run made a [`private_root`](Self::private_root). If so, that is where

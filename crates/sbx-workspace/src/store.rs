@@ -2,6 +2,8 @@
 //!
 //! ```text
 //! NAME/            workspace.toml, files/, tmp/, layers/, root/ (only without overlays), locks
+//! NAME/snapshots/  the same for each snapshot
+//! .layers/         the frozen layers that they share
 //! .new-RANDOM/     a workspace being created
 //! .trash-INODE/    a workspace being deleted
 //! ```
@@ -13,12 +15,12 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sbx_policy::{Error, ErrorKind};
-use sbx_rootfs::{Image, ImageStore};
+use sbx_rootfs::{Image, ImageStore, remove_tree};
 
 use crate::error::{Context, Result, from_rootfs, if_present};
 use crate::lock::Lock;
 use crate::record::{self, FILES, Pin, RECORD, Record, StoredPath, Workspace};
-use crate::{name, stored};
+use crate::{name, stored, swap};
 
 pub(crate) const IN_USE_LOCK: &str = "in-use.lock";
 pub(crate) const RECORD_LOCK: &str = "record.lock";
@@ -63,13 +65,34 @@ impl<'a> NewWorkspace<'a> {
 pub struct WorkspaceStore {
     pub(crate) folder: PathBuf,
     pub(crate) images: ImageStore,
+    gain_rights: fn() -> bool,
 }
 
 impl WorkspaceStore {
     /// The store in `folder`, which is created with mode 0700 when first needed.
     pub fn new(folder: impl Into<PathBuf>, images: ImageStore) -> Self {
         let folder = folder.into();
-        Self { folder: std::path::absolute(&folder).unwrap_or(folder), images }
+        Self {
+            folder: std::path::absolute(&folder).unwrap_or(folder),
+            images,
+            gain_rights: || false,
+        }
+    }
+
+    /// A sandbox can leave files that their modes or owners keep from the caller. If work on them
+    /// fails, `gain_rights` is called, and if it gives `true` the work is done once more.
+    #[must_use]
+    pub fn with_rights(self, gain_rights: fn() -> bool) -> Self {
+        Self { gain_rights, ..self }
+    }
+
+    pub(crate) fn insisting<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        work().or_else(|error| if (self.gain_rights)() { work() } else { Err(error) })
+    }
+
+    /// As [`insisting`](Self::insisting), for work that makes `path`.
+    pub(crate) fn fill_anew(&self, path: &Path, fill: impl Fn() -> Result<()>) -> Result<()> {
+        self.insisting(|| remove_tree(path).map_err(from_rootfs).and_then(|()| fill()))
     }
 
     /// Fails if `name` is malformed or taken, as [`create`](Self::create) would.
@@ -86,48 +109,60 @@ impl WorkspaceStore {
         let record = Record {
             version: stored::VERSION,
             name: new.name.clone(),
-            created: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+            created: now(),
             path: new.path.as_deref().map(|path| self.check_supplied(path)).transpose()?,
             policy: new.policy.clone(),
             image: new.image.map(Pin::of),
         };
+        self.publish(
+            &folder,
+            new.image,
+            || taken(&new.name),
+            |draft| {
+                record::create_scratch_folders(draft)?;
+                if record.path.is_none() {
+                    fs::create_dir(draft.join(FILES)).cannot("create", &folder)?;
+                }
+                stored::create(&draft.join(RECORD), &record).map(drop).cannot("create", &folder)
+            },
+        )?;
+        self.get(&new.name)
+    }
 
-        let mut draft = tempfile::Builder::new()
+    /// Makes `folder`, on `image`, of what `fill` puts in a draft. It appears whole or not at all.
+    pub(crate) fn publish(
+        &self,
+        folder: &Path,
+        image: Option<&Image>,
+        taken: impl Fn() -> Error,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let draft = tempfile::Builder::new()
             .prefix(DRAFT_PREFIX)
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(&self.folder)
-            .cannot("create", &folder)?;
-        record::create_scratch_folders(draft.path())?;
-        if record.path.is_none() {
-            fs::create_dir(draft.path().join(FILES)).cannot("create", &folder)?;
-        }
-        stored::create(&draft.path().join(RECORD), &record).cannot("create", &folder)?;
-        if let Some(image) = new.image {
-            self.images.pin(image, &folder).map_err(from_rootfs)?;
-        }
-        match fs::rename(draft.path(), &folder) {
-            Err(_) if folder.exists() => return Err(taken(&new.name)),
-            other => other.cannot("create", &folder)?,
-        }
-        draft.disable_cleanup(true);
-        self.get(&new.name)
+            .cannot("create", folder)?
+            .keep();
+        let published = fill(&draft).and_then(|()| {
+            image.map_or(Ok(()), |image| self.images.pin(image, folder)).map_err(from_rootfs)?;
+            match fs::rename(&draft, folder) {
+                Err(_) if folder.exists() => Err(taken()),
+                other => other.cannot("create", folder),
+            }
+        });
+        published.inspect_err(|_| _ = self.delete(&draft))
     }
 
     /// The names of all workspaces, sorted.
     pub fn list(&self) -> Result<Vec<String>> {
-        let listing = if_present(fs::read_dir(&self.folder)).cannot("read", &self.folder)?;
-        let mut names = Vec::new();
-        for entry in listing.into_iter().flatten() {
-            names.extend(entry.cannot("read", &self.folder)?.file_name().into_string());
-        }
-        names.sort();
-        names.retain(|name| name::is_valid(name) && self.folder.join(name).is_dir());
-        Ok(names)
+        names_in(&self.folder)
     }
 
     /// Reads a workspace without locking it. To run in one, [`open`](Self::open) it.
     pub fn get(&self, name: &str) -> Result<Workspace> {
-        Workspace::read(self.folder_of(name)?, name)
+        let folder = self.folder_of(name)?;
+        swap::finish(&folder)?;
+        Workspace::read(folder, name)
     }
 
     /// Replaces the stored policy by what `edit` makes of it, under a lock so that no change is
@@ -190,7 +225,23 @@ impl WorkspaceStore {
     }
 }
 
-fn taken(name: &str) -> Error {
+pub(crate) fn taken(name: &str) -> Error {
     let message = format!("the workspace {name:?} already exists");
     Error::new(ErrorKind::Invalid, message, "choose another name, or remove it first")
+}
+
+/// The sorted names of the folders in `folder`, but for drafts and trash.
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(folder)).cannot("read", folder)?.into_iter().flatten() {
+        names.extend(entry.cannot("read", folder)?.file_name().into_string());
+    }
+    names.sort();
+    names.retain(|name| name::is_valid(name) && folder.join(name).is_dir());
+    Ok(names)
+}
+
+/// In seconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

@@ -51,6 +51,7 @@ pub(crate) fn render(
             flags("--tmp-size", limits.tmp_size),
             flags("--max-output", limits.max_output),
             flags("--max-file-size", limits.max_file_size),
+            flags("--disk", limits.disk),
         ]
         .concat(),
     );
@@ -62,6 +63,7 @@ const RUN_INSIDE: &str = "run sbx inside WSL for that";
 fn refuse_unpassable(policy: &Policy) -> Result<(), Error> {
     let unpassable = [
         (policy.has_root() || policy.image().is_some(), "an image"),
+        (policy.maps_users() || policy.user().is_some(), "another user"),
         (policy.is_workspace(), "a workspace"),
         (policy.kept_home().is_some(), "--home"),
         (policy.grants_ssh_agent(), "--ssh-agent"),

@@ -90,7 +90,8 @@ pub(super) fn in_project(
     #[cfg(target_os = "linux")]
     let policy = prepared.sandbox().policy();
     #[cfg(target_os = "linux")]
-    let held_for = policy.cow_layer().map(|_| policy.project().to_owned());
+    let held_for =
+        policy.cow_layer().map(|_| (prepared.context().clone(), policy.project().to_owned()));
     let outcome = match reporting.is_wanted() {
         true => prepared.finish(outcome),
         false => prepared.finish_unreported(outcome),
@@ -98,7 +99,7 @@ pub(super) fn in_project(
     #[cfg(target_os = "linux")]
     held_for
         .filter(|_| outcome.is_ok() && !reporting.json)
-        .inspect(|it| crate::offer::to_review(it));
+        .inspect(|(context, project)| crate::offer::to_review(context, project));
     outcome
 }
 
@@ -143,6 +144,9 @@ impl Reporting {
             Status::OutOfMemory if !self.json => {
                 output::say("the command ran out of memory; allow more with --memory")
             }
+            Status::OutOfDisk if !self.json => output::say(
+                "the command outgrew its disk limit, and what it wrote is kept; delete some, or allow more with --disk",
+            ),
             _ => {}
         }
         if !self.json {

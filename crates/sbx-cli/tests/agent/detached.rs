@@ -1,6 +1,6 @@
-//! `sbx exec --detach`, and its logs.
+//! `sbx exec --detach`, its logs, and `sbx kill`.
 
-use sbx_testkit::wait_until;
+use sbx_testkit::{Background, wait_until};
 
 use crate::rig::{NAME, Rig, everywhere};
 
@@ -45,4 +45,49 @@ fn a_detached_command_fails_at_once_or_times_out() {
     rig.call(&["logs", NAME, "1"]).refuses(&["no detached command 1"]);
     rig.call(&["exec", "--detach", "--timeout", "50ms", NAME, "sleep", "100"]).ok();
     wait_until("it has timed out", || rig.instances()[0]["detached"][0]["exit_code"] == 124);
+}
+
+#[test]
+fn kill_ends_one_commands_tree_or_signals_it() {
+    everywhere(|rig| {
+        rig.start(&[]);
+        for script in [
+            "trap '' TERM; setsid sleep 601 & touch one; wait",
+            "trap 'echo caught; exit 7' USR1; touch two; while :; do sleep .02; done",
+        ] {
+            rig.call(&["exec", "--detach", NAME, "-c", script]).ok();
+        }
+        wait_until("both run", || rig.has("one") && rig.has("two"));
+        assert_eq!(rig.call(&["kill", NAME, "1", "--json"]).exits(0).json()["exit_code"], 137);
+        rig.exec("pgrep -fx 'sleep 601'").exits(1);
+        rig.call(&["kill", NAME, "1"]).refuses(&["has ended"]);
+        rig.call(&["kill", NAME, "3"]).refuses(&["no detached command 3"]);
+        rig.call(&["kill", NAME, "2", "--signal", "loud"]).refuses(&["TERM"]);
+        rig.call(&["kill", NAME, "2", "--signal", "usr1"]).ok();
+        assert!(rig.call(&["logs", "--follow", NAME, "2"]).ok().ends_with("caught"));
+        assert_eq!(rig.instances()[0]["detached"][1]["exit_code"], 7);
+    });
+}
+
+#[test]
+fn a_followed_log_is_whole_although_only_its_end_is_kept() {
+    let rig = Rig::new();
+    rig.start(&[]);
+    // Each part is written once the one before has been read.
+    let script = "for n in 1 2 3 4 5; do seq ${n}00000 ${n}49999; until grep -q ${n}49999 seen; do sleep .02; done; done";
+    let seen = std::fs::File::create(rig.file("home/project/seen", "")).unwrap();
+    rig.call(&["exec", "--detach", NAME, "-c", script]).ok();
+    assert!(rig.sbx(&["logs", "-f", NAME]).stdout(seen).status().unwrap().success());
+    rig.host("for n in 1 2 3 4 5; do seq ${n}00000 ${n}49999; done | cmp - seen").ok();
+
+    rig.call(&["exec", "--detach", NAME, "-c", "echo up; exec sleep 600"]).ok();
+    let mut following = rig.command("sh");
+    following
+        .args(["-c", "exec \"$0\" logs -f box 2 >seen"])
+        .arg(rig.sbx_path())
+        .env("SBX_HOME", rig.state());
+    let following = Background::start(&mut following);
+    wait_until("it follows", || rig.read("home/project/seen") == "up\n");
+    rig.call(&["stop", NAME]).ok();
+    following.finish().ok();
 }

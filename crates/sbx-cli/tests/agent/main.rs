@@ -2,12 +2,14 @@
 #![cfg(target_os = "linux")]
 
 mod commands;
+mod copying;
 mod detached;
 mod examples;
 mod landlock;
 mod lifetime;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod named_changes;
 mod power_cut;
 mod random;
 mod review;

@@ -5,7 +5,8 @@ use sbx_testkit::has_programs;
 use crate::case::Need::{Guards, HostTools, Kept, Mounts};
 use crate::case::{AWAIT_GO, Case, Need, conform};
 
-const COMMIT: &str = "echo x >> new && git add -A && git commit -qm second && git log -1 --format='%an <%ae> %s'";
+const COMMIT: &str =
+    "echo x >> new && git add -A && git commit -qm second && git log -1 --format='%an <%ae> %s'";
 const COMMITTED: &str = "Test User <test@example.com> second";
 
 fn in_repository(needs: &[Need], test: impl Fn(&Case)) {

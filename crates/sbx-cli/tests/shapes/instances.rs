@@ -1,6 +1,6 @@
 //! What is printed about an instance.
 
-use sbx_testkit::{Run, wait_until};
+use sbx_testkit::wait_until;
 
 use crate::shape::Shape;
 use crate::world::World;
@@ -17,7 +17,7 @@ impl Drop for Started<'_> {
 #[test]
 fn exec_ps_and_logs() {
     let Some(world) = World::with_namespaces() else { return };
-    world.line("start box").run().ok();
+    Shape::new().pin("start", &[world.json("start box --json")]);
     let _started = Started(&world);
     Shape::new().pin("result-exited", &[world.json_of("exec --json box", "echo hello")]);
 
@@ -29,4 +29,13 @@ fn exec_ps_and_logs() {
     });
     Shape::new().pin("ps", &[world.json("ps --json")]);
     Shape::new().pin("logs", &[world.json("logs box --json")]);
+    Shape::new().pin("kill", &[world.json("kill box 2 --json")]);
+    Shape::new().pin("stop", &[world.json("stop box --json")]);
+}
+
+#[test]
+fn apply() {
+    let Some(world) = World::with_namespaces() else { return };
+    world.json_of("run --json --cow", ": >new; : >.envrc");
+    Shape::new().pin("apply", &[world.json("apply --skip-guarded --json")]);
 }

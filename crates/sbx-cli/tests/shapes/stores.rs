@@ -39,8 +39,15 @@ fn workspaces() {
         world.line(&format!("workspace create {arguments}")).run().ok();
     }
     world.file(format!("{DATA}/workspaces/damaged/workspace.toml"), "{");
-    let shown =
-        ["plain", "imaged"].map(|name| world.json(&format!("workspace show {name} --json")));
+    let lines = [
+        "show plain",
+        "show imaged",
+        "create new",
+        "snapshot imaged s",
+        "restore imaged s",
+        "fork imaged fork",
+    ];
+    let shown = lines.map(|line| world.json(&format!("workspace {line} --json")));
     Shape::new().pin("workspace-show", &shown);
     Shape::new().pin("workspace-list", &[world.json("workspace list --json")]);
 }

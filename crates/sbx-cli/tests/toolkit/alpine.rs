@@ -40,7 +40,8 @@ const PACK: &str = r#"
 cd ../../outside; mkdir -p root; cd root
 mkdir -p bin sbin dev etc/apk lib/apk/db root tmp usr/bin var/tmp var/empty
 cp "$BUSYBOX" bin/busybox
-for name in sh awk cat chmod chown df grep id ln ls mkdir mv rm seq sleep stat touch uname unshare wc wget; do
+for name in sh awk cat chmod chown dd df find grep httpd id ln ls mkdir mkfifo mv rm seq sleep sort stat tar test \
+    touch uname unshare wc wget; do
   ln -sfn /bin/busybox bin/$name
 done
 cp ../apk sbin/apk; echo 3.24.2 >etc/alpine-release

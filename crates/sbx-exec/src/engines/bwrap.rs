@@ -27,6 +27,7 @@ impl Driver for Bwrap {
             unavailable(format!("{path:?} does not work: {cause}"), hint)
         })?;
         (features.overlays, features.sized_tmpfs) = (installed.overlays, installed.sized_tmpfs);
+        features.capabilities = !sbx_detect::Bwrap::is_setuid(&path);
         self.installed = Some(installed);
         Ok(())
     }

@@ -85,7 +85,7 @@ fn setup(plan: &Plan, private: &PrivateDir, proxy_port: Option<u16>, is_instance
         _ => loopback(policy, proxy_port),
     };
     Setup {
-        drops_capabilities: true,
+        capabilities: Some(Vec::new()),
         command_seccomp: Some(filter),
         sockets: is_brokered.then(|| SocketRules {
             granted: sockets::granted(plan),

@@ -37,7 +37,7 @@ use crate::host::Caller;
 
 pub(crate) fn driver(engine: Engine) -> Box<dyn Driver> {
     match engine {
-        Engine::Native => Box::new(native::Native),
+        Engine::Native => Box::new(native::Native::default()),
         Engine::Bwrap => Box::new(bwrap::Bwrap::default()),
         Engine::Landlock => Box::new(landlock::Landlock),
         Engine::Seatbelt => Box::new(seatbelt::Seatbelt),

@@ -18,20 +18,30 @@ use crate::host;
 
 pub(super) fn probe(policy: &Policy, features: &mut Features) {
     features.landlock_abi = sbx_launch::landlock_abi();
-    if policy.wants_broker(features) {
+    if policy.wants_broker(features) || policy.is_overlaid() {
         // Before this, a listener cannot hand out a descriptor.
         let is_too_old = features.landlock_abi == 0 && host::kernel_is_before([5, 9]);
         features.broker = !is_too_old && sbx_launch::can_broker();
     }
 }
 
-fn broker(plan: &Plan) -> (Filter, SocketRules) {
-    let mut filter = Filter::default();
-    sockets::broker(&mut filter, false);
-    seccomp::guard_the_broker(&mut filter);
-    let network =
-        if plan.policy().network() == Network::Host { Reach::Internet } else { Reach::Namespace };
-    (filter, SocketRules { granted: sockets::granted(plan), network, is_backed: false })
+/// The calls that go to init, if there are any, and its rules for those on sockets.
+fn broker(plan: &Plan) -> (Option<Filter>, Option<SocketRules>) {
+    let (policy, mut filter) = (plan.policy(), Filter::default());
+    if !plan.features().broker {
+        return (None, None);
+    }
+    let rules = policy.wants_broker(plan.features()).then(|| {
+        sockets::broker(&mut filter, false);
+        seccomp::guard_the_broker(&mut filter);
+        let network =
+            if policy.network() == Network::Host { Reach::Internet } else { Reach::Namespace };
+        SocketRules { granted: sockets::granted(plan), network, is_backed: false }
+    });
+    if policy.is_overlaid() {
+        seccomp::help_renames(&mut filter);
+    }
+    ((!filter.brokered.is_empty()).then_some(filter), rules)
 }
 
 /// A process under Landlock's file rules cannot mount, and at ABI 1 cannot move a file to another
@@ -45,11 +55,11 @@ pub(super) fn setup(plan: &Plan, isolation: Isolation) -> Setup {
     let paths = has_file_rules(plan).then(|| landlock_paths(plan));
     let mut filter = seccomp::filter(plan.policy());
     sockets::limit(&mut filter, Internet::Everything);
-    let is_brokered = plan.policy().wants_broker(plan.features()) && plan.features().broker;
-    let (command_seccomp, sockets) = is_brokered.then(|| broker(plan)).unzip();
+    let (command_seccomp, sockets) = broker(plan);
+    let is_brokered = sockets.is_some();
     Setup {
         start: Start { underlay: underlay(plan), isolation },
-        drops_capabilities: true,
+        capabilities: Some(plan.capabilities().iter().map(ToString::to_string).collect()),
         seccomp: Some(filter),
         command_seccomp,
         sockets,
@@ -66,12 +76,14 @@ fn underlay(plan: &Plan) -> Option<Underlay> {
     let layer = |layer: &sbx_policy::Layer| Layer {
         lower: layer.lower.clone().into(),
         store: layer.store.clone().map(Into::into),
+        frozen: layer.frozen.iter().map(Into::into).collect(),
     };
     let has_stored_layer = plan.layers().iter().any(|layer| layer.store.is_some());
     let underlay = Underlay {
         layers: plan.layers().iter().map(layer).collect(),
         lock_dir: plan.policy().layer_store().filter(|_| has_stored_layer).map(Into::into),
         mount_points: plan.mounts().iter().filter_map(|mount| mount_point(plan, mount)).collect(),
+        subordinate_ids: None,
     };
     (!underlay.layers.is_empty() || !underlay.mount_points.is_empty()).then_some(underlay)
 }

@@ -30,7 +30,7 @@ const SHARED_MEMORY: [Syscall; 3] = [Shmget, Shmat, Shmctl];
 /// Each with the place of its flags.
 const OPENS: [(Syscall, u8); 2] = [(Open, 1), (Openat, 2)];
 
-/// An image has one user, so package managers are let believe that these worked.
+/// Where an image has one user, package managers are let believe that these worked.
 const OWNERSHIP: &[Syscall] = &[Chown, Lchown, Fchown, Fchownat, Setgroups];
 
 /// A filter cannot read an attribute's name, so `security.capability` is known by its size.
@@ -51,7 +51,7 @@ pub(super) fn filter(policy: &Policy) -> Filter {
         filter.absent.push(Clone3);
     }
     if policy.has_root() {
-        filter.faked.extend(OWNERSHIP);
+        filter.faked.extend(OWNERSHIP.iter().filter(|_| !policy.maps_users()));
         // The kernel would refuse with EPERM, which apk 2 takes for a broken package.
         filter.unsupported_if.push((Fsetxattr, vec![IsNumber(3, FILE_CAPABILITY_SIZE)]));
     }
@@ -92,7 +92,12 @@ pub(super) fn stand_in_for_rights(filter: &mut Filter, lacking: Rights, has_brok
     }
 }
 
-/// What a filter needs if it sends any call to init.
+/// Lets init make a folder of an overlay movable before the kernel is asked to move it.
+pub(super) fn help_renames(filter: &mut Filter) {
+    filter.brokered.extend([Rename, Renameat, Renameat2].map(|call| (call, Vec::new())));
+}
+
+/// What a filter needs if init is to refuse any call.
 pub(super) fn guard_the_broker(filter: &mut Filter) {
     if !filter.brokered.is_empty() {
         // Once init is dead, a listener of the command's own could let those calls through.

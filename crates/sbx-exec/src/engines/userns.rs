@@ -27,7 +27,7 @@ impl Driver for Userns {
         let setup = Setup {
             start: ISOLATION.into(),
             file_system: FileSystem::FreshProc,
-            drops_capabilities: true,
+            capabilities: Some(Vec::new()),
             rlimits: rlimits::of(run.plan),
             ..Setup::default()
         };

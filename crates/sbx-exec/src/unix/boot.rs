@@ -11,6 +11,7 @@ use sbx_launch::setup::{Setup, Start};
 use sbx_launch::unix::{Failure, Link, Request, Spawner};
 use sbx_policy::{Engine, Error, ErrorKind, Features, MountKind, Plan};
 
+use super::disk::DiskLimit;
 use super::holder::Holder;
 use super::kept::Kept;
 use super::limits::Limits;
@@ -152,8 +153,19 @@ fn boot_engine(
                 notices.extend(holder.iter().flat_map(Holder::take_notices));
                 let lent = wanted.into_iter().zip(link.take_lent());
                 let lent = lent.filter_map(|(wanted, fd)| Some((wanted, fd?))).collect();
-                let parts =
-                    Parts { link, plan, holder, kept, lent, variables, wrapper, proxy, limits };
+                let disk = DiskLimit::watch(&plan, &link)?;
+                let parts = Parts {
+                    link,
+                    plan,
+                    holder,
+                    kept,
+                    lent,
+                    variables,
+                    wrapper,
+                    proxy,
+                    limits,
+                    disk,
+                };
                 let live = Live::new(context, parts);
                 return Ok((live, notices));
             }

@@ -88,6 +88,10 @@ fn undiagnosed(failure: &Failure) -> Error {
             ErrorKind::Unenforceable,
             "overlays need Linux 5.11, no mount beneath the folder, and sbx's state on a local disk (SBX_HOME moves it)",
         ),
+        Step::Users => (
+            ErrorKind::Setup,
+            "let other runs in the workspace end, and check /etc/subuid and /etc/subgid",
+        ),
         Step::Helper => (
             ErrorKind::Setup,
             "call sbx_exec::init() first thing in main, or name an sbx of the same version as the helper",
@@ -131,7 +135,7 @@ pub(super) fn of_command(failure: &Failure) -> Error {
         ),
         (Step::StartDir, _) => error(
             ErrorKind::Setup,
-            "start in a folder that the command may enter; root has no special rights inside",
+            "start in a folder that exists inside, and that the command may enter",
         ),
         (Step::Helper, _) => error(ErrorKind::Setup, "use the same version of sbx throughout"),
         (Step::Guards, _) => error(

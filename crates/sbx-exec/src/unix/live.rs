@@ -14,6 +14,7 @@ use sbx_policy::egress::AllowRule;
 use sbx_policy::{Error, ErrorKind, Plan};
 use sbx_proxy::Proxy;
 
+use super::disk::DiskLimit;
 use super::holder::Holder;
 use super::kept::Kept;
 use super::limits::Limits;
@@ -28,6 +29,7 @@ use crate::{Denial, Outcome, Status, Usage, denials, left_out, symptoms};
 
 /// Fields drop in order: the processes go first, then what they were using.
 pub(super) struct Live {
+    disk: Option<Arc<DiskLimit>>,
     pub(super) link: Link,
     pub(super) plan: Plan,
     pub(super) holder: Option<Holder>,
@@ -54,6 +56,14 @@ pub(super) struct Parts {
     pub(super) wrapper: Box<dyn Wrapper>,
     pub(super) proxy: Option<Proxy>,
     pub(super) limits: Limits,
+    pub(super) disk: Option<Arc<DiskLimit>>,
+}
+
+/// How often a limit has ended commands.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Kills {
+    memory: u64,
+    disk: u64,
 }
 
 /// What has happened that an outcome has yet to tell.
@@ -111,11 +121,13 @@ impl SandboxInfo {
 
 impl Live {
     pub(super) fn new(context: &Context, parts: Parts) -> Self {
-        let Parts { link, plan, holder, kept, mut lent, variables, wrapper, proxy, limits } = parts;
+        let Parts { link, plan, holder, kept, mut lent, variables, wrapper, proxy, limits, disk } =
+            parts;
         let unreported = Mutex::new(Unreported { proxy, ..Unreported::default() });
         let (notify, caller, signs) =
             (context.notify.clone(), context.caller.clone(), Signs::new(&plan, &mut lent));
         Self {
+            disk,
             link,
             plan,
             holder,
@@ -253,11 +265,12 @@ impl Live {
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {
-        self.memory_kills() > 0
+        self.limits.memory_kills() > 0
     }
 
-    pub(super) fn memory_kills(&self) -> u64 {
-        self.limits.memory_kills()
+    pub(super) fn kills(&self) -> Kills {
+        let disk = self.disk.as_deref().map_or(0, DiskLimit::overruns);
+        Kills { memory: self.limits.memory_kills(), disk }
     }
 
     /// The outcome, without the output and duration, which the supervisor knows.
@@ -265,7 +278,7 @@ impl Live {
         &self,
         ended: &Ended,
         id: CommandId,
-        (began, earlier_kills): (SystemTime, u64),
+        (began, earlier): (SystemTime, Kills),
     ) -> Result<Outcome, Error> {
         let exit = ended.exit;
         let engine_saw_oom = self.wrapper.conclude(exit, id, &ended.stderr)?;
@@ -276,10 +289,14 @@ impl Live {
             Ending::Code(code) => (Status::Exited(code), None),
             Ending::Signal(signal) => (Status::Signaled(signal), Some(signal)),
         };
+        self.disk.iter().for_each(|disk| disk.measure());
         let status = match status {
+            _ if self.disk.as_ref().is_some_and(|it| it.overruns() > earlier.disk) => {
+                Status::OutOfDisk
+            }
             _ if exit.timed_out => Status::TimedOut,
             Status::Exited(0) => status,
-            _ if engine_saw_oom || may_be_victim && self.memory_kills() > earlier_kills => {
+            _ if engine_saw_oom || may_be_victim && self.limits.memory_kills() > earlier.memory => {
                 Status::OutOfMemory
             }
             _ => status,

@@ -1,6 +1,7 @@
 //! Running on Linux and macOS, where every engine is driven through sbx's init.
 
 mod boot;
+mod disk;
 mod failures;
 #[cfg_attr(not(target_os = "linux"), path = "holder/unsupported.rs")]
 mod holder;

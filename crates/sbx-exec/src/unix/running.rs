@@ -16,7 +16,7 @@ use sbx_policy::Error;
 use super::boot::{Purpose, boot};
 use super::holder::Holder;
 use super::instance::{Attachment, Handle};
-use super::live::{Ended, Live, SandboxInfo};
+use super::live::{Ended, Kills, Live, SandboxInfo};
 use super::streams::{self, Streams};
 use super::{failures, questions};
 use crate::context::Context;
@@ -56,6 +56,10 @@ pub(crate) struct Control(ToInit);
 impl Control {
     pub(crate) fn kill(&self) {
         let _ = self.0.send(&Request::Kill, &[]);
+    }
+
+    pub(crate) fn signal(&self, number: i32) {
+        let _ = self.0.send(&Request::Signal(number), &[]);
     }
 
     pub(crate) fn terminate(&self) {
@@ -223,9 +227,11 @@ impl Running {
         }
         let ended = Ended { exit, stderr: output.last_errors, had_timeout: self.had_timeout };
         let mut outcome = match &self.session {
-            Session::Own(live) => {
-                live.conclude(&ended, None, (SystemTime::now() - self.began.elapsed(), 0))
-            }
+            Session::Own(live) => live.conclude(
+                &ended,
+                None,
+                (SystemTime::now() - self.began.elapsed(), Kills::default()),
+            ),
             Session::Attached(attachment) => attachment.conclude(ended),
         }?;
         (outcome.stdout, outcome.stderr, outcome.truncated) =

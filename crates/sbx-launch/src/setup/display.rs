@@ -6,8 +6,9 @@ use std::fmt::{self, Display, Formatter};
 use super::landlock::{Rights, Ruleset, TcpPorts};
 use super::seccomp::{Condition, Filter};
 use super::{
-    Content, FileSystem, Guard, GuardKind, Hook, Isolation, Layer, Lent, Mount, MountPoint,
-    Mounted, Namespaces, PrivateDir, Reach, Rlimits, Setup, SocketRules, Start, Underlay,
+    Account, Content, FileSystem, Guard, GuardKind, Hook, IdRange, Isolation, Layer, Lent, Mount,
+    MountPoint, Mounted, Namespaces, PrivateDir, Reach, Rlimits, Setup, SocketRules, Start,
+    SubordinateIds, Underlay, Users,
 };
 
 impl Display for Setup {
@@ -15,7 +16,8 @@ impl Display for Setup {
         let Self {
             start: Start { underlay, isolation },
             file_system,
-            drops_capabilities,
+            capabilities,
+            users,
             seccomp,
             command_seccomp,
             sockets,
@@ -28,13 +30,18 @@ impl Display for Setup {
             lent,
             thrown_away,
         } = self;
-        let capabilities = if *drops_capabilities { "none, and no_new_privs" } else { "kept" };
+        let capabilities = match capabilities.as_deref() {
+            None => "kept".into(),
+            Some([]) => "none, and no_new_privs".into(),
+            Some(kept) => words(kept, " ") + when(users.is_none(), ", and no_new_privs"),
+        };
         let hook = |Hook { program, args, env: _ }: &Hook| format!("{program:?} {args:?}");
         let sections = [
             ("underlay", underlay.iter().flat_map(underlay_lines).collect()),
             ("init", vec![init_line(isolation)]),
             ("mounts", mount_lines(file_system)),
-            ("capabilities", vec![capabilities.into()]),
+            ("capabilities", vec![capabilities]),
+            ("users", users.iter().flat_map(user_lines).collect()),
             ("seccomp", seccomp.iter().flat_map(seccomp_lines).collect()),
             ("seccomp, for the command", command_seccomp.iter().flat_map(seccomp_lines).collect()),
             ("init connects to", sockets.iter().flat_map(socket_lines).collect()),
@@ -67,16 +74,31 @@ fn kind(is_dir: bool) -> &'static str {
     if is_dir { "folder" } else { "file" }
 }
 
-fn underlay_lines(Underlay { layers, lock_dir, mount_points }: &Underlay) -> Vec<String> {
-    let layers = layers.iter().map(|Layer { lower, store }| match store {
-        Some(store) => format!("{lower:?} overlaid, with its writes in {store:?}"),
-        None => format!("{lower:?} overlaid, with its writes in memory"),
+fn underlay_lines(underlay: &Underlay) -> Vec<String> {
+    let Underlay { layers, lock_dir, mount_points, subordinate_ids } = underlay;
+    let layers = layers.iter().map(|Layer { lower, store, frozen }| {
+        let frozen = words(frozen.iter().map(|layer| format!("{layer:?} over ")), "");
+        match store {
+            Some(store) => format!("{frozen}{lower:?} overlaid, with its writes in {store:?}"),
+            None => format!("{frozen}{lower:?} overlaid, with its writes in memory"),
+        }
+    });
+    let ranges = subordinate_ids.iter().flat_map(|SubordinateIds { uids, gids }| [uids, gids]);
+    let ranges = ranges.map(|IdRange { first, count, program }| {
+        format!("{count} ids from {first} mapped by {program:?}")
     });
     let points = mount_points.iter().map(|MountPoint { base, path, is_dir, replaces_link }| {
         let link = when(*replaces_link, ", in place of a link");
         format!("{path:?} made as a {} in {base:?}{link}", kind(*is_dir))
     });
-    layers.chain(lock_dir.iter().map(|dir| format!("locks in {dir:?}"))).chain(points).collect()
+    let locks = lock_dir.iter().map(|dir| format!("locks in {dir:?}"));
+    ranges.chain(layers).chain(locks).chain(points).collect()
+}
+
+fn user_lines(Users { account: Account { uid, gid, groups }, owners }: &Users) -> Vec<String> {
+    let account = format!("the command has uid {uid}, gid {gid} and the groups {groups:?}");
+    let owners = owners.iter().map(|table| format!("owners from {table:?}"));
+    [account, "set-id programs work in the root".into()].into_iter().chain(owners).collect()
 }
 
 fn init_line(isolation: &Isolation) -> String {

@@ -14,7 +14,10 @@ use std::net::SocketAddr;
 pub use broker::{Reach, SocketRules};
 pub use files::{Content, FileSystem, Guard, GuardKind, Mount, Mounted, PrivateDir};
 use serde::{Deserialize, Serialize};
-pub use start::{Bwrap, BwrapArg, Isolation, Layer, MountPoint, Namespaces, Start, Underlay};
+pub use start::{
+    Bwrap, BwrapArg, IdRange, Isolation, Layer, MountPoint, Namespaces, Start, SubordinateIds,
+    Underlay,
+};
 
 /// Everything about a sandbox that does not depend on the command.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -23,8 +26,10 @@ pub struct Setup {
     #[serde(skip)]
     pub start: Start,
     pub file_system: FileSystem,
-    /// Whether every capability is dropped, and `no_new_privs` set.
-    pub drops_capabilities: bool,
+    /// The capabilities that are kept, by the kernel's names. `None` leaves them as they are.
+    pub capabilities: Option<Vec<String>>,
+    /// Unless there are several users, dropping capabilities sets `no_new_privs` too.
+    pub users: Option<Users>,
     /// Binds init and the command.
     pub seccomp: Option<seccomp::Filter>,
     /// Binds the command alone, and so may send calls to init.
@@ -44,6 +49,22 @@ pub struct Setup {
     pub lent: Vec<Lent>,
     /// Folders that go with the sandbox. The owner is told what is new in them by then.
     pub thrown_away: Vec<OsString>,
+}
+
+/// A root with several users.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Users {
+    /// The command's.
+    pub account: Account,
+    /// The host's file that lists who owns the root's files.
+    pub owners: Option<OsString>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
 }
 
 /// Something that init opens for the owner.

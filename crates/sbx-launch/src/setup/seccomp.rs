@@ -103,6 +103,11 @@ libc_names!(Syscall, "SYS_", {
     PerfEventOpen = SYS_perf_event_open,
     Prctl = SYS_prctl,
     Prlimit64 = SYS_prlimit64,
+    #[cfg(target_arch = "x86_64")]
+    Rename = SYS_rename,
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    Renameat = SYS_renameat,
+    Renameat2 = SYS_renameat2,
     RequestKey = SYS_request_key,
     Seccomp = SYS_seccomp,
     Semctl = SYS_semctl,

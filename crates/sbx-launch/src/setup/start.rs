@@ -62,6 +62,23 @@ pub struct Underlay {
     pub lock_dir: Option<OsString>,
     /// Mount points to make in folders that an earlier sandbox could write.
     pub mount_points: Vec<MountPoint>,
+    /// These become the ids from 1 up inside.
+    pub subordinate_ids: Option<SubordinateIds>,
+}
+
+/// The ids that the caller may use besides its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubordinateIds {
+    pub uids: IdRange,
+    pub gids: IdRange,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IdRange {
+    pub first: u32,
+    pub count: u32,
+    /// The privileged program that maps them.
+    pub program: OsString,
 }
 
 /// An overlay that takes the place of a host folder.
@@ -70,6 +87,8 @@ pub struct Layer {
     pub lower: OsString,
     /// The folder that holds `upper`; `None` keeps the writes in memory.
     pub store: Option<OsString>,
+    /// The folders between the two, the first on top.
+    pub frozen: Vec<OsString>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

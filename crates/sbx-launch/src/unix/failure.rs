@@ -36,6 +36,8 @@ pub enum Step {
     Silence,
     /// Making a private folder at a path that other runs use too.
     Claim,
+    /// Mapping subordinate ids, or giving files to them.
+    Users,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ pub(super) fn spawn(
         }
         #[cfg(target_os = "linux")]
         (Isolation::Namespaces(wanted), Some(single)) if start.underlay.is_none() => {
-            namespaces::spawn(*wanted, &owner, None, single, init::run)
+            namespaces::spawn((*wanted, None), &owner, None, single, init::run)
         }
         (_, Some(single)) => {
             let launch = |single| {
@@ -61,7 +61,8 @@ pub(super) fn run(
         Isolation::None if underlay.is_none() => init::run(owner, single),
         #[cfg(target_os = "linux")]
         Isolation::Namespaces(wanted) => underlay::run_over(underlay.as_ref(), true, |lock| {
-            namespaces::spawn(*wanted, owner, lock, single, init::run)
+            let ids = underlay.as_ref().and_then(|it| it.subordinate_ids.as_ref());
+            namespaces::spawn((*wanted, ids), owner, lock, single, init::run)
         }),
         #[cfg(target_os = "linux")]
         Isolation::Bwrap(options) => underlay::run_over(underlay.as_ref(), false, |lock| {

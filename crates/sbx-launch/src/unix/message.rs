@@ -55,6 +55,7 @@ pub enum Request {
     Signal(i32),
     /// Send a signal, and kill the tree if the command has not ended after the grace period.
     Stop(i32),
+    /// Kill the tree, or every command of an instance.
     Kill,
     Suspend,
     Resume,

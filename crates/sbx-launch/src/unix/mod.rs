@@ -24,6 +24,8 @@ pub use helper::Spawner;
 pub use link::{Link, SocketMaker};
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 pub use linux::resolvers::use_built_in_resolvers;
+#[cfg(target_os = "linux")]
+pub use linux::{namespaces::enter_user_namespace, subordinate_ids::find as subordinate_ids};
 pub use message::{Event, Request, ToInit};
 #[cfg(target_os = "macos")]
 pub(crate) use sys::darwin;

@@ -33,6 +33,7 @@ fn is_written(guarantee: Guarantee, policy: &Policy, layout: &Layout, level: Lev
         | Guarantee::Pids
         | Guarantee::TmpSize
         | Guarantee::MaxOutput
+        | Guarantee::Disk
         | Guarantee::MaxFileSize => true,
     }
 }

@@ -41,6 +41,7 @@ pub(super) struct Options<'a> {
     pub(super) allows_hosts: bool,
     pub(super) opens_network: bool,
     pub(super) allows_nested: bool,
+    pub(super) maps_users: bool,
     pub(super) is_lenient: bool,
     pub(super) container_source: Option<&'a ContainerSource>,
 }
@@ -69,6 +70,7 @@ impl<'a> Facts<'a> {
             container_source,
             limits,
             workspace,
+            map_users,
             // These only shape the layout, which says what is granted.
             project: _,
             workdir: _,
@@ -79,6 +81,9 @@ impl<'a> Facts<'a> {
             image: _,
             cache_volumes: _,
             root: _,
+            image_settings: _,
+            user: _,
+            frozen_layers: _,
             cow: _,
             protected_store: _,
             cache_stores: _,
@@ -107,6 +112,8 @@ impl<'a> Facts<'a> {
             copyable: _,
             // The layout says how each protected path is guarded.
             uncopyable: _,
+            // Those of one user give nothing more.
+            capabilities: _,
         } = features;
         Self {
             options: Options {
@@ -117,6 +124,7 @@ impl<'a> Facts<'a> {
                 allows_hosts: !egress.allowed().is_empty(),
                 opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
+                maps_users: *map_users,
                 is_lenient: *lenient,
                 container_source: container_source.as_ref(),
             },
@@ -135,7 +143,7 @@ impl<'a> Facts<'a> {
 
     /// A limit that was not set stays out of the report.
     pub(super) fn is_asked_for(&self, guarantee: Guarantee) -> bool {
-        let Limits { timeout, memory, cpus, pids, tmp_size, max_output, max_file_size } =
+        let Limits { timeout, memory, cpus, pids, tmp_size, max_output, max_file_size, disk } =
             self.limits;
         match guarantee {
             Guarantee::Timeout => timeout.is_some(),
@@ -145,6 +153,7 @@ impl<'a> Facts<'a> {
             Guarantee::TmpSize => tmp_size.is_some(),
             Guarantee::MaxOutput => max_output.is_some(),
             Guarantee::MaxFileSize => max_file_size.is_some(),
+            Guarantee::Disk => disk.is_some(),
             Guarantee::Secrets => !self.policy.egress.secret_hosts().is_empty(),
             Guarantee::FileRead
             | Guarantee::FileWrite
@@ -179,6 +188,16 @@ impl<'a> Facts<'a> {
             Some(way_out) if has_cgroup => Rating::partial(way_out),
             _ if has_cgroup || has_stand_in => Rating::ENFORCED,
             _ => Rating::none("this host has no cgroup for it"),
+        }
+    }
+
+    /// No ordinary user can set a quota, so the owner measures.
+    pub(super) fn disk_limit(&self) -> Rating {
+        match self.policy.layer_store() {
+            Some(_) => Rating::aside(
+                "it is measured at intervals, so a run can overshoot; deleted files that are still open, and folders that you cannot read, are not counted",
+            ),
+            None => Rating::none("only a workspace and --cow have a size to limit"),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::facts::{Facts, KILLED_SUPERVISOR, Options, TMP_ON_DISK, uncounted_buffers};
 use crate::Guarantee::{
-    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
+    Cleanup, Cpus, Disk, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput,
+    Memory, Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Features, Guarantee, Rating};
 
@@ -12,6 +12,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         opens_network,
         // Refused.
         allows_nested: _,
+        maps_users: _,
         shares_network,
         // A host is as a port, since the proxy has one.
         allows_hosts: _,
@@ -62,6 +63,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Syscalls => Rating::ENFORCED,
         Memory => facts.tree_limit(Memory, None).and_if(facts.has_broker, uncounted_buffers()),
         Cpus | Pids => facts.tree_limit(guarantee, None),
+        Disk => facts.disk_limit(),
         TmpSize => Rating::none(TMP_ON_DISK),
     }
 }

@@ -35,7 +35,7 @@ fn rating(engine: Engine, guarantee: Guarantee, facts: &Facts<'_>) -> Rating {
         Engine::Native | Engine::Bwrap => namespaces::rate(guarantee, options, facts),
         Engine::Wsl => namespaces::rate_wsl(guarantee, options, facts),
         Engine::Landlock => landlock::rate(guarantee, options, facts),
-        Engine::Seatbelt => seatbelt::rate(guarantee, options),
+        Engine::Seatbelt => seatbelt::rate(guarantee, options, facts),
         Engine::Docker | Engine::Podman => oci::rate(guarantee, options, facts)
             .and_if(namespaces::is_defeated_by_a_service(guarantee), facts::open_service()),
         Engine::Container => unconfined::rate_container(guarantee, facts),

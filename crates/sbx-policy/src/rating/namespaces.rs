@@ -2,8 +2,8 @@
 
 use super::facts::{Facts, Options, SOCKETS_BY_PATH, open_service, uncounted_buffers};
 use crate::Guarantee::{
-    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
+    Cleanup, Cpus, Disk, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput,
+    Memory, Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Features, Guarantee, Rating};
 
@@ -11,6 +11,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let Options {
         shares_network,
         allows_nested,
+        maps_users,
         // The proxy is the only way out of the network namespace.
         allows_hosts: _,
         opens_network: _,
@@ -39,8 +40,13 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
                 Rating::partial("abstract sockets can be connected to before Landlock ABI 6"),
             )
         }
-        Syscalls if allows_nested => Rating::partial("user namespaces and mounts are allowed"),
-        Syscalls => Rating::ENFORCED,
+        Syscalls => Rating::ENFORCED
+            .and_if(allows_nested, Rating::partial("user namespaces and mounts are allowed"))
+            .and_if(
+                maps_users,
+                Rating::partial("the command can act as any of your subordinate ids"),
+            ),
+        Disk => facts.disk_limit(),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, facts.way_out_by_nesting()),
         TmpSize if facts.has_sized_tmpfs => Rating::ENFORCED,
         TmpSize => Rating::none("this bubblewrap has no --size"),
@@ -54,7 +60,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
 pub(super) fn is_defeated_by_a_service(guarantee: Guarantee) -> bool {
     match guarantee {
         FileRead | FileWrite | ProtectedPaths | Network | Environment | Processes | Cleanup
-        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize | Secrets => true,
+        | Syscalls | Timeout | Memory | Cpus | Pids | MaxFileSize | Secrets | Disk => true,
         HostSockets | TmpSize | MaxOutput => false,
     }
 }

@@ -2,8 +2,8 @@
 
 use super::facts::{Facts, NO_PROXY, Options, SOCKETS_BY_PATH};
 use crate::Guarantee::{
-    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
+    Cleanup, Cpus, Disk, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput,
+    Memory, Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{ContainerSource, Guarantee, Mount, MountKind, Rating};
 
@@ -14,6 +14,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         // Refused when planning.
         allows_hosts: _,
         opens_network: _,
+        maps_users: _,
         // System calls are left to the container engine in any case.
         allows_nested: _,
         // For another engine.
@@ -29,6 +30,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
     let is_pinned_link = |mount: &Mount| matches!(mount.kind, MountKind::Pin { is_dir: false, .. });
     match guarantee {
         Cleanup | Timeout | MaxOutput => Rating::ENFORCED,
+        Disk => Rating::none("this engine does not measure it"),
         Secrets => Rating::none(NO_PROXY),
         Syscalls => Rating::delegated("left to the container engine's seccomp profile"),
         FileRead if is_built && facts.hidden_guard().is_some() => Rating::partial(

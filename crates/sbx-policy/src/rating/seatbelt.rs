@@ -1,13 +1,13 @@
 //! The seatbelt engine, with its strict and its lenient profile.
 
-use super::facts::{Options, TMP_ON_DISK};
+use super::facts::{Facts, Options, TMP_ON_DISK};
 use crate::Guarantee::{
-    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
+    Cleanup, Cpus, Disk, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput,
+    Memory, Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Guarantee, Rating};
 
-pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
+pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>) -> Rating {
     let Options {
         is_lenient,
         shares_network,
@@ -15,6 +15,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
         opens_network,
         // For other engines.
         allows_nested: _,
+        maps_users: _,
         container_source: _,
     } = options;
     match guarantee {
@@ -50,6 +51,7 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>) -> Rating {
         Cleanup | Timeout => Rating::partial("a process that calls setsid survives"),
         Syscalls => Rating::none("macOS has no system call filter for this"),
         Memory | Cpus | Pids => Rating::none("this system has no cgroups"),
+        Disk => facts.disk_limit(),
         TmpSize => Rating::none(TMP_ON_DISK),
     }
 }

@@ -2,8 +2,8 @@
 
 use super::facts::{Facts, KILLED_SUPERVISOR, NO_PROXY, TMP_ON_DISK};
 use crate::Guarantee::{
-    Cleanup, Cpus, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput, Memory,
-    Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
+    Cleanup, Cpus, Disk, Environment, FileRead, FileWrite, HostSockets, MaxFileSize, MaxOutput,
+    Memory, Network, Pids, Processes, ProtectedPaths, Secrets, Syscalls, Timeout, TmpSize,
 };
 use crate::{Guarantee, Rating};
 
@@ -21,6 +21,7 @@ pub(super) fn rate_container(guarantee: Guarantee, facts: &Facts<'_>) -> Rating 
         Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Disk => Rating::none(UNCONFINED),
         Secrets => Rating::none(NO_PROXY),
         MaxOutput | MaxFileSize => Rating::ENFORCED,
     }
@@ -33,6 +34,7 @@ pub(super) fn rate_userns(guarantee: Guarantee, facts: &Facts<'_>) -> Rating {
         }
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Disk => Rating::none(UNCONFINED),
         Secrets => Rating::none(NO_PROXY),
         Environment | Processes | Cleanup | Timeout | MaxOutput | MaxFileSize => Rating::ENFORCED,
     }
@@ -49,6 +51,7 @@ pub(super) fn rate_job_object(guarantee: Guarantee) -> Rating {
         Timeout => Rating::partial("a process started through a system service is not ended"),
         Pids => Rating::partial("threads are not counted"),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Disk => Rating::none(UNCONFINED),
         Secrets => Rating::none(NO_PROXY),
         MaxFileSize => Rating::none("Windows has no such limit"),
         Memory | Cpus | MaxOutput => Rating::ENFORCED,
@@ -65,6 +68,7 @@ pub(super) fn rate_clean_env(guarantee: Guarantee, facts: &Facts<'_>) -> Rating 
         Cleanup | Timeout => Rating::partial(KILLED_SUPERVISOR),
         Memory | Cpus | Pids => facts.tree_limit(guarantee, LEAVES_CGROUP),
         TmpSize => Rating::none(TMP_ON_DISK),
+        Disk => Rating::none(UNCONFINED),
         Secrets => Rating::none(NO_PROXY),
         MaxOutput | MaxFileSize => Rating::ENFORCED,
     }

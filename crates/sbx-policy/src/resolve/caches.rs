@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
-use crate::{Access, CacheUse, KeptCache, Layer, MountKind, Network};
+use crate::{Access, CacheUse, KeptCache, MountKind, Network};
 
 /// A folder of kept caches, and the names in it.
 pub(super) type Store = (PathBuf, Vec<OsString>);
@@ -35,7 +35,7 @@ impl Resolver<'_> {
             && let Some(workspace) = &self.policy.workspace
         {
             let store = Some(workspace.layers.join(name));
-            self.out.layers.push(Layer { lower: source.clone(), store });
+            self.out.layers.push(self.layer(&source, store));
             return Some(MountKind::Bind { source, is_dir: true, access: Access::Layered });
         }
         let is_whole = !layerable || !self.features.overlays;

@@ -123,6 +123,20 @@ impl Resolver<'_> {
         if policy.root.is_some() && !can.overlays {
             return lacks("run on a golden image", USE_NAMESPACES);
         }
+        if policy.user.is_some() && policy.image_settings.user.is_none()
+            || policy.map_users && policy.root.is_none()
+        {
+            return Err(Error::invalid(
+                "--user and --map-users are for an image, on neither docker nor podman",
+                "add --image, or leave them out",
+            ));
+        }
+        if policy.map_users && engine != Engine::Native {
+            return lacks("map users", "use the native engine, or leave --map-users out");
+        }
+        if policy.map_users && !policy.is_overlaid() {
+            return lacks("map users where overlays do not work", "leave --map-users out");
+        }
         // The value would have to be handed to the sbx in WSL, where the sandbox is.
         if !policy.egress.secret_hosts().is_empty() && (!can.egress || engine == Engine::Wsl) {
             let hint =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Resolver;
 use super::lookup::{Found, normalize};
 use crate::rule::{Grant, Rule};
-use crate::{Access, Entry, Error, ErrorKind, Layer, MountKind, Origin, Workdir};
+use crate::{Access, Entry, Error, ErrorKind, MountKind, Origin, Workdir};
 
 /// A grant whose path has been followed.
 pub(super) struct Granted {
@@ -31,7 +31,7 @@ impl Resolver<'_> {
             _ => {}
         }
         if let Some(store) = &self.policy.cow {
-            self.out.layers.push(Layer { lower: found.real.clone(), store: Some(store.clone()) });
+            self.out.layers.push(self.layer(&found.real, Some(store.clone())));
         }
         self.place_own_folder(found.real, self.out.workdir.clone(), origin);
         self.place_git_dirs()

@@ -38,7 +38,9 @@ impl Resolver<'_> {
     /// The folder for private copies, if this run holds changes.
     pub(super) fn copies(&self) -> Option<PathBuf> {
         let store = self.policy.protected_store.as_ref()?;
-        (!self.engine.capabilities().profile).then(|| store.join("copies"))
+        // sbx could not read, or put back, what another user has written.
+        (!self.engine.capabilities().profile && !self.policy.map_users)
+            .then(|| store.join("copies"))
     }
 
     pub(super) fn want_held(&mut self, name: &Path, found: Found, way: Way, origin: &Origin) {

@@ -163,6 +163,12 @@ impl<'a> Resolver<'a> {
         if found.entry.is_some() { Ok(found) } else { Err(missing(what, path, &found)) }
     }
 
+    fn layer(&self, lower: &Path, store: Option<PathBuf>) -> Layer {
+        let frozen = self.policy.frozen_layers.iter().find(|(it, _)| Some(it) == store.as_ref());
+        let frozen = frozen.map(|(_, layers)| layers.clone()).unwrap_or_default();
+        Layer { lower: lower.to_owned(), store, frozen }
+    }
+
     /// Where the host's `path` appears when it is granted without a place of its own.
     fn guest_of(&self, path: &Path) -> PathBuf {
         rebase(path, &self.out.project, &self.out.workdir).unwrap_or_else(|| path.to_owned())

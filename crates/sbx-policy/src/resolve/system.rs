@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Resolver;
 use super::lookup::{Link, rebase};
-use crate::{Access, Entry, Error, Layer, MountKind, Network, Origin, Plan, User};
+use crate::{Access, Entry, Error, MountKind, Network, Origin, Plan, User};
 
 const SYSTEM_DIRS: &[&str] =
     &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store"];
@@ -140,18 +140,22 @@ impl Resolver<'_> {
         }
         if !root.in_place {
             let store = self.policy.workspace.as_ref().map(|dirs| dirs.layers.join("root"));
-            self.out.layers.insert(0, Layer { lower: lower.clone(), store });
+            self.out.layers.insert(0, self.layer(&lower, store));
         }
         self.out.root = Some(lower);
         // Under bwrap, init's loader would obey this file before init is confined.
         self.generate("/etc/ld.so.preload", Vec::new());
-        // Package managers insist on uid 0. It has no capabilities and is the caller on the host.
-        self.out.user = User::new(0, 0, "root", "/root");
+        // Package managers insist on uid 0. On the host it is the caller.
+        let settings = &self.policy.image_settings;
+        self.out.user = settings.user.clone().unwrap_or_else(|| User::new(0, 0, "root", "/root"));
+        if let (Some(dir), None) = (&settings.working_dir, &self.policy.workdir) {
+            self.out.start_dir.clone_from(dir);
+        }
         Ok(())
     }
 
     fn place_accounts(&mut self) {
-        let User { uid, gid, name, home } = &self.out.user;
+        let User { uid, gid, name, home, .. } = &self.out.user;
         let name = name.replace([':', '\n'], "_");
         let home = home.to_string_lossy().replace([':', '\n'], "_");
         let mut passwd = format!("{name}:x:{uid}:{gid}::{home}:/bin/sh\n");

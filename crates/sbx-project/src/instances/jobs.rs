@@ -3,25 +3,31 @@
 //! ```text
 //! jobs/ID/lock       held by the process that keeps the log
 //!         job.json
+//!         signals    a pipe that takes the number of each signal to send, as one byte
 //!         log, log.old
 //! ```
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
-use sbx_exec::{Child, Command, Error, Stdio};
+use nix::libc::{O_NONBLOCK, SIGKILL};
+use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
+use sbx_exec::{Child, Command, Error, ErrorKind, Killer, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::files::{cannot, is_held, load, locked, names_in, save};
+use super::log::{self, Follower};
 use super::registry::Entry;
 
-/// A log is two files of at most this size.
-const HALF_LOG: usize = 512 << 10;
 /// How many ended commands are remembered.
 const MOST_ENDED: usize = 32;
 const RECORD: &str = "job.json";
+const SIGNALS: &str = "signals";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -37,6 +43,7 @@ pub struct Job {
     command: Vec<String>,
     child: Child,
     output: PipeReader,
+    signals: File,
     _lock: File,
 }
 
@@ -79,8 +86,26 @@ pub fn jobs(entry: &Entry) -> Result<Vec<JobStatus>, Error> {
 impl JobStatus {
     /// The end of what it wrote to standard output and standard error.
     pub fn log(&self) -> Vec<u8> {
-        let read = |name| fs::read(self.dir.join(name)).unwrap_or_default();
-        [read("log.old"), read("log")].concat()
+        self.follow().take_new()
+    }
+
+    /// Reads that as it grows.
+    pub fn follow(&self) -> Follower {
+        Follower::new(self.dir.clone())
+    }
+
+    /// Sends it a signal. `SIGKILL` goes to all that it has started, and is waited for.
+    pub fn kill(&self, signal: Signal) -> Result<(), Error> {
+        let mut options = File::options();
+        let pipe = options.write(true).custom_flags(O_NONBLOCK).open(self.dir.join(SIGNALS));
+        if !self.running || pipe.and_then(|mut pipe| pipe.write_all(&[signal as u8])).is_err() {
+            let message = format!("the command {} has ended, or an older sbx started it", self.id);
+            return Err(Error::new(ErrorKind::Invalid, message, "see `sbx ps`"));
+        }
+        if signal == Signal::SIGKILL {
+            let _ = File::open(self.dir.join("lock")).and_then(|lock| lock.lock_shared());
+        }
+        Ok(())
     }
 }
 
@@ -103,22 +128,30 @@ impl Job {
         let _ = fs::create_dir(&jobs);
         fs::create_dir(&dir).map_err(cannot("make", &dir))?;
         let lock = locked(&dir.join("lock"))?;
+        let pipe = dir.join(SIGNALS);
+        let made = mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR).map_err(io::Error::from);
+        let signals = made.and_then(|()| File::options().read(true).write(true).open(&pipe));
+        let signals = signals.map_err(cannot("make", &pipe))?;
         save(&dir.join(RECORD), &Record { command: words.clone(), exit_code: None })?;
-        Ok(Self { id, dir, command: words, child, output, _lock: lock })
+        Ok(Self { id, dir, command: words, child, output, signals, _lock: lock })
     }
 
     /// Logs the output to its end, which may come after the exit, and gives the exit status.
     pub fn wait(mut self) -> Result<i32, Error> {
         let (finished, is_finished) = std::sync::mpsc::channel::<()>();
+        let killer = self.child.killer();
         std::thread::scope(|scope| {
+            scope.spawn(|| obey(&self.signals, &killer));
             scope.spawn(|| {
                 // A full disk must not stop the command.
-                if keep_end(&mut self.output, &self.dir).is_err() {
+                if log::keep_end(&mut self.output, &self.dir).is_err() {
                     let _ = io::copy(&mut self.output, &mut io::sink());
                 }
                 drop(finished);
             });
-            let code = self.child.wait()?.exit_code();
+            let outcome = self.child.wait();
+            let _ = (&self.signals).write_all(&[0]);
+            let code = outcome?.exit_code();
             // So that the log is whole once the command is listed as ended, unless it left a writer.
             let _ = is_finished.recv_timeout(std::time::Duration::from_secs(1));
             let record = Record { command: self.command, exit_code: Some(code) };
@@ -127,20 +160,14 @@ impl Job {
     }
 }
 
-fn keep_end(output: &mut impl Read, dir: &Path) -> io::Result<()> {
-    let path = dir.join("log");
-    let (mut log, mut size) = (File::create(&path)?, 0);
-    let mut buffer = vec![0; 16 << 10];
-    loop {
-        let read = output.read(&mut buffer)?;
-        if read == 0 {
-            return Ok(());
+/// Sends the command each signal that arrives at `requests`, until that is 0.
+fn obey(requests: &File, killer: &Killer) {
+    for number in
+        io::BufReader::new(requests).bytes().map_while(Result::ok).take_while(|it| *it != 0)
+    {
+        match i32::from(number) {
+            SIGKILL => killer.kill(),
+            number => killer.signal(number),
         }
-        size += read;
-        if size > HALF_LOG {
-            fs::rename(&path, dir.join("log.old"))?;
-            (log, size) = (File::create(&path)?, read);
-        }
-        log.write_all(&buffer[..read])?;
     }
 }

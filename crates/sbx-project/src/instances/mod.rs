@@ -1,13 +1,17 @@
 //! Named instances: sandboxes that stay up, and that any process of the user's can reach.
 
+mod copy;
 mod files;
 mod jobs;
+mod log;
 mod name;
 mod owner;
 mod registry;
 mod warnings;
 
+pub use copy::{copy_in, copy_out};
 pub use jobs::{Job, JobStatus, jobs};
+pub use log::Follower;
 pub use name::Name;
 pub use registry::{Entry, Record, living};
 pub use warnings::tell_left_warnings;

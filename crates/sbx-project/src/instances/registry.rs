@@ -42,6 +42,9 @@ pub struct Record {
     pub project: String,
     /// Whether its writes are held.
     pub cow: bool,
+    /// The name under which they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
     /// In seconds since 1970.
     pub started: u64,
 }
@@ -143,7 +146,7 @@ impl Entry {
         let (claim, listener) = self.claim(&context.cwd)?;
         let prepared = Project::open(context, options)?.prepare(Purpose::Run)?;
         let instance = Arc::new(prepared.sandbox().start()?);
-        instance.plan().map_or(Ok(()), |plan| claim.publish(plan))?;
+        instance.plan().map_or(Ok(()), |plan| claim.publish(plan, options))?;
         #[cfg(target_os = "linux")]
         owner::stop_when_unreachable(self.path(SOCKET), Arc::downgrade(&instance));
         on_ready()?;
@@ -226,8 +229,10 @@ impl Entry {
         #[cfg(target_os = "linux")]
         if let Ok(dir) = fs::read_link(self.path("held")) {
             use crate::options::ConfigFiles;
+            let changes = self.record()?.and_then(|record| record.changes);
             let pending = |files| {
-                let options = Options { dir: Some(dir.clone()), files, ..Options::default() };
+                let (dir, changes) = (Some(dir.clone()), changes.clone());
+                let options = Options { dir, changes, files, ..Options::default() };
                 Project::open(context.clone(), &options)?.held_changes()
             };
             // A configuration that is refused leaves the default guards.
@@ -240,12 +245,13 @@ impl Entry {
 }
 
 impl Claim<'_> {
-    fn publish(&self, plan: &Plan) -> Result<(), Error> {
+    fn publish(&self, plan: &Plan, options: &Options) -> Result<(), Error> {
         let record = Record {
             pid: std::process::id(),
             engine: plan.engine().to_string(),
             project: plan.project().to_string_lossy().into_owned(),
             cow: plan.policy().cow_layer().is_some(),
+            changes: options.changes.clone(),
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         };
         if record.cow {

@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use sbx_config::Sources;
 use sbx_exec::{Error, ErrorKind, Policy};
-use sbx_policy::PolicyBuilder;
+use sbx_policy::{ImageSettings, PolicyBuilder, User};
 use sbx_rootfs::Image;
 use sbx_workspace::OpenWorkspace;
 
+use crate::accounts;
 use crate::context::Context;
 use crate::images::{self, from_rootfs, golden_name};
 use crate::options::{ConfigFiles, Purpose};
@@ -91,11 +93,15 @@ impl Roots {
             Err(error) if !images::needs_build(name, &error) => return Err(from_rootfs(error)),
             Err(_) if purpose == Purpose::Run => images::open(context, name, policy.engines())?,
             Err(_) => {
-                context.notice("the first run will build the image; an empty folder stands for it");
+                context.notice("the first run will get the image; an empty folder stands for it");
+                let mut settings = ImageSettings::default();
+                settings.user = policy.user().map(|name| User::new(0, 0, name, "/"));
+                let builder = builder.image_settings(settings);
                 return Ok(builder.root(self.scratch.insert(Scratch::new(context)?).path()));
             }
         };
         let image = self.image.insert(image);
+        let builder = builder.image_settings(settings(image, policy, Vec::new())?);
         if purpose != Purpose::Run
             || overlays::are_usable(context, image, policy.engines(), Upper::Memory)
         {
@@ -110,6 +116,22 @@ impl Roots {
     }
 }
 
+/// What `image` brings. Accounts may have been added in the layers `above` it.
+fn settings(
+    image: &Image,
+    policy: &Policy,
+    mut above: Vec<PathBuf>,
+) -> Result<ImageSettings, Error> {
+    above.push(image.root().to_owned());
+    let mut settings = ImageSettings::default();
+    settings.env = image.env().map(|(name, value)| (name.into(), value.into())).collect();
+    settings.working_dir = image.working_dir().map(Into::into);
+    let user = policy.user().or(image.user());
+    settings.user = user.map(|wanted| accounts::find(wanted, &above)).transpose()?;
+    settings.owners = policy.maps_users().then(|| image.owners()).flatten();
+    Ok(settings)
+}
+
 fn in_workspace(
     context: &Context,
     open: &OpenWorkspace,
@@ -118,7 +140,10 @@ fn in_workspace(
     purpose: Purpose,
 ) -> Result<PolicyBuilder, Error> {
     let (workspace, name) = (open.workspace(), open.workspace().name());
-    let builder = policy.to_builder().workspace(workspace.tmp(), workspace.layers());
+    let mut builder = policy.to_builder().workspace(workspace.tmp(), workspace.layers());
+    for (store, layers) in open.frozen_layers() {
+        builder = builder.frozen_layers(store, layers.clone());
+    }
     // Its layer is only valid over the generation that it was made on.
     if let Some(other) = named_image.filter(|it| Some(*it) != workspace.image()) {
         return Err(Error::new(
@@ -130,11 +155,21 @@ fn in_workspace(
     let Some(image) = open.image().filter(|_| !policy.names_container()) else {
         return Ok(builder);
     };
+    let store = workspace.layers().join("root");
+    let frozen = open.frozen_layers().iter().find(|(it, _)| *it == store).map(|(_, layers)| layers);
+    let above = match open.has_private_root() {
+        true => vec![open.private_root()?],
+        false => {
+            [store.join("upper")].iter().chain(frozen.into_iter().flatten()).cloned().collect()
+        }
+    };
+    let builder = builder.image_settings(settings(image, policy, above)?);
     if !open.has_private_root() {
         // What a layer holds would be missing from a copy.
-        let has_layer = workspace.layers().join("root/work/work").exists()
-            && std::fs::read_dir(workspace.layers().join("root/upper"))
-                .is_ok_and(|mut entries| entries.next().is_some());
+        let has_layer = frozen.is_some()
+            || store.join("work/work").exists()
+                && std::fs::read_dir(store.join("upper"))
+                    .is_ok_and(|mut entries| entries.next().is_some());
         if purpose != Purpose::Run
             || has_layer
             || overlays::are_usable(context, image, policy.engines(), Upper::Disk)

@@ -123,9 +123,36 @@ fn a_damaged_archive_is_refused() {
         scratch.assert_refused(scratch.import(bytes), Archive, "damaged");
     }
     scratch.assert_refused(scratch.import(&long_name), Archive, "too long");
-    scratch.assert_refused(scratch.import(b"\xfd7zXZ\0"), Archive, "xz");
+    scratch.assert_refused(scratch.import(b"BZh9"), Archive, "bzip2");
     let dangling = Tarball::minimal().link(Link, "a", "b").plain();
     scratch.assert_refused(scratch.import(&dangling), Archive, "missing");
+}
+
+#[test]
+fn xz_and_zstd_are_read_to_their_last_frame_and_checked() {
+    needs!("xz and zstd", ["xz", "zstd"].iter().all(|it| sbx_testkit::find_program(it).is_some()));
+    let noise: Vec<u8> = (0..400_000u32).map(|n| (n.wrapping_mul(n) >> 7) as u8).collect();
+    let plain = Tarball::minimal().file("noise", &noise).file("last", b"end").plain();
+    for (program, between) in [("xz", &b"\0\0\0\0"[..]), ("zstd", b"\x50\x2a\x4d\x18\x02\0\0\0ab")]
+    {
+        let scratch = Scratch::new();
+        let pack = |part: &[u8]| {
+            let path = scratch.path().join("part");
+            std::fs::write(&path, part).unwrap();
+            std::process::Command::new(program).arg("-c").arg(path).output().unwrap().stdout
+        };
+        let packed = [&pack(&plain[..300_000]), between, &pack(&plain[300_000..])].concat();
+        let mut altered = packed.clone();
+        *altered.last_mut().unwrap() ^= 1;
+        for bytes in
+            [&packed[..6], &packed[..packed.len() / 2], &packed[..packed.len() - 2], &altered]
+        {
+            scratch.assert_refused(scratch.import(bytes), Archive, "damaged");
+        }
+        let image = scratch.import(&packed).unwrap();
+        assert_eq!(std::fs::read(image.root().join("noise")).unwrap(), noise, "{program}");
+        assert_eq!(std::fs::read(image.root().join("last")).unwrap(), b"end");
+    }
 }
 
 #[test]

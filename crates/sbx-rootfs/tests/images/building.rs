@@ -124,7 +124,7 @@ fn bad_options_are_refused_before_any_request() {
     ] {
         scratch.assert_refused(scratch.build(&recipe), ErrorKind::Invalid, cause);
     }
-    for name in ["", ".", "..", "a/b", "-a", "node:20", &"a".repeat(65)] {
+    for name in ["", ".", "..", "../b", "-a", "a+b", "a@b", &"a".repeat(65)] {
         let built = scratch.store().build(name, &mirror.recipe(), no_install, drop);
         scratch.assert_refused(built, ErrorKind::Invalid, "not an image name");
     }

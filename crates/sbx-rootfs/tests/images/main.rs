@@ -6,6 +6,8 @@ mod support;
 
 mod archives;
 mod building;
+#[cfg(feature = "oci")]
+mod containers;
 mod downloads;
 mod generations;
 mod importing;

@@ -65,7 +65,7 @@ impl Scratch {
     pub(crate) fn assert_refused(&self, built: Result<Image, Error>, kind: ErrorKind, cause: &str) {
         let error = built.unwrap_err();
         assert!(error.kind() == kind && error.message().contains(cause), "{error:?}");
-        for folder in ["names", "generations", "staging", "downloads"] {
+        for folder in ["names", "generations", "staging", "downloads", "layers"] {
             assert_eq!(self.count(folder), 0, "left in {folder}");
         }
     }

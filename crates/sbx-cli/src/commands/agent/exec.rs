@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sbx_config::parse_duration;
@@ -24,6 +25,9 @@ pub(crate) struct Exec {
     /// Set a variable for this command, or pass the caller's
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
+    /// Start in this folder inside, which may be relative to the usual one
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
     /// End this command after this long, in place of the instance's --timeout
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -94,6 +98,9 @@ impl Exec {
             if let Some(value) = parts.next().or_else(|| Some(inherited()?.1)) {
                 command.env(name, value);
             }
+        }
+        if let Some(dir) = &self.cwd {
+            command.current_dir(dir);
         }
         if let Some(timeout) = self.timeout {
             command.timeout(timeout);

@@ -1,6 +1,8 @@
 //! Commands for agents: instances, the review of held changes, and the MCP server.
 
 mod background;
+mod copy;
+mod detached;
 mod exec;
 mod listing;
 #[cfg(feature = "mcp")]
@@ -24,7 +26,11 @@ pub(crate) enum Agent {
     /// List the instances and their detached commands
     Ps(listing::Ps),
     /// Print the output of an instance's detached commands
-    Logs(listing::Logs),
+    Logs(detached::Logs),
+    /// End a detached command, or send it a signal
+    Kill(detached::Kill),
+    /// Copy files into or out of an instance
+    Cp(copy::Cp),
     /// End an instance and everything in it
     Stop(start::Stop),
     /// Show the changes that are held for review
@@ -53,11 +59,13 @@ impl Agent {
             Self::Exec(command) => command.execute(),
             Self::Ps(command) => documented(command.json, command.execute()),
             Self::Logs(command) => documented(command.json, command.execute()),
-            Self::Stop(command) => command.execute(),
+            Self::Kill(command) => documented(command.json, command.execute()),
+            Self::Cp(command) => command.execute(),
+            Self::Stop(command) => documented(command.json, command.execute()),
             #[cfg(target_os = "linux")]
             Self::Diff(command) => documented(command.json, command.execute()),
             #[cfg(target_os = "linux")]
-            Self::Apply(command) => command.execute(),
+            Self::Apply(command) => documented(command.json, command.execute()),
             #[cfg(target_os = "linux")]
             Self::Discard(command) => command.execute(),
             #[cfg(feature = "mcp")]
@@ -65,7 +73,7 @@ impl Agent {
             Self::Background { .. } => {
                 let (args, waiting) = background::receive()?;
                 match Self::try_parse_from(args) {
-                    Ok(Self::Start(start)) => start.serve(waiting),
+                    Ok(Self::Start(start)) => documented(start.json, start.serve(waiting)),
                     Ok(Self::Exec(exec)) => exec.supervise(waiting),
                     _ => Err(background::misused()),
                 }

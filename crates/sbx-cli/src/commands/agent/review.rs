@@ -54,6 +54,9 @@ pub(crate) struct Apply {
     /// Keep guarded changes held, and apply the rest
     #[arg(long)]
     skip_guarded: bool,
+    /// List what was applied and what was skipped as JSON
+    #[arg(long)]
+    pub(super) json: bool,
     #[command(flatten)]
     project: ProjectOptions,
 }
@@ -69,6 +72,9 @@ pub(crate) struct Discard {
     /// The workspace whose changes these are
     #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
     workspace: Option<String>,
+    /// The changes that are held under this name
+    #[arg(long, value_name = "NAME", conflicts_with = "workspace")]
+    changes: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -80,6 +86,9 @@ struct ProjectOptions {
     /// The workspace whose changes these are
     #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
     workspace: Option<String>,
+    /// The changes that are held under this name
+    #[arg(long, value_name = "NAME", conflicts_with = "workspace")]
+    changes: Option<String>,
     /// Guard the paths that this named sandbox protects
     #[arg(short, long, value_name = "NAME")]
     sandbox: Option<String>,
@@ -93,11 +102,11 @@ struct ProjectOptions {
 
 impl ProjectOptions {
     fn open(self) -> Result<Project, Error> {
-        let Self { dir, workspace, sandbox, config, no_config } = self;
+        let Self { dir, workspace, changes, sandbox, config, no_config } = self;
         let files = config_files(config, no_config);
         Project::open(
             observer::context()?,
-            &Options { dir, workspace, sandbox, files, ..Options::default() },
+            &Options { dir, workspace, changes, sandbox, files, ..Options::default() },
         )
     }
 }
@@ -111,10 +120,13 @@ fn stat(review: &Review) -> String {
 }
 
 fn projects(context: &Context) -> String {
-    let line = |project: Result<PathBuf, PathBuf>| match project {
-        Ok(path) if path.is_dir() => format!("{}\n", printable_path(&path)),
-        Ok(path) => format!("{} (missing)\n", printable_path(&path)),
-        Err(layer) => format!("a project that is not recorded, in {}\n", printable_path(&layer)),
+    let line = |(project, name): (Result<PathBuf, PathBuf>, Option<String>)| {
+        let place = match project {
+            Ok(path) if path.is_dir() => printable_path(&path),
+            Ok(path) => format!("{} (missing)", printable_path(&path)),
+            Err(layer) => format!("a project that is not recorded, in {}", printable_path(&layer)),
+        };
+        name.map_or_else(|| format!("{place}\n"), |name| format!("{place} (--changes {name})\n"))
     };
     held::projects(context).into_iter().map(line).collect()
 }
@@ -190,13 +202,18 @@ impl Apply {
         if applied.landed.is_empty() && applied.skipped.is_empty() && self.exclude.is_empty() {
             output::say(&format!("no changes are held for {:?}", held.project()));
         }
+        if self.json {
+            let [applied, skipped] = [&applied.landed, &applied.skipped]
+                .map(|changes| Vec::from_iter(changes.iter().map(held::to_json)));
+            output::document(json!({"applied": applied, "skipped": skipped}))?;
+        }
         Ok(0)
     }
 }
 
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = observer::context()?;
+        let context = observer::context()?.with_changes(self.changes.as_deref())?;
         let project = match &self.workspace {
             Some(name) => context.workspaces().open(name)?.workspace().files(),
             None => context.project(self.dir.as_deref()),

@@ -5,10 +5,12 @@ use std::time::Duration;
 use sbx_config::parse_duration;
 use sbx_exec::Error;
 use sbx_project::instances::{Entry, Name};
+use serde_json::json;
 
 use super::background::{self, Waiting};
-use crate::observer;
+use super::listing::Described;
 use crate::options::SandboxOptions;
+use crate::{observer, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Start {
@@ -17,6 +19,9 @@ pub(crate) struct Start {
     /// End the instance when no command has run for this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     idle_timeout: Option<Duration>,
+    /// Print the instance as JSON
+    #[arg(long)]
+    pub(super) json: bool,
     #[command(flatten)]
     options: Box<SandboxOptions>,
 }
@@ -25,6 +30,9 @@ pub(crate) struct Start {
 pub(crate) struct Stop {
     /// The instance
     name: Name,
+    /// Print its name and warnings as JSON
+    #[arg(long)]
+    pub(super) json: bool,
 }
 
 impl Start {
@@ -37,12 +45,28 @@ impl Start {
         let context = observer::context()?;
         let options = self.options.parse()?;
         let entry = Entry::new(&context, self.name);
-        entry.serve(context, &options, self.idle_timeout, || waiting.release()).map(|()| 0)
+        let on_ready = || {
+            if let Some(record) = entry.record()?.filter(|_| self.json) {
+                output::document(json!(Described::new(
+                    &entry.name,
+                    &record,
+                    &[],
+                    &output::said()
+                )))?;
+            }
+            waiting.release()
+        };
+        entry.serve(context, &options, self.idle_timeout, on_ready).map(|()| 0)
     }
 }
 
 impl Stop {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        Entry::new(&observer::context()?, self.name).stop().map(|()| 0)
+        let entry = Entry::new(&observer::context()?, self.name);
+        entry.stop()?;
+        if self.json {
+            output::document(json!({"name": entry.name.as_str(), "warnings": output::said()}))?;
+        }
+        Ok(0)
     }
 }

@@ -9,7 +9,7 @@ use sbx_exec::Error;
 use sbx_policy::EngineChoice;
 use sbx_project::images::{self, from_rootfs};
 use sbx_project::{ConfigFiles, Context};
-use sbx_rootfs::{Recipe, Tier};
+use sbx_rootfs::{Image, Recipe, Tier};
 use serde_json::{Value, json};
 
 use super::table;
@@ -18,8 +18,21 @@ use crate::output;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(crate) enum ImageCommand {
-    /// Build an image from Alpine, or from any root tarball or folder
+    /// Build an image from Alpine, or from a root, an OCI layout or the output of `docker save`
     Build(Build),
+    /// Pull a container image from its registry, or bring it up to date
+    Pull {
+        /// Such as python:3.13 or ghcr.io/owner/name@sha256:DIGEST
+        reference: String,
+        /// The image's name [default: the reference]
+        name: Option<String>,
+        /// Refuse an image that is larger, packed or unpacked [default: 16g]
+        #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+        max_size: Option<u64>,
+        /// Print the image as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// List the images
     List {
         /// Print JSON
@@ -44,7 +57,7 @@ pub(crate) struct Build {
     /// A branch or release, such as 3.24 or 3.24.2 [default: SBX_ALPINE_VERSION, else the latest]
     #[arg(long, value_name = "VERSION")]
     alpine_version: Option<String>,
-    /// Take the root from a tarball or folder
+    /// Take the root or the container image from a tarball or folder
     #[arg(long, value_name = "TARBALL_OR_DIR", conflicts_with_all = ["mirror", "alpine_version"])]
     from: Option<PathBuf>,
     /// Install nothing, bash and Python, or also git and Node [default: 2; with --from, 0]
@@ -65,6 +78,14 @@ impl ImageCommand {
     pub(super) fn execute(self, context: &Context) -> Result<(), Error> {
         match self {
             Self::Build(build) => build.execute(context),
+            Self::Pull { reference, name, max_size, json } => {
+                let recipe = images::registry_recipe(context, &reference);
+                let recipe = max_size.into_iter().fold(recipe, Recipe::max_size);
+                let name = name.unwrap_or(reference);
+                let image = images::build(context, &name, &recipe, &engines(context, Vec::new())?)?;
+                announce("pulled", &image);
+                if json { output::document(describe(context, &name)) } else { Ok(()) }
+            }
             Self::List { json } => {
                 let names = context.images().list().map_err(from_rootfs)?;
                 let entries: Vec<_> = names.iter().map(|name| describe(context, name)).collect();
@@ -90,10 +111,14 @@ impl Build {
         recipe = self.package.into_iter().fold(recipe, Recipe::package);
         recipe = self.max_size.into_iter().fold(recipe, Recipe::max_size);
         let image = images::build(context, &self.name, &recipe, &engines(context, self.engine)?)?;
-        let (name, size) = (image.name(), output::human_bytes(image.size()));
-        output::say(&format!("built the image {name:?} ({size}); try `sbx shell --image {name}`"));
+        announce("built", &image);
         Ok(())
     }
+}
+
+fn announce(verb: &str, image: &Image) {
+    let (name, size) = (image.name(), output::human_bytes(image.size()));
+    output::say(&format!("{verb} the image {name:?} ({size}); try `sbx shell --image {name}`"));
 }
 
 /// The engines of the flag, else of `SBX_ENGINE`. The configured ones may not run images at all.

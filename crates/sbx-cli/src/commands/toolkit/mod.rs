@@ -24,7 +24,7 @@ use crate::output;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Toolkit {
-    /// Build, list and remove golden images
+    /// Build, pull, list and remove images
     #[cfg(unix)]
     #[command(subcommand)]
     Image(image::ImageCommand),
@@ -62,12 +62,12 @@ impl Toolkit {
                 scope.json
             }
             #[cfg(unix)]
-            Self::Image(image::ImageCommand::List { json })
-            | Self::Secret(secret::SecretCommand::List { json })
-            | Self::Workspace(
-                workspace::WorkspaceCommand::List { json }
-                | workspace::WorkspaceCommand::Show { json, .. },
-            ) => *json,
+            Self::Image(
+                image::ImageCommand::List { json } | image::ImageCommand::Pull { json, .. },
+            )
+            | Self::Secret(secret::SecretCommand::List { json }) => *json,
+            #[cfg(unix)]
+            Self::Workspace(command) => command.prints_json(),
             _ => false,
         }
     }
@@ -81,7 +81,7 @@ impl Toolkit {
             #[cfg(unix)]
             Self::Image(command) => command.execute(&observer::context()?),
             #[cfg(unix)]
-            Self::Workspace(command) => command.execute(&observer::context()?),
+            Self::Workspace(command) => command.execute(observer::context()?),
             #[cfg(unix)]
             Self::Secret(command) => command.execute(&observer::context()?),
             #[cfg(unix)]

@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::unix::boot::{Purpose, boot, set_up, spawner};
 use crate::unix::failures;
 use crate::unix::holder::Holder;
-use crate::unix::live::{Ended, Live};
+use crate::unix::live::{Ended, Kills, Live};
 use crate::{Outcome, os_error};
 
 pub(crate) struct Owner {
@@ -35,8 +35,8 @@ pub(crate) struct Owner {
 pub(super) struct Ticket {
     id: u64,
     began: SystemTime,
-    /// The kills for lack of memory that came before it, and so are not its own.
-    earlier_kills: u64,
+    /// The kills that came before it, and so are not its own.
+    earlier_kills: Kills,
 }
 
 impl Owner {
@@ -108,7 +108,7 @@ impl Owner {
             },
         };
         self.live.holder.iter().try_for_each(|holder| holder.begin(id, &link))?;
-        Ok((Ticket { id, began: SystemTime::now(), earlier_kills: self.live.memory_kills() }, link))
+        Ok((Ticket { id, began: SystemTime::now(), earlier_kills: self.live.kills() }, link))
     }
 
     pub(super) fn stop(&self) {

@@ -48,6 +48,10 @@ fn serve_requests(
             Wake::Request(Request::Attach, fds) => {
                 waiting.extend(fds.into_iter().map(ToOwner::from))
             }
+            // What they leave is then killed as strays.
+            Wake::Request(Request::Kill, _) => {
+                keepers.iter().for_each(|keeper| _ = kill(*keeper, Signal::SIGKILL))
+            }
             Wake::Request(..) => return Err(Failure::unexpected_message()),
             Wake::Other => {}
         }

@@ -118,6 +118,8 @@ impl<'a> Keeper<'a> {
                     self.events.owner.report(&Event::Terminal(name.into()), &[master.as_fd()])?;
                     self.terminal = Some(slave);
                 }
+                // There is nothing to kill yet.
+                Request::Kill => {}
                 _ => return Err(Failure::unexpected_message()),
             }
         }

@@ -17,7 +17,7 @@ use spawn::Confinement;
 
 use super::failure::{Failure, Result};
 #[cfg(target_os = "linux")]
-use super::linux::{cores, file_system, lending, privileges, seccomp};
+use super::linux::{cores, file_system, lending, owners, privileges, seccomp};
 use super::message::{Event, Request, ToOwner};
 use super::sys::process::SingleThreaded;
 use crate::job::Exit;
@@ -30,7 +30,10 @@ pub(super) fn run(owner: &ToOwner, single: SingleThreaded) -> Result<()> {
     let Some(setup) = await_setup(owner)? else { return Ok(()) };
     #[cfg(target_os = "linux")]
     let refusals = {
-        let refusals = lending::lend(&setup.lent, file_system::build(&setup.file_system)?, owner)?;
+        let owners = owners::Table::read(setup.users.as_ref())?;
+        let writes = file_system::build(&setup.file_system, setup.users.is_some())?;
+        owners.as_ref().map_or(Ok(()), owners::Table::apply)?;
+        let refusals = lending::lend(&setup.lent, writes, owner)?;
         cores::pin(setup.rlimits.cores)?;
         lock_down(&setup)?;
         refusals
@@ -61,8 +64,8 @@ fn await_setup(owner: &ToOwner) -> Result<Option<Box<Setup>>> {
 /// What binds init as it binds the command. The rest is the command's [`Confinement`].
 #[cfg(target_os = "linux")]
 fn lock_down(setup: &Setup) -> Result<()> {
-    if setup.drops_capabilities {
-        privileges::drop_all()?;
+    if let Some(kept) = &setup.capabilities {
+        privileges::drop_all_but(kept, setup.users.is_some())?;
     }
     setup.seccomp.as_ref().map_or(Ok(()), seccomp::install)
 }

@@ -19,6 +19,7 @@ use crate::unix::failure::{During, Result, Step};
 use crate::unix::linux::{
     broker::{Broker, CommandFilter},
     landlock::Rules,
+    privileges,
 };
 use crate::unix::sys::process;
 
@@ -30,6 +31,8 @@ pub(super) struct Confinement {
     pub(super) ruleset: Option<Rules>,
     #[cfg(target_os = "linux")]
     filter: Option<CommandFilter>,
+    #[cfg(target_os = "linux")]
+    account: Option<crate::setup::Account>,
     pub(super) cgroups: Vec<OwnedFd>,
     rlimits: Rlimits,
     /// The caller's limits on open files, if init has raised its own.
@@ -44,6 +47,8 @@ impl Confinement {
             ruleset: setup.landlock.as_ref().map(Rules::new).transpose()?,
             #[cfg(target_os = "linux")]
             filter: setup.command_seccomp.as_ref().map(CommandFilter::new).transpose()?,
+            #[cfg(target_os = "linux")]
+            account: setup.users.as_ref().map(|users| users.account.clone()),
             cgroups: Vec::new(),
             rlimits: setup.rlimits,
             open_files: None,
@@ -115,6 +120,10 @@ pub(super) fn spawn(
     #[cfg(target_os = "linux")]
     if let Some(rules) = &confinement.ruleset {
         rules.allow_streams(streams, terminal.map(AsFd::as_fd));
+    }
+    #[cfg(target_os = "linux")]
+    if let Some(account) = &confinement.account {
+        privileges::share_streams(account, streams, terminal);
     }
 
     let variables =
@@ -292,6 +301,10 @@ impl Child<'_> {
         }
         if let Some((soft, hard)) = self.confinement.open_files {
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(account) = &self.confinement.account {
+            privileges::become_user(account)?;
         }
         SigSet::empty().thread_set_mask()
     }

@@ -29,7 +29,7 @@ use crate::unix::sys::mount::{
 const STAGING: &str = "/proc/sys";
 
 /// The mount namespace must be init's own. Gives the folder that holds the overlays' writes.
-pub(in crate::unix) fn build(wanted: &FileSystem) -> Result<Option<OwnedFd>> {
+pub(in crate::unix) fn build(wanted: &FileSystem, has_users: bool) -> Result<Option<OwnedFd>> {
     // No sooner: planning can make an automounter mount what the plan then names.
     let detach = || make_private().during(Step::Root, "detach from the host's mounts");
     match wanted {
@@ -40,7 +40,9 @@ pub(in crate::unix) fn build(wanted: &FileSystem) -> Result<Option<OwnedFd>> {
         }
         FileSystem::Built { root, mounts } => {
             detach()?;
-            mounts::with_exact_modes(|| Builder::default().build(root.as_deref(), mounts))
+            mounts::with_exact_modes(|| {
+                Builder { has_users, ..Builder::default() }.build(root.as_deref(), mounts)
+            })
         }
     }
 }
@@ -67,6 +69,8 @@ fn with_parents(path: &Path, create: impl Fn() -> io::Result<()>) -> io::Result<
 
 #[derive(Default)]
 struct Builder {
+    /// Whether set-id bits count in the root.
+    has_users: bool,
     /// How many entries the staging folder has.
     staged: usize,
     /// Mounts that become read-only once everything inside them is in place.
@@ -100,7 +104,7 @@ impl Builder {
         mount_tmpfs(STAGING, "mode=0755")?;
         let root = self.stage(|path| create_dir(path, 0o755))?;
         let tree = clone_tree(AT_FDCWD, source.unwrap_or(OsStr::new(&root)))?;
-        restrict(&tree, ITSELF, NO_SUID | NO_DEVICES, true)?;
+        restrict(&tree, ITSELF, NO_DEVICES | if self.has_users { 0 } else { NO_SUID }, true)?;
         attach(&tree, AT_FDCWD, root.as_str())?;
         Ok(nix::unistd::fchdir(&tree)?)
     }
@@ -164,7 +168,7 @@ impl Builder {
                 let layers: std::result::Result<Vec<_>, _> =
                     layers.iter().map(|it| open_real(it)).collect();
                 let (layers, store) = (layers?, open_real(store.as_os_str())?);
-                point.mount_by_path(|at| mount_overlay(at, &layers, &store, ""))
+                point.mount_by_path(|at| mount_overlay(at, &layers, &store, mounts::PLAIN, ""))
             }
             Mounted::Proc { writable } => point.mount_by_path(|at| mount_proc(at, *writable)),
             Mounted::Devpts => point.mount_by_path(mount_devpts),

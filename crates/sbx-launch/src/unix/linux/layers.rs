@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use nix::fcntl::AT_FDCWD;
+use nix::mount::MsFlags;
 
 use super::mounts::{make_private, mount_overlay, mount_tmpfs};
 use crate::setup::Layer;
@@ -14,6 +15,8 @@ use crate::unix::sys::mount::{attach, clone_tree, is_mount_point, open_real};
 
 /// Where in its store a layer is mounted.
 const MERGED: &str = "merged";
+/// Whether set-id bits count is left to the bind that shows a layer inside.
+const FLAGS: MsFlags = MsFlags::MS_NODEV;
 
 /// Mounts each stored layer in its store, unless it is there. Gives the folders that this removed:
 /// their blocks are freed on closing, which is slow enough to be put off.
@@ -54,7 +57,9 @@ fn mount_in_store(layer: &Layer, dir: &Path, removed: &mut Vec<OwnedFd>) -> io::
         removed.extend(folders.ancestors().take(3).flat_map(|it| open_real(it.as_os_str())));
         fs::remove_dir_all(marker)?;
     }
-    mount_overlay(&merged, &[open_real(&layer.lower)?], &File::open(dir)?.into(), ",volatile")
+    let frozen = layer.frozen.iter().map(|it| File::open(it).map(OwnedFd::from));
+    let lowers = frozen.chain([Ok(open_real(&layer.lower)?)]).collect::<io::Result<Vec<_>>>()?;
+    mount_overlay(&merged, &lowers, &File::open(dir)?.into(), FLAGS, ",volatile")
 }
 
 fn cover_lower(layer: &Layer) -> io::Result<()> {
@@ -67,7 +72,7 @@ fn cover_lower(layer: &Layer) -> io::Result<()> {
         None => {
             let original = open_real(&layer.lower)?;
             mount_tmpfs(lower, "mode=0700")?;
-            mount_overlay(lower, &[original], &open_real(&layer.lower)?, "")
+            mount_overlay(lower, &[original], &open_real(&layer.lower)?, FLAGS, "")
         }
     }
 }

@@ -10,7 +10,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::unix::sys::mount::path_of;
 
-const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+pub(super) const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 const NONE: Option<&str> = None;
 
 /// A mount that the host makes later would otherwise appear inside, and writable.
@@ -32,6 +32,7 @@ pub(super) fn mount_overlay(
     at: &Path,
     lowers: &[OwnedFd],
     store: &OwnedFd,
+    flags: MsFlags,
     extra: &str,
 ) -> io::Result<()> {
     let (lowers, store) = (Vec::from_iter(lowers.iter().map(path_of)), path_of(store));
@@ -47,7 +48,7 @@ pub(super) fn mount_overlay(
     }
     let options =
         format!("lowerdir={lower},upperdir={store}/upper,workdir={store}/work,userxattr{extra}");
-    Ok(mount(Some("overlay"), at, Some("overlay"), PLAIN, Some(options.as_str()))?)
+    Ok(mount(Some("overlay"), at, Some("overlay"), flags, Some(options.as_str()))?)
 }
 
 pub(super) fn create_file(path: &(impl nix::NixPath + ?Sized), mode: u32) -> io::Result<()> {

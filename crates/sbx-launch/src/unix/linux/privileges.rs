@@ -1,11 +1,16 @@
-//! Giving up capabilities, and keeping init's memory from the command.
+//! Giving up capabilities, changing users, and keeping init's memory from the command.
 
 use std::ffi::{CStr, c_char};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
-use caps::{CapSet, CapsHashSet};
+use caps::{CapSet, Capability, CapsHashSet};
 use nix::errno::Errno;
 use nix::sys::prctl;
+use nix::sys::stat::{Mode, fchmod};
+use nix::sys::statfs::fstatfs;
+use nix::unistd::fchown;
 
+use crate::setup::Account;
 use crate::unix::failure::{During, Failure, Result, Step};
 
 unsafe extern "C" {
@@ -13,20 +18,62 @@ unsafe extern "C" {
     static program_invocation_name: *mut c_char;
 }
 
-/// Drops every capability of the calling thread for good.
-pub(in crate::unix) fn drop_all() -> Result<()> {
-    prctl::set_no_new_privs().during(Step::Seccomp, "set no_new_privs")?;
-    // By number, to cover capabilities newer than this program. A thread that may not drop them
-    // cannot gain them either, because of no_new_privs.
+/// Without `no_new_privs`, init needs these to confine a command and to read its calls' arguments.
+/// They are outside the bounding set, so no program that it runs has them.
+const OF_INIT: [Capability; 2] = [Capability::CAP_SYS_ADMIN, Capability::CAP_SYS_PTRACE];
+
+/// Drops every capability of the calling thread but `kept` for good.
+pub(in crate::unix) fn drop_all_but(kept: &[String], has_users: bool) -> Result<()> {
+    let failed = |error| Failure::new(Step::Seccomp, "drop capabilities", error);
+    let kept = kept.iter().map(|name| name.parse().map_err(failed));
+    let mut kept = kept.collect::<Result<CapsHashSet>>()?;
+    // By number, to cover capabilities newer than this program. EINVAL follows the last.
     // SAFETY: PR_CAPBSET_DROP takes integers only.
-    let drop_bound = |capability: libc::c_ulong| unsafe {
-        libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0)
+    let drop_bound = |capability: u8| unsafe {
+        libc::prctl(libc::PR_CAPBSET_DROP, libc::c_ulong::from(capability), 0, 0, 0)
     };
-    (0..64).all(|capability| Errno::result(drop_bound(capability)).is_ok());
-    [CapSet::Effective, CapSet::Inheritable, CapSet::Permitted]
+    let mut dropped = (0..64).filter(|index| kept.iter().all(|it| it.index() != *index));
+    let refusal = dropped.find_map(|capability| Errno::result(drop_bound(capability)).err());
+    if has_users {
+        let refusal = refusal.filter(|errno| *errno != Errno::EINVAL);
+        refusal.map_or(Ok(()), Err).during(Step::Seccomp, "drop capabilities")?;
+        kept.extend(OF_INIT);
+    } else {
+        // With this, a thread that may not drop them cannot gain them either.
+        prctl::set_no_new_privs().during(Step::Seccomp, "set no_new_privs")?;
+    }
+    let none = CapsHashSet::new();
+    [(CapSet::Effective, &kept), (CapSet::Inheritable, &none), (CapSet::Permitted, &kept)]
         .into_iter()
-        .try_for_each(|set| caps::set(None, set, &CapsHashSet::new()))
-        .map_err(|error| Failure::new(Step::Seccomp, "drop capabilities", error))
+        .try_for_each(|(set, capabilities)| caps::set(None, set, capabilities))
+        .map_err(failed)
+}
+
+/// Makes the calling thread `account`'s. It does not allocate, and libc's wrappers would signal the
+/// threads of the process whose memory it shares.
+pub(in crate::unix) fn become_user(Account { uid, gid, groups }: &Account) -> nix::Result<()> {
+    // SAFETY: the first call reads as many ids as `groups` has, and the others take integers.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()))?;
+        Errno::result(libc::syscall(libc::SYS_setresgid, *gid, *gid, *gid))?;
+        Errno::result(libc::syscall(libc::SYS_setresuid, *uid, *uid, *uid)).map(drop)
+    }
+}
+
+/// Lets any user inside open `/dev/stdout` and its kin. Only a process that has a pipe can reach
+/// it, so its mode protects nothing.
+pub(in crate::unix) fn share_streams(
+    account: &Account,
+    streams: [BorrowedFd<'_>; 3],
+    terminal: Option<&OwnedFd>,
+) {
+    const PIPEFS_MAGIC: u32 = 0x5049_5045;
+    let is_pipe =
+        |it: &_| fstatfs(it).is_ok_and(|it| it.filesystem_type().0 as u32 == PIPEFS_MAGIC);
+    for pipe in streams.into_iter().filter(is_pipe) {
+        let _ = fchmod(pipe, Mode::from_bits_truncate(0o666));
+    }
+    terminal.inspect(|it| _ = fchown(it, Some(account.uid.into()), None));
 }
 
 /// Makes this process untraceable, and wipes the owner's arguments and variables from it.

@@ -18,7 +18,7 @@ use nix::fcntl::{F_GETLK, F_SETLK, fcntl};
 use nix::sched::{CloneFlags, setns, unshare};
 
 use super::{layers, namespaces};
-use crate::setup::Layer;
+use crate::setup::{Layer, SubordinateIds};
 use crate::unix::failure::{During, Result, Step};
 
 /// How long the sandbox of a killed run may take to go.
@@ -37,10 +37,10 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    /// Moves this process into the namespaces of the runs that lock `dir`, or into new ones.
-    pub(super) fn join(dir: &Path) -> Result<Self> {
+    /// Moves this process into the namespaces of the runs that lock `dir`, or into new ones with `ids`.
+    pub(super) fn join(dir: &Path, ids: Option<&SubordinateIds>) -> Result<Self> {
         let joined = Self::lock(dir).during_on(Step::Supervise, "lock", dir)?;
-        joined.enter_namespaces()?;
+        joined.enter_namespaces(ids)?;
         fcntl(&joined.members, F_SETLK(&whole_file(libc::F_RDLCK)))
             .during(Step::Supervise, "share the layers")?;
         Ok(joined)
@@ -78,7 +78,7 @@ impl Membership {
         Ok(Self { entry, members: open(MEMBERS)?, mounted: open(MOUNTED)? })
     }
 
-    fn enter_namespaces(&self) -> Result<()> {
+    fn enter_namespaces(&self, ids: Option<&SubordinateIds>) -> Result<()> {
         let give_up = Instant::now() + TEARDOWN_TIMEOUT;
         loop {
             let mut member = whole_file(libc::F_WRLCK);
@@ -94,7 +94,7 @@ impl Membership {
                     break;
                 }
             } else if self.mounted.try_lock().is_ok() {
-                namespaces::enter_own()?;
+                namespaces::enter_own(ids)?;
                 break;
             }
             if Instant::now() > give_up {

@@ -18,7 +18,7 @@ pub(in crate::unix) fn run_over(
     start_init: impl FnOnce(Option<BorrowedFd<'_>>) -> Result<Pid>,
 ) -> Result<()> {
     let wait = |init| _ = process::wait(Some(init), 0);
-    let Some(Underlay { layers, lock_dir, mount_points }) = underlay else {
+    let Some(Underlay { layers, lock_dir, mount_points, subordinate_ids }) = underlay else {
         return start_init(None).map(wait);
     };
     let start = |lock| {
@@ -29,11 +29,11 @@ pub(in crate::unix) fn run_over(
     let Some(dir) = lock_dir else {
         // It also lets mount points be made in folders that a sandbox has closed.
         if has_user_namespaces || !layers.is_empty() {
-            namespaces::enter_own()?;
+            namespaces::enter_own(subordinate_ids.as_ref())?;
         }
         return start(None).map(wait);
     };
-    let membership = Membership::join(dir.as_ref())?;
+    let membership = Membership::join(dir.as_ref(), subordinate_ids.as_ref())?;
     let ran = membership.mount(layers, || start(Some(membership.in_use()))).map(wait);
     membership.leave();
     ran

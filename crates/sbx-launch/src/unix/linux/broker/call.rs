@@ -53,6 +53,10 @@ impl Call {
         Syscall::of(self.notice.data.nr.into())
     }
 
+    pub(super) fn id(&self) -> u64 {
+        self.notice.id
+    }
+
     /// The calling thread.
     pub(super) fn thread(&self) -> Pid {
         Pid::from_raw(self.notice.pid as i32)

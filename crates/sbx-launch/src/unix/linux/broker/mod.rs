@@ -10,8 +10,10 @@ mod address;
 mod call;
 mod held;
 mod intake;
+mod lift;
 mod loopback;
 mod refusals;
+mod rename;
 mod segments;
 mod servers;
 mod signals;
@@ -33,6 +35,7 @@ use self::call::{Answer, Call};
 pub(in crate::unix) use self::intake::CommandFilter;
 use self::intake::Intake;
 pub(crate) use self::intake::is_possible;
+use self::rename::Renames;
 use self::segments::Segments;
 use self::sockets::Sockets;
 use self::watchdog::Watchdog;
@@ -54,6 +57,7 @@ pub(in crate::unix) struct Broker {
     watchdog: Watchdog,
     sockets: Sockets,
     segments: Segments,
+    renames: Renames,
     rules: Option<Rules>,
     max_file_size: Option<u64>,
 }
@@ -79,6 +83,7 @@ impl Broker {
             watchdog: Watchdog::new()?,
             sockets,
             segments: Segments::default(),
+            renames: Renames::default(),
             rules: rules.map(Rules::try_clone).transpose()?,
             max_file_size: setup.rlimits.file_size,
         }))
@@ -87,11 +92,12 @@ impl Broker {
     /// When it must be attended to even if its descriptor is not readable.
     pub(in crate::unix) fn next_check(&self) -> Option<Instant> {
         let retry = (!self.waiting.is_empty()).then(|| Instant::now() + RETRY);
-        retry.or(self.sockets.next_check())
+        self.renames.is_busy().then(Instant::now).or(retry).or(self.sockets.next_check())
     }
 
     /// Does what is due, and a bounded amount of it.
     pub(in crate::unix) fn attend(&mut self) -> io::Result<()> {
+        self.renames.work();
         self.watchdog.arm()?;
         self.sockets.settle();
         std::mem::take(&mut self.waiting).into_iter().for_each(|call| self.serve(call));
@@ -140,6 +146,8 @@ impl Broker {
             Some(Syscall::Shmat) => self.segments.attach(call),
             Some(Syscall::Shmctl) => self.segments.control(call),
             Some(Syscall::Kill) => signals::kill(call),
+            Some(Syscall::Rename) => Ok(self.renames.decide(call, false)),
+            Some(Syscall::Renameat | Syscall::Renameat2) => Ok(self.renames.decide(call, true)),
             Some(Syscall::Truncate) => {
                 let rules = self.rules.as_ref().ok_or(Errno::EPERM)?;
                 truncate::by_path(call, rules, self.max_file_size)

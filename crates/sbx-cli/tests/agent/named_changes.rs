@@ -1,0 +1,31 @@
+//! Several agents in one project, each with held changes of its own.
+
+use crate::rig::{NAME, everywhere};
+
+#[test]
+fn named_changes_are_seen_applied_and_dropped_apart() {
+    everywhere(|rig| {
+        rig.file("home/project/shared", "0\n");
+        let of = |name: &str, args: &[&str]| {
+            rig.call(&[&args[..1], &["--changes", name], &args[1..]].concat())
+        };
+        rig.start(&["--changes", "b"]);
+        assert_eq!(rig.instances()[0]["changes"], "b");
+        of("a", &["run", "-c", "echo a | tee shared a"]).ok();
+        rig.cow("echo unnamed >unnamed").ok();
+        let result = rig.call(&["exec", "--json", NAME, "-c", "ls; echo b >shared"]).json();
+        assert_eq!([&result["stdout"], &result["changes"][0]["path"]], ["shared\n", "shared"]);
+        assert_eq!(rig.call(&["diff", "--projects"]).ok().matches(" (--changes ").count(), 2);
+
+        let applied = of("a", &["apply", "--json"]).exits(0).json();
+        assert_eq!(applied["applied"].as_array().unwrap().len(), 2);
+        rig.call(&["stop", NAME]).ok();
+        of("b", &["apply"]).refuses(&["shared"]);
+        of("b", &["discard"]).ok();
+        assert_eq!(of("b", &["diff"]).ok(), "");
+        assert_eq!(
+            (rig.read("home/project/shared"), &rig.changes()[0]["path"]),
+            ("a\n".into(), &"unnamed".into())
+        );
+    });
+}
