@@ -8,6 +8,7 @@ mod jobs;
 mod load;
 mod network;
 mod one_core;
+mod platform;
 mod rig;
 mod sizes;
 mod startup;
@@ -62,6 +63,8 @@ enum Part {
     Jobs,
     /// Starts a daemon of its own, which needs root, or uses SBX_TEST_DOCKER_HOST
     Docker,
+    /// Imports and forks, beside that daemon; needs SBX_TEST_DEBIAN_ROOT
+    Platform,
     /// One half of `startup`, in a namespace that allows no other
     #[value(hide = true)]
     Fallback,
@@ -92,6 +95,7 @@ impl Bench {
             Part::Sizes => sizes::measure(&rig),
             Part::Jobs => jobs::measure(&rig),
             Part::Docker => containers::measure(&rig),
+            Part::Platform => platform::measure(&rig),
             Part::Fallback => startup::measure_fallback(&rig),
             Part::Client => network::be_client(),
             Part::Peak => rig::print_peak(&self.command),
@@ -119,7 +123,8 @@ fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
         .arg("--rig")
         .arg(scratch.path())
         .current_dir(scratch.path());
-    let docker = parts.contains(&Part::Docker).then(Docker::get).flatten();
+    let needs_docker = parts.contains(&Part::Docker) || parts.contains(&Part::Platform);
+    let docker = needs_docker.then(Docker::get).flatten();
     again.env_remove("DOCKER_HOST").envs(docker.map(|docker| ("DOCKER_HOST", docker.host())));
     if let Some(id) = scratch::ordinary_id() {
         again.uid(id).gid(id);

@@ -35,7 +35,8 @@ fn a_tree_goes_in_and_comes_out_by_dockers_rules() {
             rig.host("chmod -R u+w ~/../outside/out/sealed || :").ok();
             cp(from, to).ok();
         }
-        rig.host("cd ~/../outside; diff -r --no-dereference d out; test -x out/sub/large; ls -ld out/sealed | grep ^dr-x; cmp file d/-a*").ok();
+        assert_eq!(rig.exec("stat -c %a /tmp/d/sealed").ok(), "555");
+        rig.host("cd ~/../outside; diff -r --no-dereference d out; test -x out/sub/large; cmp file d/-a*").ok();
         assert_eq!(rig.host("ls -A ~/../outside").ok(), "d\nfile\nout");
 
         cp("~/missing", "box:/tmp").refuses(&["missing"]);
