@@ -26,7 +26,6 @@ impl SandboxOptions {
             dir: source.dir.clone(),
             workspace: source.workspace.clone(),
             sandbox: source.sandbox.clone(),
-            changes: source.changes.clone(),
             files: config_files(source.config.clone(), source.no_config),
             flags: self.policy.settings()?,
             defaults: Vec::new(),
@@ -70,9 +69,6 @@ pub(crate) struct SourceOptions {
     /// Use a named sandbox from the configuration
     #[arg(short, long, value_name = "NAME")]
     pub(crate) sandbox: Option<String>,
-    /// As --cow, with the changes held under this name and apart from all others
-    #[arg(long, value_name = "NAME", conflicts_with = "workspace")]
-    pub(crate) changes: Option<String>,
     /// Read this TOML or Visor YAML file in place of the project's sbx.toml, and trust it
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,

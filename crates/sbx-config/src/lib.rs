@@ -52,7 +52,7 @@ pub use selection::{Selection, Shown};
 pub use setting::{KEYS, Key, Setting};
 pub use sources::Sources;
 pub use steps::{Action, Step};
-pub use stored::{merge_stored, remove_stored};
+pub use stored::{merge_stored, portable_stored, remove_stored};
 pub use trust::Approval;
 pub use units::{parse_duration, parse_size};
 pub use values::{Bind, Secret, Variable};

@@ -63,7 +63,12 @@ impl<'a> Selection<'a> {
 
     /// Whether writes to the project are to be held for review.
     pub fn cow(&self) -> bool {
-        find!(self, Cow).any(|(on, _)| *on)
+        find!(self, Cow).any(|(on, _)| *on) || self.changes().is_some()
+    }
+
+    /// The name under which they are held, if they have one.
+    pub fn changes(&self) -> Option<&'a str> {
+        find!(self, Changes).next().map(|(name, _)| name.as_str())
     }
 
     /// Whether what commands add to caches is thrown away.

@@ -71,6 +71,8 @@ options! {
             Policy(|policy, on| policy.read_only(*on));
         /// Hold writes to the project for review with `sbx diff`
         Cow(bool) "cow" One Boolean, Switch, widening::TURNED_OFF, InSelection;
+        /// As --cow, with the changes held under this name and apart from all others
+        Changes(String) "changes" One Text, Value("NAME"), always(), InSelection;
         /// Let a host path be read
         Read(PathBuf) "read" Paths HostPath, Value("PATH"), widening::READ,
             Policy(|policy, path| policy.read(path));

@@ -17,13 +17,45 @@ use crate::{Result, Setting, invalid, toml_file};
 /// absolute, unless it is for `write`; any other starts at the project when
 /// [`Sources::stored`](crate::Sources::stored) reads the text.
 pub fn merge_stored(stored: &str, flags: &[Setting], cwd: &Path) -> Result<String> {
-    // With `~` as the home directory and no folder, paths come back as they were written.
-    let none = Path::new("");
-    let context = Context::new("the stored policy", none, none, Some(Path::new("~")));
-    let mut entries = toml_file::options(stored, &context)?;
+    let mut entries = read(stored)?;
     let flags = flags.iter().flat_map(|flag| anchored(flag, cwd));
     entries.extend(flags.map(|setting| Entry { setting, place: Place::Flag }));
+    write(&entries)
+}
 
+/// The TOML options `stored`, with each path in `project` made relative, so that they say the same
+/// of a copy of that folder.
+pub fn portable_stored(stored: &str, project: &Path, home: &Path) -> Result<String> {
+    let within = |path: &Path| {
+        let path = path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest));
+        let real = |path: &Path| path.canonicalize().ok();
+        let rest = match path.strip_prefix(project) {
+            Ok(rest) => rest.to_owned(),
+            Err(_) if path.is_relative() => return None,
+            Err(_) => real(&path)?.strip_prefix(real(project)?).ok()?.to_owned(),
+        };
+        Some(Path::new(".").join(rest))
+    };
+    let (mut entries, mut is_changed) = (read(stored)?, false);
+    for Entry { setting, .. } in &mut entries {
+        let before = setting.clone();
+        if let Setting::HideGlob(pattern) = setting {
+            within(pattern.as_ref()).inspect(|rest| *pattern = rest.display().to_string());
+        } else if let Some(path) = setting.host_path_mut() {
+            within(path).inspect(|rest| path.clone_from(rest));
+        }
+        is_changed |= before != *setting;
+    }
+    if is_changed { write(&entries) } else { Ok(stored.to_owned()) }
+}
+
+fn read(stored: &str) -> Result<Vec<Entry>> {
+    // With `~` as the home directory and no folder, paths come back as they were written.
+    let none = Path::new("");
+    toml_file::options(stored, &Context::new("the stored policy", none, none, Some(Path::new("~"))))
+}
+
+fn write(entries: &[Entry]) -> Result<String> {
     let (mut document, standing) = (DocumentMut::new(), standing(entries.iter().collect()));
     for (at, Entry { setting, .. }) in standing.iter().enumerate() {
         if standing[..at].iter().any(|earlier| earlier.setting == *setting) {
@@ -49,7 +81,7 @@ pub fn merge_stored(stored: &str, flags: &[Setting], cwd: &Path) -> Result<Strin
         }
     }
     let text = document.to_string();
-    toml_file::options(&text, &context)?;
+    read(&text)?;
     Ok(text)
 }
 

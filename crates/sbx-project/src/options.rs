@@ -14,8 +14,6 @@ pub struct Options {
     pub workspace: Option<String>,
     /// A named sandbox of the configuration.
     pub sandbox: Option<String>,
-    /// Holds the writes to the project under this name, apart from all others.
-    pub changes: Option<String>,
     /// The configuration files to read.
     pub files: ConfigFiles,
     /// Settings that win over all others.

@@ -38,9 +38,6 @@ struct InUse {
 impl Project {
     /// Loads the configuration. An untrusted `sbx.toml` that widens the policy is refused.
     pub fn open(context: Context, options: &Options) -> Result<Self, Error> {
-        let context = context.with_changes(options.changes.as_deref())?;
-        let mut flags = options.flags.clone();
-        flags.extend(context.changes().map(|_| Setting::Cow(true)));
         let roots = Roots::open(&context, options.workspace.as_deref())?;
         let files = match &options.files {
             // A workspace's files are its agent's, who must not configure the next run.
@@ -50,14 +47,23 @@ impl Project {
         let sources = roots
             .workspace_sources(&context, files)
             .unwrap_or_else(|| context.project_sources(options.dir.as_deref(), files));
-        let config = sources.defaults(options.defaults.clone()).flags(flags).load()?;
+        let config =
+            sources.defaults(options.defaults.clone()).flags(options.flags.clone()).load()?;
         config.notices().iter().for_each(|notice| context.notice(notice));
+        let selection = config.select(options.sandbox.as_deref());
+        let context = context.with_changes(selection.ok().and_then(|it| it.changes()))?;
         Ok(Self { context, config, sandbox: options.sandbox.clone(), roots, history: None })
     }
 
     /// The caller.
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// Makes [`held_changes`](Self::held_changes) those of this name, whatever is configured.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn with_changes(self, name: Option<&str>) -> Result<Self, Error> {
+        Ok(Self { context: self.context.with_changes(name)?, ..self })
     }
 
     /// The configuration.
@@ -139,7 +145,10 @@ impl Project {
         selection: &Selection<'_>,
         purpose: Purpose,
     ) -> Result<(Policy, InUse), Error> {
-        let (context, mut roots) = (&self.context, self.roots.for_another_sandbox());
+        let (context, mut roots) = (
+            &self.context.clone().with_changes(selection.changes())?,
+            self.roots.for_another_sandbox(),
+        );
         if selection.cow() {
             roots.check_cow()?;
         }
@@ -148,7 +157,7 @@ impl Project {
             builder = on_engine(builder, engine)?;
         }
         builder = self.history.iter().fold(builder, PolicyBuilder::state_folder);
-        builder = self.with_what_lasts(selection, builder, purpose)?;
+        builder = self.with_what_lasts((context, selection), builder, purpose)?;
         let mut policy = with_own_binary(selection, builder)?.build()?;
         policy = with_trace(context, policy)?;
         policy = roots.apply(context, policy, purpose)?;
@@ -167,16 +176,16 @@ impl Project {
     #[cfg(unix)]
     fn with_what_lasts(
         &self,
-        selection: &Selection<'_>,
+        (context, selection): (&Context, &Selection<'_>),
         mut builder: PolicyBuilder,
         purpose: Purpose,
     ) -> Result<PolicyBuilder, Error> {
         use crate::caches;
         if let Some(name) = selection.home() {
-            builder = builder.keep_home(caches::home(&self.context, name)?);
+            builder = builder.keep_home(caches::home(context, name)?);
         }
-        (purpose == Purpose::Run).then(|| caches::expire(&self.context));
-        let stores = || caches::for_run(&self.context, self.config.project(), selection.cow());
+        (purpose == Purpose::Run).then(|| caches::expire(context));
+        let stores = || caches::for_run(context, self.config.project(), selection.cow());
         Ok(if selection.has_fresh_caches() { builder } else { builder.keep_caches(stores()) })
     }
 
@@ -184,11 +193,11 @@ impl Project {
     #[cfg(not(unix))]
     fn with_what_lasts(
         &self,
-        selection: &Selection<'_>,
+        (context, selection): (&Context, &Selection<'_>),
         builder: PolicyBuilder,
         _: Purpose,
     ) -> Result<PolicyBuilder, Error> {
-        let stores = (!selection.has_fresh_caches()).then_some(&self.context.dirs.cache);
+        let stores = (!selection.has_fresh_caches()).then_some(&context.dirs.cache);
         Ok(selection.home().into_iter().fold(builder.keep_caches(stores), PolicyBuilder::keep_home))
     }
 }

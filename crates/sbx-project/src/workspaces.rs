@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use sbx_config::{Setting, merge_stored, remove_stored};
+use sbx_config::{Setting, merge_stored, portable_stored, remove_stored};
 use sbx_exec::{Error, ErrorKind, Policy, Sandbox};
 use sbx_rootfs::Image;
-use sbx_workspace::NewWorkspace;
+use sbx_workspace::{NewWorkspace, Workspace};
 
 use crate::context::Context;
 use crate::images::{self, golden_name};
@@ -63,13 +63,13 @@ pub fn set(
 
 /// Keeps the workspace as it is now.
 pub fn snapshot(context: &Context, name: &str, snapshot: &str) -> Result<(), Error> {
-    context.workspaces().snapshot(name, snapshot)?;
+    context.workspaces().snapshot(name, snapshot, &|it| portable_policy(context, it))?;
     mention_held(context, name)
 }
 
 /// Makes the workspace `new` from a snapshot, or from the workspace as it is now.
 pub fn fork(context: &Context, name: &str, snapshot: Option<&str>, new: &str) -> Result<(), Error> {
-    context.workspaces().fork(name, snapshot, new)?;
+    context.workspaces().fork(name, snapshot, new, &|it| portable_policy(context, it))?;
     if snapshot.is_none() { mention_held(context, name) } else { Ok(()) }
 }
 
@@ -80,6 +80,11 @@ pub fn restore(context: &Context, name: &str, snapshot: &str) -> Result<(), Erro
     #[cfg(target_os = "linux")]
     crate::held::Held::of(context, &workspace.files())?.discard(&[])?;
     Ok(())
+}
+
+/// What hides or grants one of the workspace's files must do so in a copy.
+fn portable_policy(context: &Context, workspace: &Workspace) -> Result<String, Error> {
+    portable_stored(workspace.policy(), &workspace.files(), &context.user.home)
 }
 
 /// Held changes are not in the files, and so not in their copy.

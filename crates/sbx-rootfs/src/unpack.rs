@@ -58,10 +58,14 @@ pub(crate) fn unpack_root(tarball: &Path, root: &Path, max_size: u64) -> Result<
     unpack(&mut archive::open(tarball)?, root, Contents::Root, &mut Budget::new(max_size))
 }
 
-/// Unpacks a plain tarball into the new folder `folder`, and can touch nothing outside it. Owners,
-/// set-id bits, devices and pipes are left out.
-pub fn unpack_tarball(mut tarball: impl Read, folder: &Path) -> std::result::Result<(), Error> {
-    unpack(&mut tarball, folder, Contents::Root, &mut Budget::new(u64::MAX)).map(drop)
+/// Unpacks a plain tarball of up to `max_size` bytes into the new folder `folder`, which nothing else
+/// may write to. It can touch nothing outside. Owners, set-id bits, devices and pipes are left out.
+pub fn unpack_tarball(
+    mut tarball: impl Read,
+    folder: &Path,
+    max_size: u64,
+) -> std::result::Result<(), Error> {
+    unpack(&mut tarball, folder, Contents::Root, &mut Budget::new(max_size)).map(drop)
 }
 
 /// Fills the new folder `root` from all of `stream`. Devices and pipes are skipped.

@@ -27,6 +27,8 @@ const NEW_STACK: &str = "stack.new";
 /// This many layers of one level become one of the next, so a stack grows with the logarithm of
 /// the number of snapshots.
 const FAN_IN: usize = 12;
+/// Well within what the text of a link and the options of a mount can list.
+const MAX_STACK: usize = 80;
 
 /// The names of frozen layers, the first on top.
 pub(crate) type Stack = Vec<String>;
@@ -101,15 +103,23 @@ impl WorkspaceStore {
             }
             stored::create_private_folder(&self.folder.join(FROZEN))?;
             self.replace_top(&store, 0, new_name(0), &upper)?;
-            while let Some(layers) = self.due_for_merging(&store)? {
-                let name = new_name(level(&layers[0]) + 1);
-                let draft = self.frozen(&format!("{name}.new"));
-                let paths: Vec<PathBuf> = layers.iter().map(|layer| self.frozen(layer)).collect();
-                self.fill_anew(&draft, || {
-                    tree::merge(&paths, &draft).cannot("merge layers into", &draft)
-                })?;
-                self.replace_top(&store, layers.len(), name, &draft)?;
+            // The stack is as good unmerged, for as long as it can be mounted.
+            match self.merge(&store) {
+                Err(error) if self.stack(&store)?.len() > MAX_STACK => return Err(error),
+                _ => {}
             }
+        }
+        Ok(())
+    }
+
+    fn merge(&self, store: &Path) -> Result<()> {
+        while let Some(layers) = self.due_for_merging(store)? {
+            let name = new_name(level(&layers[0]) + 1);
+            let draft = self.frozen(&format!("{name}.new"));
+            let paths: Vec<PathBuf> = layers.iter().map(|layer| self.frozen(layer)).collect();
+            let merge = || tree::merge(&paths, &draft).cannot("merge layers into", &draft);
+            self.fill_anew(&draft, merge).inspect_err(|_| _ = self.delete(&draft))?;
+            self.replace_top(store, layers.len(), name, &draft)?;
         }
         Ok(())
     }

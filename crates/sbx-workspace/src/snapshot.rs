@@ -17,9 +17,17 @@ const MOUNTED_LOCK: &str = "stage.mounted";
 /// How long the sandbox of a killed run may take to go.
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Gives the policy for a copy of a workspace, whose files are elsewhere.
+type PolicyOfCopy<'a> = &'a dyn Fn(&Workspace) -> Result<String>;
+
 impl WorkspaceStore {
     /// Keeps the root, caches, `/tmp` and files of an idle workspace as they are now.
-    pub fn snapshot(&self, name: &str, snapshot: &str) -> Result<Workspace> {
+    pub fn snapshot(
+        &self,
+        name: &str,
+        snapshot: &str,
+        policy: PolicyOfCopy<'_>,
+    ) -> Result<Workspace> {
         let folder = self.snapshot_folder(name, snapshot)?;
         let _locks = self.lock_still(name)?;
         let taken = || {
@@ -32,13 +40,19 @@ impl WorkspaceStore {
         }
         let workspace = self.get(name)?;
         stored::create_private_folder(&workspace.folder.join(SNAPSHOTS))?;
-        self.duplicate(&workspace, &folder, taken)?;
+        self.duplicate(&workspace, policy, &folder, taken)?;
         Workspace::read(folder, snapshot)
     }
 
     /// Makes the workspace `new` from a snapshot, or else from an idle workspace as it is now. It
-    /// has the same policy, files of its own, and no snapshots.
-    pub fn fork(&self, name: &str, snapshot: Option<&str>, new: &str) -> Result<Workspace> {
+    /// has files of its own, and no snapshots.
+    pub fn fork(
+        &self,
+        name: &str,
+        snapshot: Option<&str>,
+        new: &str,
+        policy: PolicyOfCopy<'_>,
+    ) -> Result<Workspace> {
         self.check_free(new)?;
         let (_locks, source) = match snapshot {
             Some(snapshot) => {
@@ -47,7 +61,7 @@ impl WorkspaceStore {
             }
             None => (self.lock_still(name)?.into(), self.get(name)?),
         };
-        self.duplicate(&source, &self.folder_of(new)?, || crate::store::taken(new))?;
+        self.duplicate(&source, policy, &self.folder_of(new)?, || crate::store::taken(new))?;
         self.get(new)
     }
 
@@ -112,6 +126,7 @@ impl WorkspaceStore {
     fn duplicate(
         &self,
         source: &Workspace,
+        policy: PolicyOfCopy<'_>,
         folder: &Path,
         taken: impl Fn() -> Error,
     ) -> Result<()> {
@@ -119,7 +134,8 @@ impl WorkspaceStore {
         let image = image.map_err(from_rootfs)?;
         let _layers = self.keep_layers()?;
         self.freeze(source)?;
-        let record = Record { created: now(), path: None, ..source.record.clone() };
+        let record =
+            Record { created: now(), path: None, policy: policy(source)?, ..source.record.clone() };
         self.publish(folder, image.as_ref(), taken, |draft| {
             self.copy_parts(source, |part| draft.join(part))?;
             stored::create(&draft.join(RECORD), &record).map(drop).cannot("create", folder)

@@ -73,7 +73,9 @@ impl Tree {
                     let made = fs::openat(target, &name, FOLDER, Mode::empty())?;
                     self.folder(&inner, is_opaque, &made, &at)?;
                 }
-                _ if self.is_layer => fs::linkat(source, &name, target, &name, AtFlags::empty())?,
+                // Whiteouts share one inode, which may have all the links that it can.
+                _ if self.is_layer
+                    && fs::linkat(source, &name, target, &name, AtFlags::empty()).is_ok() => {}
                 _ => self.entry((source.as_fd(), &found), (target.as_fd(), &name), at)?,
             }
         }
@@ -135,6 +137,10 @@ impl Tree {
             }
             #[cfg(target_os = "linux")]
             FileType::Fifo => fs::mkfifoat(target, name, Mode::from_raw_mode(found.st_mode))?,
+            #[cfg(target_os = "linux")]
+            kind @ FileType::CharacterDevice if self.is_layer => {
+                fs::mknodat(target, name, kind, Mode::empty(), 0)?
+            }
             _ => return Ok(()),
         }
         let (uid, gid) = owner(found);

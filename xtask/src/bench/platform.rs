@@ -126,7 +126,7 @@ fn measure_crowd(rig: &Rig, project: &Path) -> Result<()> {
     each("workspace fork large #")?;
     each("start # -w # --idle-timeout 5m")?;
     each("exec # touch /etc/own")?;
-    let sizes = own_processes()?.into_iter().map(|pid| mebibytes(pid, "smaps_rollup", "Pss"));
+    let sizes = own_processes()?.into_iter().map(|pid| mebibytes(pid, "status", "RssAnon"));
     let memory = sizes.sum::<Result<f64>>();
     each("stop #")?;
     let script = "unshare -Ur du -ckl ~/.local/share/sbx/workspaces/crowd* | tail -1 | cut -f1";
@@ -136,7 +136,7 @@ fn measure_crowd(rig: &Rig, project: &Path) -> Result<()> {
         "Each of 200 forks that are up at once",
         None,
         memory? / forks,
-        " MiB of memory",
+        " MiB private",
         AtMost(3.0),
     );
     row("its size on disk", None, kibibytes / 1024.0 / forks, " MiB", AtMost(1.0));

@@ -61,9 +61,40 @@ fn a_copy_out_writes_only_what_was_asked_for() {
     rig.exec(&format!("mkdir /tmp/d; ln -s {} /tmp/d/x", victim.parent().unwrap().display())).ok();
     rig.call(&["cp", "box:/tmp/d", "../../outside"]).ok();
     rig.exec("cd /tmp; rm d/x; mkdir d/x victim; echo owned | tee d/x/file victim/file").ok();
-    rig.call(&["cp", "box:/tmp/d", "../../outside"]).refuses(&["d/x"]);
+    rig.call(&["cp", "box:/tmp/d", "../../outside"]).refuses(&["\"x\""]);
     rig.script("home/project/tools/tar", "#!/bin/sh\nexec /bin/tar -c ./d/x/file victim");
     rig.dir("outside/into");
     rig.call(&["cp", "box:/tmp/d", "../../outside/into"]).ok();
     assert_eq!(rig.host("cd ~/../outside; cat victim/file; ls -A into").ok(), "safed");
+}
+
+#[test]
+fn an_instance_cannot_redirect_a_copy_through_the_project() {
+    let rig = Rig::new();
+    let (victim, tools) = (rig.file("outside/victim/key", "dummy"), rig.dir("home/project/tools"));
+    let victim = victim.parent().unwrap().display();
+    rig.host(&format!("ln -s {victim} planted; mkdir -p data/sub; echo own >data/sub/key; for n in $(seq 20); do head -c 100000 /dev/zero >data/sub/$n; done")).ok();
+    rig.start(&["-e", &format!("PATH={}:/usr/bin:/bin", tools.display())]);
+    rig.exec("echo owned >/tmp/key; truncate -s 2M /tmp/large").ok();
+    for (from, to) in [
+        ("box:/tmp/key", "planted"),
+        ("box:/tmp/key", "../project/planted/key"),
+        ("planted/key", "box:/tmp"),
+    ] {
+        rig.call(&["cp", from, to]).refuses(&["\"planted\" is a link"]);
+    }
+    rig.call(&["cp", "--max-size", "1m", "box:/tmp/large", "."]).refuses(&["--max-size"]);
+
+    // It swaps the folder once the copy is under way.
+    let swap = format!(
+        "cd {}; [ -e data/old ] || {{ mv data/sub data/old; ln -s {victim} data/sub; }}",
+        rig.project().display()
+    );
+    rig.script(
+        "home/project/tools/tar",
+        &format!("#!/bin/sh\n(head -c 4096; ({swap}); cat) | /bin/tar \"$@\""),
+    );
+    rig.call(&["cp", "data", "box:/tmp"]).ok();
+    assert_eq!(rig.exec("cat /tmp/data/sub/key").ok(), "own");
+    assert_eq!(rig.read("outside/victim/key"), "dummy");
 }

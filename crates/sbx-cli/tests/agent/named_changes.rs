@@ -21,7 +21,7 @@ fn named_changes_are_seen_applied_and_dropped_apart() {
         assert_eq!(applied["applied"].as_array().unwrap().len(), 2);
         rig.call(&["stop", NAME]).ok();
         of("b", &["apply"]).refuses(&["shared"]);
-        of("b", &["discard"]).ok();
+        assert!(rig.sbx(&["discard"]).env("SBX_CHANGES", "b").status().unwrap().success());
         assert_eq!(of("b", &["diff"]).ok(), "");
         assert_eq!(
             (rig.read("home/project/shared"), &rig.changes()[0]["path"]),

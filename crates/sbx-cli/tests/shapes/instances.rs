@@ -29,6 +29,7 @@ fn exec_ps_and_logs() {
     });
     Shape::new().pin("ps", &[world.json("ps --json")]);
     Shape::new().pin("logs", &[world.json("logs box --json")]);
+    Shape::new().pin("cp", &[world.json("cp box:.envrc copy --json")]);
     Shape::new().pin("kill", &[world.json("kill box 2 --json")]);
     Shape::new().pin("stop", &[world.json("stop box --json")]);
 }

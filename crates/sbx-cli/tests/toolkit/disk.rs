@@ -21,7 +21,7 @@ fn a_workspace_that_outgrows_its_limit_ends_the_run_and_can_be_cleaned() {
                 .run();
             let result = ran.exits(122).json();
             assert_eq!([&result["status"], &result["stdout"]], ["out_of_disk", ""], "{path}");
-            world.within("w", "ls").ok();
+            world.within("w", "rm -rf /lib/apk").ok();
             world.within("w", &fill("more", 1)).exits(122).says("--disk");
             world.within("w", &format!("rm more {path}")).ok();
         }
@@ -51,4 +51,12 @@ fn an_instance_loses_its_commands_and_stays_up() {
     sbx_testkit::wait_until("nothing is left", || world.sbx("exec box pgrep sleep").code == 1);
     world.sbx("exec box rm large").ok();
     world.sbx("stop box").ok();
+}
+
+#[test]
+fn a_folder_that_cannot_be_measured_is_named() {
+    let world = World::new();
+    world.sbx("workspace create w --disk 4m").ok();
+    assert_eq!(world.within("w", "mkdir closed").exits(0).stderr, "");
+    world.within("w", "chmod 0 closed").exits(0).says("--disk does not count").says("closed");
 }

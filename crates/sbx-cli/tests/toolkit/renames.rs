@@ -66,3 +66,30 @@ fn a_folder_of_the_image_or_of_a_snapshot_is_renamed_and_not_copied() {
         );
     }
 }
+
+#[test]
+fn a_rename_that_cannot_succeed_leaves_the_folder_the_hosts() {
+    let world = World::new();
+    if has_programs(&["perl"]) {
+        world.host(TREE).ok();
+        for target in ["into", "into/x", "old/sealed/new", "missing/new", "/tmp/new"] {
+            world.line("run --cow -c").arg(format!("{RENAME} old {target}")).run().fails();
+        }
+        world.file("home/project/old/later", "later");
+        assert_eq!(world.sbx("run --cow cat old/later").ok(), "later");
+        assert_eq!(world.sbx("diff --stat").ok(), "");
+    }
+}
+
+#[test]
+fn a_writer_beside_a_rename_loses_nothing() {
+    let world = World::new();
+    if has_programs(&["perl"]) {
+        world.host("mkdir old; for n in $(seq 1500); do echo original >old/$n; done").ok();
+        let script = format!(
+            "while [ -d old ]; do for n in $(seq 1 50 1500); do echo more >>old/$n; done; done 2>/dev/null &
+             {RENAME} old new; wait; cd new; grep -l original $(seq 1500) | wc -l"
+        );
+        assert_eq!(world.line("run --cow -c").arg(script).run().ok(), "1500");
+    }
+}

@@ -218,3 +218,47 @@ fn what_is_held_is_named_and_goes_with_a_restore() {
         world.within("w", "git config core.pager").exits(1);
     }
 }
+
+#[test]
+fn a_copy_hides_and_protects_its_own_files() {
+    let world = World::new();
+    for name in ["private/key", "deep/a.pem", "locked", "open"] {
+        world.file(format!("home/project/{name}"), "dummy");
+    }
+    let project = world.text("home/project");
+    let rules = format!(
+        "--hide {project}/private --protect ~/project/locked --hide-glob {project}/deep/*.pem"
+    );
+    world.sbx(&format!("workspace create w --path . {rules}")).ok();
+    world.sbx("workspace snapshot w s").ok();
+    world.sbx("workspace fork w@s one").ok();
+    world.sbx("workspace fork w two").ok();
+    for workspace in ["w", "one", "two"] {
+        assert_eq!(
+            world.within(workspace, "cat private/key deep/a.pem open; echo >locked").fails().stdout,
+            "dummy"
+        );
+    }
+}
+
+#[test]
+fn layers_merge_after_more_deletions_than_an_inode_has_links_for() {
+    let world = World::new();
+    if !world.has_workspace() {
+        return;
+    }
+    for n in 0..13 {
+        let script = match n {
+            0 => "mkdir /opt; cd /opt; seq 33000 | busybox xargs touch",
+            1 => "cd /opt; seq 33000 | busybox xargs rm",
+            _ => "touch /etc/state",
+        };
+        world.within("w", script).ok();
+        world.sbx(&format!("workspace snapshot w s{n}")).ok();
+    }
+    let stack = world.data("workspaces/w/layers/root/stack").read_link().unwrap();
+    assert_eq!(
+        (stack.to_str().unwrap().split(' ').count(), &*world.within("w", "ls /opt").ok()),
+        (2, "")
+    );
+}

@@ -34,7 +34,11 @@ impl<'a> Ids<'a> {
 
     /// `sbx` with the words of `line` as arguments.
     pub(crate) fn sbx(&self, line: &str) -> Command {
-        let (mut command, plain) = (Command::new("unshare"), self.0.line(line));
+        self.with_ids(&self.0.line(line))
+    }
+
+    fn with_ids(&self, plain: &Command) -> Command {
+        let mut command = Command::new("unshare");
         command.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command
             .args(["--mount", "sh", "-ec", ENTER])
@@ -136,6 +140,27 @@ fn root_among_users_gains_nothing_on_the_host() {
         result["enforcement"]["syscalls"]["gap"].as_str().unwrap().contains("subordinate"),
         "{result}"
     );
+}
+
+#[test]
+fn a_project_that_is_closed_to_its_user_says_how_to_open_it() {
+    let world = World::new();
+    let Some(ids) = Ids::of(&world).filter(|_| world.has_workspace()) else { return };
+    ids.sbx("workspace set w --map-users").run().ok();
+    ids.within("w", "chown 7:7 .; chmod 750 .");
+    ids.sbx("run -w w touch new").run().fails().says("unshare -r --map-auto chmod a+rx");
+    let mut open = world.command("unshare");
+    open.args(["-r", "--map-auto", "chmod", "a+rx"]).arg(world.data("workspaces/w/files"));
+    ids.with_ids(&open).run().ok();
+    ids.within("w", "touch new");
+}
+
+#[test]
+fn only_a_user_who_may_rename_a_folder_has_it_copied() {
+    let world = World::new();
+    let Some(ids) = Ids::of(&world).filter(|_| world.has_workspace()) else { return };
+    ids.sbx("run -w w --map-users --user 7 mv /lib /moved").run().fails();
+    assert!(!world.data("workspaces/w/layers/root/upper/lib/apk").exists());
 }
 
 #[test]

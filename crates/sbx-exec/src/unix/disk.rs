@@ -17,6 +17,8 @@ const TICK: Duration = Duration::from_millis(20);
 /// Others may free space meanwhile, so the folders are also measured after this many times as long
 /// as that took.
 const REST: u32 = 20;
+/// On an overlay, deleting takes a little space first.
+const ROOM_TO_DELETE: u64 = 256 << 10;
 
 pub(super) struct DiskLimit {
     folders: Vec<PathBuf>,
@@ -27,6 +29,10 @@ pub(super) struct DiskLimit {
 
 struct State {
     used: u64,
+    /// The limit, or while that is passed, a little more than the least that has been used since.
+    ceiling: u64,
+    /// The first folder that could not be read.
+    unmeasured: Option<PathBuf>,
     /// The disk's free space when that was measured.
     free: u64,
     due: Instant,
@@ -40,7 +46,14 @@ impl DiskLimit {
         let is_kept = rating.is_some_and(|rating| rating.level() > Level::None);
         let Some(limit) = plan.policy().limits().disk.filter(|_| is_kept) else { return Ok(None) };
         let failed = |cause| os_error("watch the disk", cause);
-        let state = Mutex::new(State { used: u64::MAX, free: 0, due: Instant::now(), overruns: 0 });
+        let state = Mutex::new(State {
+            used: 0,
+            ceiling: u64::MAX,
+            unmeasured: None,
+            free: 0,
+            due: Instant::now(),
+            overruns: 0,
+        });
         let init = link.sender().map_err(failed)?;
         let disk = Arc::new(Self { folders: folders(plan), limit, init, state });
         disk.measure();
@@ -59,16 +72,23 @@ impl DiskLimit {
         self.state().overruns
     }
 
+    pub(super) fn warning(&self) -> Option<String> {
+        let folder = self.state().unmeasured.clone()?;
+        Some(format!("--disk does not count what is in {folder:?}, which you cannot read"))
+    }
+
     /// Kills the commands if the folders are past the limit and have grown. A command that only
     /// reads or deletes can thus always run.
     pub(super) fn measure(&self) {
         let mut state = self.state();
         let (began, free) = (Instant::now(), self.free());
-        let used = usage(&self.folders);
-        if used > self.limit.max(state.used) {
-            state.overruns += 1;
+        let used = usage(&self.folders, &mut state.unmeasured);
+        let ceiling = if used > self.limit { used + ROOM_TO_DELETE } else { self.limit };
+        if used > state.ceiling {
+            (state.overruns, state.ceiling) = (state.overruns + 1, ceiling);
             let _ = self.init.send(&Request::Kill, &[]);
         }
+        state.ceiling = state.ceiling.min(ceiling);
         (state.used, state.free) = (used, free);
         state.due = Instant::now() + (began.elapsed() * REST).max(10 * TICK);
     }
@@ -93,7 +113,8 @@ impl DiskLimit {
 /// What a workspace or a held layer keeps. Frozen layers are shared, and no run adds to them.
 fn folders(plan: &Plan) -> Vec<PathBuf> {
     let policy = plan.policy();
-    let mut folders = Vec::from_iter(policy.layer_store().map(PathBuf::from));
+    let stores = plan.layers().iter().filter_map(|layer| layer.store.as_ref());
+    let mut folders = Vec::from_iter(stores.map(|store| store.join("upper")));
     if policy.is_workspace() {
         folders.push(plan.project().to_owned());
         folders.extend(plan.root().filter(|_| !policy.is_overlaid()).map(PathBuf::from));
@@ -107,11 +128,19 @@ fn folders(plan: &Plan) -> Vec<PathBuf> {
 }
 
 /// The space that `folders` take. An empty file counts too, since it uses up an inode.
-fn usage(folders: &[PathBuf]) -> u64 {
+fn usage(folders: &[PathBuf], unmeasured: &mut Option<PathBuf>) -> u64 {
     let (mut blocks, mut linked, mut pending) = (0, HashSet::new(), folders.to_vec());
     while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(found) = entry.metadata() else { continue };
+        let entries = fs::read_dir(&folder);
+        if entries.as_ref().is_err_and(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
+            unmeasured.get_or_insert(folder);
+        }
+        for entry in entries.into_iter().flatten().flatten() {
+            let found = entry.metadata();
+            if found.as_ref().is_err_and(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
+                unmeasured.get_or_insert_with(|| entry.path());
+            }
+            let Ok(found) = found else { continue };
             if found.is_dir() {
                 pending.push(entry.path());
             } else if found.nlink() > 1 && !linked.insert((found.dev(), found.ino())) {

@@ -290,6 +290,7 @@ impl Live {
             Ending::Signal(signal) => (Status::Signaled(signal), Some(signal)),
         };
         self.disk.iter().for_each(|disk| disk.measure());
+        self.disk.iter().filter_map(|disk| disk.warning()).for_each(|warning| self.warn(warning));
         let status = match status {
             _ if self.disk.as_ref().is_some_and(|it| it.overruns() > earlier.disk) => {
                 Status::OutOfDisk

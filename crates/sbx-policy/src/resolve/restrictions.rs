@@ -120,7 +120,17 @@ impl Resolver<'_> {
             let entry = self.lookup.fs.entry(&real).ok()?;
             Some(Found { real, entry: Some(entry), links: parent.links })
         });
-        reachable.next().unwrap_or(Found { real: path.to_owned(), entry: None, links: Vec::new() })
+        let found = reachable.next();
+        let found =
+            found.unwrap_or(Found { real: path.to_owned(), entry: None, links: Vec::new() });
+        let notice = format!(
+            "{:?} is closed to you on the host, so it is read-only in case it holds a protected path; to open it, run `unshare -r --map-auto chmod a+rx` on it",
+            found.real
+        );
+        if self.policy.map_users && found.is_dir() && !self.out.notices.contains(&notice) {
+            self.out.notices.push(notice);
+        }
+        found
     }
 
     fn restrict(&mut self, found: Found, restriction: Restriction, origin: &Origin) {

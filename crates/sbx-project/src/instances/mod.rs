@@ -2,6 +2,7 @@
 
 mod copy;
 mod files;
+mod host_side;
 mod jobs;
 mod log;
 mod name;
@@ -9,7 +10,6 @@ mod owner;
 mod registry;
 mod warnings;
 
-pub use copy::{copy_in, copy_out};
 pub use jobs::{Job, JobStatus, jobs};
 pub use log::Follower;
 pub use name::Name;

@@ -146,7 +146,7 @@ impl Entry {
         let (claim, listener) = self.claim(&context.cwd)?;
         let prepared = Project::open(context, options)?.prepare(Purpose::Run)?;
         let instance = Arc::new(prepared.sandbox().start()?);
-        instance.plan().map_or(Ok(()), |plan| claim.publish(plan, options))?;
+        instance.plan().map_or(Ok(()), |plan| claim.publish(plan, prepared.context()))?;
         #[cfg(target_os = "linux")]
         owner::stop_when_unreachable(self.path(SOCKET), Arc::downgrade(&instance));
         on_ready()?;
@@ -231,9 +231,10 @@ impl Entry {
             use crate::options::ConfigFiles;
             let changes = self.record()?.and_then(|record| record.changes);
             let pending = |files| {
-                let (dir, changes) = (Some(dir.clone()), changes.clone());
-                let options = Options { dir, changes, files, ..Options::default() };
-                Project::open(context.clone(), &options)?.held_changes()
+                let options = Options { dir: Some(dir.clone()), files, ..Options::default() };
+                Project::open(context.clone(), &options)?
+                    .with_changes(changes.as_deref())?
+                    .held_changes()
             };
             // A configuration that is refused leaves the default guards.
             let pending =
@@ -245,13 +246,13 @@ impl Entry {
 }
 
 impl Claim<'_> {
-    fn publish(&self, plan: &Plan, options: &Options) -> Result<(), Error> {
+    fn publish(&self, plan: &Plan, context: &Context) -> Result<(), Error> {
         let record = Record {
             pid: std::process::id(),
             engine: plan.engine().to_string(),
             project: plan.project().to_string_lossy().into_owned(),
             cow: plan.policy().cow_layer().is_some(),
-            changes: options.changes.clone(),
+            changes: context.changes().map(Into::into),
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         };
         if record.cow {

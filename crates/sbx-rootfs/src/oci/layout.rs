@@ -34,7 +34,10 @@ pub(crate) fn import(build: &mut Build<'_>, folder: &Path) -> Result<Origin> {
     }
     let mut index: ImageIndex = parse("index.json", &read(&layout.file("index.json")?)?)?;
     let name = |it: &Descriptor| it.annotations().as_ref()?.get(ANNOTATION_REF_NAME).cloned();
-    let chosen = choose(build.name, index.manifests(), |it| Vec::from_iter(name(it)))?;
+    let entries = index.manifests();
+    let is_only = entries.windows(2).all(|pair| name(&pair[0]) == name(&pair[1]))
+        && entries.iter().filter(|it| it.platform().is_none()).count() < 2;
+    let chosen = choose(build.name, entries, is_only, |it| Vec::from_iter(name(it)))?;
     index.set_manifests(chosen.into_iter().cloned().collect());
     super::stage(build, &mut layout, index.to_string().unwrap_or_default().into_bytes())
 }
@@ -43,9 +46,9 @@ pub(crate) fn import(build: &mut Build<'_>, folder: &Path) -> Result<Origin> {
 fn choose<'a, T>(
     name: &str,
     entries: &'a [T],
+    is_only: bool,
     names: impl Fn(&T) -> Vec<String>,
 ) -> Result<Vec<&'a T>> {
-    let is_only = entries.windows(2).all(|pair| names(&pair[0]) == names(&pair[1]));
     let is_named = |known: &String| [name, &format!("{name}:latest")].contains(&known.as_str());
     let chosen =
         Vec::from_iter(entries.iter().filter(|it| is_only || names(it).iter().any(is_named)));
@@ -71,7 +74,9 @@ impl Layout<'_> {
     }
 
     fn import_saved(&self, build: &mut Build<'_>, saved: &[Saved]) -> Result<Origin> {
-        let saved = choose(build.name, saved, |it| it.repo_tags.clone().unwrap_or_default())?[0];
+        let saved = choose(build.name, saved, saved.len() == 1, |it| {
+            it.repo_tags.clone().unwrap_or_default()
+        })?[0];
         let config = read(&self.file(&saved.config)?)?;
         // Its file is named by its digest.
         let name = saved.config.trim_end_matches(".json").rsplit(['/', ':']).next();

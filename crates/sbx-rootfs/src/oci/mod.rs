@@ -83,7 +83,9 @@ fn for_platform<'a>(build: &Build<'_>, offered: &'a [Descriptor]) -> Result<&'a 
         it.platform().as_ref().map(|it| format!("{}/{}", it.os(), it.architecture()))
     };
     let fitting = offered.iter().filter(|it| named(it).is_none_or(|name| name == wanted));
-    let variant = |it: &&Descriptor| it.platform().as_ref().and_then(|it| it.variant().clone());
+    let variant = |it: &&Descriptor| {
+        (it.platform().is_none(), it.platform().as_ref().map(|it| it.variant().clone()))
+    };
     fitting.min_by_key(variant).ok_or_else(|| {
         other_platform(&wanted, &Vec::from_iter(offered.iter().filter_map(named).take(16)))
     })

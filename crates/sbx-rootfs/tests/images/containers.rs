@@ -274,6 +274,10 @@ fn the_image_for_this_machine_and_name_is_chosen() {
     };
     scratch.assert_refused(build("c", "x86_64"), Invalid, r#""b""#);
     scratch.assert_refused(build("b", "aarch64"), NotReady, "not for linux/arm64");
+    let unnamed = ["x", "y"].map(|it| layout.image(&[], json!({"author": it})));
+    let index = fs::read(layout.0.join("index.json")).unwrap();
+    scratch.assert_refused(scratch.build(&layout.recipe(&unnamed)), Invalid, "2 container images");
+    fs::write(layout.0.join("index.json"), index).unwrap();
     assert_eq!(read(&build("a", "aarch64").unwrap(), "which"), "a arm64");
     assert_eq!(read(&build("b", "x86_64").unwrap(), "which"), "b amd64");
 }

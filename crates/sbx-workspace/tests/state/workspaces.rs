@@ -130,8 +130,9 @@ fn the_version_1_fixture_opens() {
     assert_eq!(run.image().unwrap().alpine_version(), Some("3.24.2"));
     assert_eq!(store.get("supplied").unwrap().files().to_str(), Some("/srv/project"));
     drop(run);
-    store.snapshot("agent", "first").unwrap();
-    let fork = store.fork("agent", Some("first"), "fork").unwrap();
+    let same = |it: &sbx_workspace::Workspace| Ok(it.policy().to_owned());
+    store.snapshot("agent", "first", &same).unwrap();
+    let fork = store.fork("agent", Some("first"), "fork", &same).unwrap();
     assert_eq!(read(fork.files().join("notes.txt")), "kept\n");
     assert_eq!(fork.generation(), store.restore("agent", "first").unwrap().generation());
 }

@@ -60,7 +60,7 @@ impl Agent {
             Self::Ps(command) => documented(command.json, command.execute()),
             Self::Logs(command) => documented(command.json, command.execute()),
             Self::Kill(command) => documented(command.json, command.execute()),
-            Self::Cp(command) => command.execute(),
+            Self::Cp(command) => documented(command.json, command.execute()),
             Self::Stop(command) => documented(command.json, command.execute()),
             #[cfg(target_os = "linux")]
             Self::Diff(command) => documented(command.json, command.execute()),

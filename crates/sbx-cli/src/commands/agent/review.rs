@@ -4,9 +4,10 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use sbx_changes::{Change, Guard, Output, Review};
+use sbx_config::Setting;
 use sbx_escape::printable_path;
 use sbx_exec::{Error, ErrorKind};
-use sbx_project::{Context, Options, Project, held};
+use sbx_project::{ConfigFiles, Context, Options, Project, held};
 use serde_json::json;
 
 use crate::observer;
@@ -104,9 +105,10 @@ impl ProjectOptions {
     fn open(self) -> Result<Project, Error> {
         let Self { dir, workspace, changes, sandbox, config, no_config } = self;
         let files = config_files(config, no_config);
+        let flags = Vec::from_iter(changes.map(Setting::Changes));
         Project::open(
             observer::context()?,
-            &Options { dir, workspace, changes, sandbox, files, ..Options::default() },
+            &Options { dir, workspace, sandbox, files, flags, ..Options::default() },
         )
     }
 }
@@ -213,7 +215,15 @@ impl Apply {
 
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = observer::context()?.with_changes(self.changes.as_deref())?;
+        let context = observer::context()?;
+        // The same that `sbx diff` shows. A project that is gone, or not trusted, must not stop it.
+        let configured = |files| {
+            let config = context.project_sources(self.dir.as_deref(), &files).load().ok()?;
+            Some(config.select(None).ok()?.changes().map(String::from))
+        };
+        let sources = [ConfigFiles::UserAndProject, ConfigFiles::User, ConfigFiles::None];
+        let name = self.changes.clone().or_else(|| sources.into_iter().find_map(configured)?);
+        let context = context.clone().with_changes(name.as_deref())?;
         let project = match &self.workspace {
             Some(name) => context.workspaces().open(name)?.workspace().files(),
             None => context.project(self.dir.as_deref()),

@@ -146,8 +146,8 @@ impl Broker {
             Some(Syscall::Shmat) => self.segments.attach(call),
             Some(Syscall::Shmctl) => self.segments.control(call),
             Some(Syscall::Kill) => signals::kill(call),
-            Some(Syscall::Rename) => Ok(self.renames.decide(call, false)),
-            Some(Syscall::Renameat | Syscall::Renameat2) => Ok(self.renames.decide(call, true)),
+            Some(Syscall::Rename) => self.renames.decide(call, false),
+            Some(Syscall::Renameat | Syscall::Renameat2) => self.renames.decide(call, true),
             Some(Syscall::Truncate) => {
                 let rules = self.rules.as_ref().ok_or(Errno::EPERM)?;
                 truncate::by_path(call, rules, self.max_file_size)
