@@ -30,6 +30,7 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo env "PATH=$PATH" .ci/install
+      - run: sudo env "PATH=$PATH" .ci/install-sdk
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       # No test may skip. Those left out by name need cgroup v1, which the runner lacks.

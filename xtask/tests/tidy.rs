@@ -69,7 +69,10 @@ const LAYERS: &[(&str, &[&str])] = &[
         ],
     ),
     ("sbx-steps", &["sbx-config", "sbx-exec", "sbx-project"]),
-    ("sbx-serve", &["sbx-changes", "sbx-config", "sbx-exec", "sbx-project"]),
+    (
+        "sbx-serve",
+        &["sbx-escape", "sbx-launch", "sbx-changes", "sbx-config", "sbx-exec", "sbx-project"],
+    ),
     ("sbx-telemetry", &["sbx-policy"]),
     ("sbx-testkit", &[]),
     ("xtask", &["sbx-testkit"]),

@@ -1,4 +1,4 @@
-//! The tree that TOML, YAML and variables are all read into, and errors that point into it.
+//! The tree that TOML, YAML, JSON and variables are all read into, and errors that point into it.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,6 @@ pub(crate) struct Node<'t> {
 /// Numbers and booleans stay text, so that `1.10` as a variable's value stays `1.10`.
 #[derive(Clone)]
 pub(crate) enum Data<'t> {
-    #[cfg_attr(not(feature = "yaml"), expect(dead_code))]
     Null,
     Text(Cow<'t, str>),
     List(Rc<[Node<'t>]>),

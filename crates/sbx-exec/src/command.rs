@@ -100,6 +100,20 @@ impl Command {
         self
     }
 
+    /// Runs it with the ids and groups of `user`. The policy must map users.
+    #[cfg(unix)]
+    pub fn user(&mut self, user: sbx_policy::User) -> &mut Self {
+        self.invocation.user = Some(user);
+        self
+    }
+
+    /// Sends standard error wherever standard output goes, in the order in which they are written.
+    #[cfg(unix)]
+    pub fn merge_output(&mut self, merge: bool) -> &mut Self {
+        self.invocation.merges_output = merge;
+        self
+    }
+
     /// Connects standard input.
     pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
         self.streams[0] = Some(stdio.into().0);

@@ -11,6 +11,8 @@ use crate::https::Https;
 use crate::rotation::Rotations;
 
 pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+/// Gives whether a host may be reached.
+pub(crate) type Ask = Arc<dyn Fn(&AllowRule) -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Context {
@@ -22,10 +24,10 @@ pub(crate) struct Context {
     pub(crate) rotations: Rotations,
     #[cfg_attr(windows, allow(dead_code))]
     pub(crate) on_always: Arc<dyn Fn(&AllowRule) + Send + Sync>,
-    /// These two are made for each run that needs them.
+    #[cfg_attr(windows, allow(dead_code))]
+    pub(crate) ask: Option<Ask>,
+    /// It is made for each run that needs it.
     pub(crate) https: Option<Arc<Https>>,
-    #[cfg(unix)]
-    pub(crate) asker: Option<Arc<crate::unix::Asker>>,
 }
 
 impl Context {
@@ -37,9 +39,8 @@ impl Context {
             notify: Arc::new(|_| {}),
             rotations: Rotations::new(),
             on_always: Arc::new(|_| {}),
+            ask: None,
             https: None,
-            #[cfg(unix)]
-            asker: None,
         }
     }
 

@@ -14,6 +14,10 @@ pub(crate) struct Invocation {
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) dir: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
+    #[cfg(unix)]
+    pub(crate) user: Option<sbx_policy::User>,
+    #[cfg(unix)]
+    pub(crate) merges_output: bool,
     pub(crate) is_foreground: bool,
     pub(crate) infers_denials: bool,
 }

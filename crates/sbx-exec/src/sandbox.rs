@@ -59,6 +59,13 @@ impl Sandbox {
         Self(Context { on_always: Arc::new(keep), ..self.0 })
     }
 
+    /// Where the policy asks about a host and no terminal does, `ask` answers while the connection
+    /// waits. It is called once for each host, and for one at a time.
+    #[must_use]
+    pub fn on_ask(self, ask: impl Fn(&AllowRule) -> bool + Send + Sync + 'static) -> Self {
+        Self(Context { ask: Some(Arc::new(ask)), ..self.0 })
+    }
+
     /// Keeps the secret in `variable`, which has a [host](sbx_policy::egress::SecretHost), up to
     /// date. A request that needs it calls `fetch` if the value is older than `max_age`, or if a
     /// server has answered 401 to it. An error must hold no value; the last one then stays.

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// The program that stands for init's own file tool. No file can have this path.
+pub const FILE_TOOL: &str = "/dev/null/sbx-file-tool";
+
 /// One command. It has no `Debug`, because its variables may be secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {

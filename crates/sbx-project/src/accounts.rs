@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use sbx_exec::{Error, ErrorKind};
 use sbx_policy::User;
 
-/// The account that `wanted`, as `USER[:GROUP]`, names in the root made of `layers`, from the top.
-/// As with Docker, a number needs no entry, and a group takes the place of all the user's.
+/// As [`parse`], for the root made of `layers`, from the top.
 pub(crate) fn find(wanted: &str, layers: &[PathBuf]) -> Result<User, Error> {
     let read = |name: &str| layers.iter().find_map(|layer| read_inside(layer, name));
     let (passwd, groups) = (read("etc/passwd"), read("etc/group"));
     parse(wanted, &passwd.unwrap_or_default(), &groups.unwrap_or_default())
 }
 
-fn parse(wanted: &str, passwd: &str, groups: &str) -> Result<User, Error> {
+/// The account that `wanted`, as `USER[:GROUP]`, names in the text of these two files. As with
+/// Docker, a number needs no entry, and a group takes the place of all the user's.
+pub fn parse(wanted: &str, passwd: &str, groups: &str) -> Result<User, Error> {
     let unknown = |what: &str, name: &str, file: &str| {
         let message = format!("the image has no {what} {name:?}");
         Error::new(

@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 #[cfg(unix)]
-mod accounts;
+pub mod accounts;
 #[cfg(unix)]
 pub mod agents;
 #[cfg(unix)]
@@ -28,6 +28,8 @@ mod rotation;
 #[cfg(unix)]
 mod scratch;
 pub mod snippet;
+#[cfg(unix)]
+mod temporary;
 #[cfg(target_os = "linux")]
 mod vouched;
 pub mod why;
@@ -37,3 +39,5 @@ pub mod workspaces;
 pub use context::{Context, Observer};
 pub use options::{ConfigFiles, Options, Purpose};
 pub use project::{Prepared, Project};
+#[cfg(unix)]
+pub use temporary::TemporaryProject;

@@ -1,8 +1,8 @@
-//! A folder beside the images that lasts as long as this process needs it.
+//! A folder that lasts as long as this process needs it.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use sbx_exec::{Error, ErrorKind};
@@ -16,10 +16,14 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    /// Also removes those of processes that were killed.
+    /// One beside the images.
     pub(crate) fn new(context: &Context) -> Result<Self, Error> {
-        let parent = context.dirs.data.join("scratch");
-        Self::create(&parent).map_err(|cause| {
+        Self::within(&context.dirs.data.join("scratch"))
+    }
+
+    /// Also removes those of processes that were killed.
+    pub(crate) fn within(parent: &Path) -> Result<Self, Error> {
+        Self::create(parent).map_err(|cause| {
             let message = format!("cannot create a folder in {parent:?}: {cause}");
             Error::new(ErrorKind::Setup, message, "check its owner, mode and free space")
         })
@@ -27,6 +31,11 @@ impl Scratch {
 
     fn create(parent: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        // In a shared folder, another user may have made it first.
+        let found = parent.symlink_metadata()?;
+        if found.uid() != nix::unistd::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user"));
+        }
         // Keeps a folder that is not locked yet from being taken for abandoned.
         let turn = File::open(parent)?;
         turn.lock()?;

@@ -2,3 +2,5 @@
 
 #[cfg(unix)]
 pub mod mcp;
+#[cfg(unix)]
+pub mod rpc;

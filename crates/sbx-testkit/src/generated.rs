@@ -1,4 +1,4 @@
-//! Pages of the manual that are generated from the code.
+//! Files, and pages of the manual, that are generated from the code.
 
 use std::path::Path;
 
@@ -15,12 +15,18 @@ pub fn assert_generated(name: &str, text: &str) {
         .split_once(START)
         .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)))
         .expect("the page has markers");
-    let current = format!("{before}{START}{text}{END}{after}");
+    assert_file(&format!("docs/{name}"), &format!("{before}{START}{text}{END}{after}"));
+}
+
+/// The same for a whole file of the repository.
+#[track_caller]
+pub fn assert_file(name: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
     if std::env::var_os("INSTA_UPDATE").is_some_and(|value| value == "always") {
-        return std::fs::write(path, current).expect("the page can be written");
+        return std::fs::write(path, text).expect("the file can be written");
     }
     assert!(
-        page == current,
-        "docs/{name} is out of date; run this test with INSTA_UPDATE=always and review the diff"
+        std::fs::read_to_string(path).is_ok_and(|stored| stored == text),
+        "{name} is out of date; run this test with INSTA_UPDATE=always and review the diff"
     );
 }

@@ -3,6 +3,7 @@
 
 mod docker;
 mod generated;
+mod ids;
 mod needs;
 mod podman;
 mod processes;
@@ -10,7 +11,7 @@ mod ran;
 mod scene;
 
 pub use docker::Docker;
-pub use generated::assert_generated;
+pub use generated::{assert_file, assert_generated};
 pub use needs::{SYSTEM_PATH, find_program, has_programs, skip, skip_privileged};
 pub use podman::Podman;
 pub use processes::{Background, marker, processes_with, wait_for_clock_tick, wait_until};

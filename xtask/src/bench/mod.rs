@@ -9,6 +9,7 @@ mod load;
 mod network;
 mod one_core;
 mod platform;
+mod python;
 mod rig;
 mod sizes;
 mod startup;
@@ -65,6 +66,8 @@ enum Part {
     Docker,
     /// Imports and forks, beside that daemon; needs SBX_TEST_DEBIAN_ROOT
     Platform,
+    /// The Python package, beside that daemon, sandlock and plain Ray; needs SBX_TEST_SDK
+    Python,
     /// One half of `startup`, in a namespace that allows no other
     #[value(hide = true)]
     Fallback,
@@ -96,6 +99,7 @@ impl Bench {
             Part::Jobs => jobs::measure(&rig),
             Part::Docker => containers::measure(&rig),
             Part::Platform => platform::measure(&rig),
+            Part::Python => python::measure(&rig),
             Part::Fallback => startup::measure_fallback(&rig),
             Part::Client => network::be_client(),
             Part::Peak => rig::print_peak(&self.command),
@@ -116,6 +120,9 @@ fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
     if parts.contains(&Part::Jobs) {
         jobs::provide_rust(scratch.path())?;
     }
+    if parts.contains(&Part::Python) {
+        python::provide(scratch.path())?;
+    }
     println!("| What | Median | Result | Target |\n|---|---|---|---|");
     let mut again = Command::new(scratch.path().join("bin/xtask"));
     again
@@ -123,7 +130,8 @@ fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
         .arg("--rig")
         .arg(scratch.path())
         .current_dir(scratch.path());
-    let needs_docker = parts.contains(&Part::Docker) || parts.contains(&Part::Platform);
+    let needs_docker =
+        [Part::Docker, Part::Platform, Part::Python].iter().any(|it| parts.contains(it));
     let docker = needs_docker.then(Docker::get).flatten();
     again.env_remove("DOCKER_HOST").envs(docker.map(|docker| ("DOCKER_HOST", docker.host())));
     if let Some(id) = scratch::ordinary_id() {

@@ -1,6 +1,7 @@
 //! `cargo xtask dist`: one static binary with its man pages and completions, in an archive and
-//! in a Debian package.
+//! in a Debian package, and in the packages for Python and Node.
 
+mod clients;
 mod deb;
 
 use std::fs;
@@ -19,13 +20,15 @@ const COMPLETIONS: [(&str, &str); 3] = [
 
 pub(crate) struct Dist {
     pub(crate) archive: PathBuf,
+    pub(crate) wheel: PathBuf,
+    pub(crate) npm_package: PathBuf,
     /// `None` on a host without dpkg.
     pub(crate) deb: Option<PathBuf>,
 }
 
 pub(crate) fn run() -> Result<()> {
-    let Dist { archive, deb } = build()?;
-    println!("{}", archive.display());
+    let Dist { archive, wheel, npm_package, deb } = build()?;
+    [archive, wheel, npm_package].iter().for_each(|file| println!("{}", file.display()));
     match deb {
         Some(deb) => println!("{}", deb.display()),
         None => eprintln!("no .deb was made; install dpkg for that"),
@@ -81,5 +84,10 @@ pub(crate) fn build() -> Result<Dist> {
             .args(["--owner=0", "--group=0", "-czf", &archive, &name])
             .current_dir(&dist),
     )?;
-    Ok(Dist { archive: dist.join(archive), deb: deb::build(&folder, &dist)? })
+    Ok(Dist {
+        archive: dist.join(archive),
+        wheel: clients::wheel(&binary, &dist)?,
+        npm_package: clients::npm_package(&binary, &dist)?,
+        deb: deb::build(&folder, &dist)?,
+    })
 }

@@ -7,13 +7,16 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sbx_testkit::{Docker, Run, Scene, Who};
 
+use crate::dist::Dist;
+
 const SECRET: &str = "home/.ssh/id_dummy";
+const PROGRAM: &str = r#"int puts(const char *); int main(void) { puts("built"); }"#;
 
 pub(super) fn run(sbx: &Path) -> Result<()> {
     let scene = Scene::new(sbx, Who::User);
     scene.init_git();
     let secret = scene.file(SECRET, "dummy");
-    scene.file("home/project/a.c", r#"int puts(const char *); int main(void) { puts("built"); }"#);
+    scene.file("home/project/a.c", PROGRAM);
     for engine in ["auto", "bwrap", "landlock"] {
         let run = |script: &str| scene.sbx(&["run", "--engine", engine, "-c", script]).run();
         let built =
@@ -38,6 +41,29 @@ pub(super) fn run(sbx: &Path) -> Result<()> {
         scene.sbx(&["run", "--allow-host=allowed.test", "curl", "-sS", "http://allowed.test/"]);
     let fetched = fetch.env("HTTP_PROXY", address).run().ok();
     ensure!(fetched == "reached", "the allowed host gave {fetched:?}");
+    Ok(())
+}
+
+/// Each package is installed by an ordinary user who has no other sbx.
+pub(super) fn run_from_clients(dist: &Dist) -> Result<()> {
+    const SCRIPT: &str = r#"
+        python3 -m venv ~/venv; ~/venv/bin/pip install --quiet --no-index ../../bin/*.whl
+        npm install --silent --offline --no-audit --prefix ~ ../../bin/*.tgz
+        export JOB='cc a.c && ./a.out && ! cat ../.ssh/id_dummy'
+        ~/venv/bin/python -c 'import os, sbx_sandbox
+result = sbx_sandbox.Sandbox().run(os.environ["JOB"])
+print(result.stdout.decode().strip(), result.exit_code)'
+        node --input-type=module -e 'import { Sandbox } from "sbx-sandbox";
+            const result = await (await Sandbox.open()).run(process.env.JOB);
+            console.log(`${result.stdout}`.trim(), result.exitCode)'"#;
+    let scene = Scene::new("/bin/false", Who::User);
+    scene.file(SECRET, "dummy");
+    scene.file("home/project/a.c", PROGRAM);
+    for package in [&dist.wheel, &dist.npm_package] {
+        std::fs::copy(package, scene.path("bin").join(package.file_name().unwrap_or_default()))?;
+    }
+    let printed = scene.host(SCRIPT).ok();
+    ensure!(printed == "built 0\nbuilt 0", "the clients printed {printed:?}");
     Ok(())
 }
 

@@ -33,6 +33,8 @@ enum Way {
     Archive,
     /// Its `.deb`, in a guest whose AppArmor keeps user namespaces from other programs
     Deb,
+    /// Its wheel and its npm package
+    Clients,
 }
 
 impl Installs {
@@ -60,6 +62,7 @@ impl Installs {
                 Way::Libraries => Packaged::unpack(scratch)?.try_libraries()?,
                 Way::Archive => try_archive(scratch)?,
                 Way::Deb => try_deb()?,
+                Way::Clients => job::run_from_clients(&dist::build()?)?,
             }
             println!("{way:?}: works");
         }

@@ -2,34 +2,15 @@
 
 use std::process::Command;
 
-use sbx_testkit::{Background, Run, Who, has_programs, skip, skip_privileged, wait_until};
+use sbx_testkit::{Background, Run, skip, wait_until};
 
 use crate::world::World;
-
-/// Becomes the scene's user in a mount namespace whose `/etc` gives it subordinate ids.
-const ENTER: &str = r#"
-mount -t overlay none /etc -o "lowerdir=$0:/etc"
-exec setpriv --reuid 61234 --regid 61234 --clear-groups "$@""#;
 
 pub(crate) struct Ids<'a>(&'a World);
 
 impl<'a> Ids<'a> {
     pub(crate) fn of(world: &'a World) -> Option<Self> {
-        if !Who::all().contains(&Who::Root) {
-            skip_privileged("root");
-            return None;
-        }
-        let etc = world.path("etc");
-        std::fs::create_dir(&etc).unwrap();
-        let passwd = format!(
-            "root:x:0:0::/root:/bin/sh\ntester:x:61234:61234::{}:/bin/sh\n",
-            world.text("home")
-        );
-        let range = "tester:3000000:65536\n";
-        for (name, text) in [("passwd", &*passwd), ("subuid", range), ("subgid", range)] {
-            std::fs::write(etc.join(name), text).unwrap();
-        }
-        has_programs(&["newuidmap", "newgidmap", "setpriv", "unshare"]).then_some(Self(world))
+        world.has_subordinate_ids().then_some(Self(world))
     }
 
     /// `sbx` with the words of `line` as arguments.
@@ -38,14 +19,7 @@ impl<'a> Ids<'a> {
     }
 
     fn with_ids(&self, plain: &Command) -> Command {
-        let mut command = Command::new("unshare");
-        command.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command
-            .args(["--mount", "sh", "-ec", ENTER])
-            .arg(self.0.path("etc"))
-            .stdin(std::process::Stdio::null());
-        command.arg(plain.get_program()).args(plain.get_args()).current_dir(self.0.project());
-        command
+        self.0.with_ids(&[], "", plain)
     }
 
     fn within(&self, workspace: &str, script: &str) -> String {

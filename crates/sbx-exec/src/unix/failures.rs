@@ -137,6 +137,10 @@ pub(super) fn of_command(failure: &Failure) -> Error {
             ErrorKind::Setup,
             "start in a folder that exists inside, and that the command may enter",
         ),
+        (Step::Users, _) => error(
+            ErrorKind::Unenforceable,
+            "start it on an image, with --map-users and the native engine",
+        ),
         (Step::Helper, _) => error(ErrorKind::Setup, "use the same version of sbx throughout"),
         (Step::Guards, _) => error(
             ErrorKind::Setup,

@@ -19,5 +19,4 @@ mod signs;
 mod streams;
 
 pub(crate) use limits::forecast as forecast_limits;
-pub(crate) use questions::Asker;
 pub(crate) use running::{Control, Running, Target, start};

@@ -4,7 +4,6 @@ use sbx_launch::unix::Link;
 use sbx_policy::Error;
 use sbx_proxy::{Builder, Proxy, Standby, Upstream};
 
-use super::questions::Answer;
 use crate::context::Context;
 use crate::engines::ProxyEndpoint;
 use crate::os_error;
@@ -23,14 +22,8 @@ fn builder(context: &Context) -> Result<Builder, Error> {
         .upstream(upstream)
         .on_denial(move |denial| on_denial(&denial.to_string()))
         .on_failure(move |failure| on_failure(&failure.to_string()));
-    if let Some((asker, keep)) = context.asker.clone().map(|it| (it, context.on_always.clone())) {
-        builder = builder.on_question(move |rule| {
-            let answer = asker.ask(&rule.to_string());
-            if answer == Answer::Always {
-                keep(rule);
-            }
-            answer != Answer::No
-        });
+    if let Some(ask) = context.ask.clone() {
+        builder = builder.on_question(move |rule| ask(rule));
     }
     Ok(context.https.iter().fold(builder, |builder, https| https.inspect(builder)))
 }

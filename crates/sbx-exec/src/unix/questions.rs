@@ -4,6 +4,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use sbx_policy::egress::AllowRule;
+
+use crate::context::Context;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Answer {
@@ -13,7 +18,7 @@ pub(super) enum Answer {
 }
 
 /// The proxy's end. It has one question at a time.
-pub(crate) struct Asker(UnixStream);
+pub(super) struct Asker(UnixStream);
 
 /// The terminal's end. Once it is dropped, every answer is no.
 pub(super) struct Questions(UnixStream);
@@ -23,7 +28,20 @@ pub(super) fn channel() -> io::Result<(Asker, Questions)> {
 }
 
 impl Asker {
-    pub(super) fn ask(&self, host: &str) -> Answer {
+    /// `context`, with its questions put to the terminal.
+    pub(super) fn answering_for(self, context: &Context) -> Context {
+        let keep = context.on_always.clone();
+        let ask = move |rule: &AllowRule| {
+            let answer = self.ask(&rule.to_string());
+            if answer == Answer::Always {
+                keep(rule);
+            }
+            answer != Answer::No
+        };
+        Context { ask: Some(Arc::new(ask)), ..context.clone() }
+    }
+
+    fn ask(&self, host: &str) -> Answer {
         let (mut socket, mut byte) = (&self.0, [Answer::No as u8]);
         let _ =
             socket.write_all(format!("{host}\n").as_bytes()).and_then(|()| socket.read(&mut byte));

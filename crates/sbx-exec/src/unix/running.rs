@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use nix::poll::{PollFd, PollFlags};
@@ -10,8 +9,9 @@ use nix::sys::signal::Signal::{
     self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 use sbx_launch::job::{Ending, Exit, Job};
+use sbx_launch::setup::Account;
 use sbx_launch::unix::{Event, Failure, Link, Request, SignalPipe, Step, ToInit};
-use sbx_policy::Error;
+use sbx_policy::{Error, User};
 
 use super::boot::{Purpose, boot};
 use super::holder::Holder;
@@ -82,7 +82,7 @@ pub(crate) fn start(
         channel.transpose().map_err(|cause| os_error("ask about hosts", cause))?.unzip();
     let session = span.in_scope(|| match target {
         Target::Fresh(context) => {
-            let context = &Context { asker: asker.map(Arc::new), ..context.clone() };
+            let context = &asker.map_or_else(|| context.clone(), |it| it.answering_for(context));
             boot(context, Purpose::Run { may_fork: command.is_foreground }, command.timeout)
                 .map(|live| Session::Own(Box::new(live)))
         }
@@ -102,6 +102,7 @@ pub(crate) fn start(
             live.plan.engine().capabilities().overlays && !engines::has_file_rules(&live.plan)
         }),
         relays_pipes: questions.is_some(),
+        merges_output: command.merges_output,
     };
     let (mut streams, passed) = Streams::open(wanted, options)?;
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
@@ -124,6 +125,9 @@ pub(crate) fn start(
     };
     let job = session.complete(job, terminal.as_deref().map(Path::new))?;
     // If init has failed, its next event says why.
+    if let Some(User { uid, gid, groups, .. }) = command.user.clone() {
+        let _ = session.link().send(&Request::RunAs(Account { uid, gid, groups }), &[]);
+    }
     let _ = session
         .link()
         .send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::channel::Channel;
 use super::failure::{During, Failure, Result, Step};
 use crate::job::{Exit, Job};
-use crate::setup::{Setup, Start};
+use crate::setup::{Account, Setup, Start};
 
 /// The owner's end.
 pub type ToInit = Channel<Request, Event>;
@@ -62,9 +62,11 @@ pub enum Request {
     /// Discard what is written to the pipes that come with the request.
     Drain,
     /// The first request to a launcher that is not a fork of the owner.
-    Start(Start),
+    Start(Box<Start>),
     /// The first request to init.
     SetUp(Box<Setup>),
+    /// The command that follows runs as this user.
+    RunAs(Account),
 }
 
 /// From init.

@@ -10,6 +10,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -184,6 +185,23 @@ impl Entry {
         })?;
         let observer = self.observer.clone();
         Ok(Instance::connect(SOCKET, move |text| observer.notice(text)))
+    }
+
+    /// As [`connect`](Self::connect), for a process whose current directory must stay.
+    pub fn attach(&self) -> Result<(Instance, Record), Error> {
+        self.require_alive()?;
+        let record = self.record()?.ok_or_else(|| self.not_running())?;
+        let dir = File::open(&self.dir).map_err(cannot("open", &self.dir))?;
+        let socket = match cfg!(target_os = "linux") {
+            true => format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()).into(),
+            false => self.path(SOCKET),
+        };
+        let observer = self.observer.clone();
+        let notify = move |text: &str| {
+            let _open_as_long_as_the_instance = &dir;
+            observer.notice(text);
+        };
+        Ok((Instance::connect(socket, notify), record))
     }
 
     /// Ends the instance, and tells its warnings once its owner has tidied up.

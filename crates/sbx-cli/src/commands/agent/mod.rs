@@ -1,4 +1,4 @@
-//! Commands for agents: instances, the review of held changes, and the MCP server.
+//! Commands for agents: instances, the review of held changes, and the servers.
 
 mod background;
 mod copy;
@@ -9,6 +9,8 @@ mod listing;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod review;
+#[cfg(feature = "mcp")]
+mod serve;
 mod start;
 
 use clap::Parser;
@@ -45,6 +47,9 @@ pub(crate) enum Agent {
     /// Serve one sandbox to an MCP client, on standard input and output
     #[cfg(feature = "mcp")]
     Mcp(mcp::Mcp),
+    /// Serve any number of sandboxes to a program, as JSON-RPC on standard input and output
+    #[cfg(feature = "mcp")]
+    Serve(serve::Serve),
     #[command(name = background::SUBCOMMAND, hide = true)]
     Background {
         /// Only there to be seen in a list of processes
@@ -70,6 +75,8 @@ impl Agent {
             Self::Discard(command) => command.execute(),
             #[cfg(feature = "mcp")]
             Self::Mcp(command) => command.execute(),
+            #[cfg(feature = "mcp")]
+            Self::Serve(command) => command.execute(),
             Self::Background { .. } => {
                 let (args, waiting) = background::receive()?;
                 match Self::try_parse_from(args) {

@@ -98,6 +98,9 @@ pub(crate) enum WorkspaceCommand {
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
+        /// Print what was deleted as JSON
+        #[arg(long)]
+        json: bool,
     },
 }
 
@@ -109,8 +112,9 @@ impl WorkspaceCommand {
             | Self::Show { json, .. }
             | Self::Snapshot { json, .. }
             | Self::Restore { json, .. }
-            | Self::Fork { json, .. } => *json,
-            Self::Set { .. } | Self::Reset { .. } | Self::Rm { .. } => false,
+            | Self::Fork { json, .. }
+            | Self::Rm { json, .. } => *json,
+            Self::Set { .. } | Self::Reset { .. } => false,
         }
     }
 
@@ -148,7 +152,10 @@ impl WorkspaceCommand {
                 workspaces::fork(context, name, snapshot, &new).and_then(|()| tell(&new))
             }
             Self::Reset { name } => store.reset(&name).map(drop),
-            Self::Rm { name, yes } => remove(&store, split(&name), yes),
+            Self::Rm { name, yes, json } => {
+                remove(&store, split(&name), yes)?;
+                if json { output::document(json!({"name": name})) } else { Ok(()) }
+            }
         }
     }
 }

@@ -35,6 +35,7 @@ pub(super) struct Options {
     pub(super) relays_files: bool,
     /// Whether it reaches a pipe so too, since that may lead to the terminal.
     pub(super) relays_pipes: bool,
+    pub(super) merges_output: bool,
 }
 
 #[derive(Default)]
@@ -64,6 +65,7 @@ pub(super) struct Streams {
     terminal: Option<File>,
     relay: Option<Relay>,
     observes_stderr: bool,
+    merges_output: bool,
     /// The file that standard error goes to, and its length at the start.
     log: Option<(File, u64)>,
 }
@@ -141,14 +143,21 @@ impl Streams {
             file.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()))
         };
         // Two relays to one place would mix up the order, so they share one pipe.
-        let is_merged = (options.observes_stderr || options.relays_files || options.relays_pipes)
-            && identity(&files[1]).is_some_and(|one| Some(one) == identity(&files[2]));
+        let Options { observes_stderr, merges_output, .. } = options;
+        let is_merged = merges_output
+            || (observes_stderr || options.relays_files || options.relays_pipes)
+                && identity(&files[1]).is_some_and(|one| Some(one) == identity(&files[2]));
 
-        let mut streams = Self { observes_stderr: options.observes_stderr, ..Self::default() };
+        let mut streams = Self { observes_stderr, merges_output, ..Self::default() };
         let mut passed: Vec<OwnedFd> = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
             let is_observed = options.observes_stderr && (index == 2 || index == 1 && is_merged);
             let fd = match (file.map(Endpoint::of).transpose()?, &wanted[index]) {
+                _ if index == 2 && merges_output => {
+                    streams.kinds[2] = streams.kinds[1];
+                    let Some(job::Stream::Passed) = streams.kinds[1] else { continue };
+                    passed[passed.len() - 1].try_clone()?
+                }
                 (Some(Endpoint::Terminal(file)), _) => {
                     streams.kinds[index] = Some(job::Stream::Terminal);
                     // Output is the likelier to be open for writing.
@@ -310,7 +319,7 @@ impl Streams {
             let is_captured = sink.is_captured();
             let (bytes, truncated, pipe) = sink.finish();
             unread.extend(pipe);
-            if captured.is_none() || !is_captured && self.observes_stderr {
+            if captured.is_none() || self.merges_output || !is_captured && self.observes_stderr {
                 output.last_errors =
                     bytes[bytes.len().saturating_sub(denials::SEARCHED_BYTES)..].to_vec();
             }

@@ -12,9 +12,9 @@ use nix::fcntl::{F_GETFL, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::termios::{
     LocalFlags, OutputFlags, SetArg, SpecialCharacterIndices, Termios, cfmakeraw, tcgetattr,
-    tcsetattr,
+    tcgetsid, tcsetattr,
 };
-use nix::unistd::{getpgrp, tcgetpgrp, ttyname};
+use nix::unistd::{getpgrp, getsid, tcgetpgrp, ttyname};
 use rustix::termios::{tcgetwinsize, tcsetwinsize};
 use sbx_launch::unix::copy_window_size;
 
@@ -47,6 +47,8 @@ pub(super) struct Relay {
     /// as a pager, and is only taken over while the command asks for keys.
     is_exclusive: bool,
     is_stdin: bool,
+    /// The last size of a terminal that is not this session's, and so sends no SIGWINCH.
+    polled_size: Option<(u16, u16)>,
     keyboard: Keyboard,
     /// The user's settings, while the terminal is raw.
     saved: Option<Termios>,
@@ -65,6 +67,10 @@ pub(super) struct Relay {
     narrow_until: Option<Instant>,
 }
 
+fn size_of(terminal: &File) -> Option<(u16, u16)> {
+    tcgetwinsize(terminal).ok().map(|size| (size.ws_row, size.ws_col))
+}
+
 impl Relay {
     /// `on_terminal` says which of the three streams are.
     pub(super) fn new(
@@ -81,6 +87,7 @@ impl Relay {
         }
         set_nonblocking(&inner)?;
         let mut relay = Self {
+            polled_size: size_of(&outer).filter(|_| tcgetsid(&outer).ok() != getsid(None).ok()),
             outer,
             inner,
             is_exclusive: on_terminal[0] && on_terminal[1],
@@ -180,8 +187,11 @@ impl Relay {
         let writing = if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
         fds.push(PollFd::new(self.inner.as_fd(), PollFlags::POLLIN | writing));
         fds.extend(self.wants_keys().then(|| PollFd::new(self.outer.as_fd(), PollFlags::POLLIN)));
-        (!self.is_exclusive || self.keyboard != Keyboard::Raw || self.narrow_until.is_some())
-            .then_some(TICK)
+        (!self.is_exclusive
+            || self.keyboard != Keyboard::Raw
+            || self.narrow_until.is_some()
+            || self.polled_size.is_some())
+        .then_some(TICK)
     }
 
     pub(super) fn pump(&mut self, ready: &mut impl Iterator<Item = bool>) -> Line {
@@ -203,6 +213,10 @@ impl Relay {
         let (has_output, has_keys) =
             (ready.next() == Some(true), self.wants_keys() && ready.next() == Some(true));
         if self.narrow_until.take_if(|until| *until <= Instant::now()).is_some() {
+            self.refresh();
+        }
+        if self.polled_size.is_some_and(|last| size_of(&self.outer).is_some_and(|it| it != last)) {
+            self.polled_size = size_of(&self.outer);
             self.refresh();
         }
         // Before a prompt shows, so that a password is never echoed.

@@ -14,7 +14,7 @@ use super::spawn::{self, Confinement};
 use super::tree::Tree;
 use super::{hooks, private_dir};
 use crate::job::{Ending, Exit, Job};
-use crate::setup::Hook;
+use crate::setup::{Account, Hook};
 use crate::unix::failure::{During, Failure, Result, Step};
 use crate::unix::message::{Event, Request};
 use crate::unix::sys::process::{self, Change};
@@ -27,6 +27,7 @@ pub(super) struct Keeper<'a> {
     pub(super) events: EventLoop<'a>,
     pub(super) tree: Tree,
     terminal: Option<OwnedFd>,
+    account: Option<Account>,
 }
 
 /// What the owner wants of a sandbox that is ready.
@@ -80,7 +81,7 @@ impl<'a> Keeper<'a> {
     pub(super) fn ready(mut events: EventLoop<'a>) -> Result<Self> {
         let tree = Tree::adopt()?;
         events.settle()?;
-        Ok(Self { events, tree, terminal: None })
+        Ok(Self { events, tree, terminal: None, account: None })
     }
 
     fn send(&self, event: &Event) -> Result<()> {
@@ -101,6 +102,7 @@ impl<'a> Keeper<'a> {
             };
             match request {
                 Request::Run(asked) => job = Some((asked, fds)),
+                Request::RunAs(account) => self.account = Some(account),
                 Request::StayUp => return Ok(Next::StayUp),
                 Request::JoinCgroups => return Ok(Next::JoinCgroups(fds)),
                 Request::Copy(guest) => {
@@ -133,7 +135,8 @@ impl<'a> Keeper<'a> {
         confinement: &Confinement,
         survivors: Survivors,
     ) -> Result<Option<Exit>> {
-        let pid = spawn::spawn(job, fds, self.terminal.as_ref(), confinement)?;
+        let account = confinement.account(self.account.as_ref())?;
+        let pid = spawn::spawn(job, fds, self.terminal.as_ref(), account, confinement)?;
         let timeout = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let relay = confinement.signal_relay.clone();
         let mut running = Running { pid, timeout, kill_at: None, timed_out: false, relay };

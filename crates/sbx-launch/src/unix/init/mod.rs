@@ -1,6 +1,7 @@
 //! Init: the trusted process beside the command, which starts it, supervises it and ends its tree.
 
 mod event_loop;
+mod file_tool;
 mod hooks;
 mod instance;
 mod keeper;

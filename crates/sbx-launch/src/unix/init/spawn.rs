@@ -12,9 +12,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::unistd::{self, AccessFlags, Pid};
 
-use crate::job::{Job, Stream};
-use crate::setup::{Hook, Rlimits, Setup};
-use crate::unix::failure::{During, Result, Step};
+use super::file_tool;
+use crate::job::{FILE_TOOL, Job, Stream};
+use crate::setup::{Account, Hook, Rlimits, Setup};
+use crate::unix::failure::{During, Failure, Result, Step};
 #[cfg(target_os = "linux")]
 use crate::unix::linux::{
     broker::{Broker, CommandFilter},
@@ -31,8 +32,7 @@ pub(super) struct Confinement {
     pub(super) ruleset: Option<Rules>,
     #[cfg(target_os = "linux")]
     filter: Option<CommandFilter>,
-    #[cfg(target_os = "linux")]
-    account: Option<crate::setup::Account>,
+    account: Option<Account>,
     pub(super) cgroups: Vec<OwnedFd>,
     rlimits: Rlimits,
     /// The caller's limits on open files, if init has raised its own.
@@ -47,13 +47,23 @@ impl Confinement {
             ruleset: setup.landlock.as_ref().map(Rules::new).transpose()?,
             #[cfg(target_os = "linux")]
             filter: setup.command_seccomp.as_ref().map(CommandFilter::new).transpose()?,
-            #[cfg(target_os = "linux")]
             account: setup.users.as_ref().map(|users| users.account.clone()),
             cgroups: Vec::new(),
             rlimits: setup.rlimits,
             open_files: None,
             signal_relay: setup.signal_relay.clone(),
         })
+    }
+
+    /// Whom a command becomes, where the sandbox has several users.
+    pub(super) fn account<'a>(&'a self, asked: Option<&'a Account>) -> Result<Option<&'a Account>> {
+        match (asked, &self.account) {
+            (Some(Account { uid, .. }), None) => {
+                let cause = "the sandbox has only one user";
+                Err(Failure::new(Step::Users, format!("run as the user {uid}"), cause))
+            }
+            (asked, usual) => Ok(asked.or(usual.as_ref())),
+        }
     }
 
     /// The other end of the commands' filter, if it has one.
@@ -83,13 +93,19 @@ impl Confinement {
     }
 }
 
-/// What the new process does before it executes the command. Nothing here allocates.
-struct Child<'a> {
-    program: &'a CString,
+/// The arguments of `execve`.
+struct Program {
+    path: CString,
     argv: Vec<*const libc::c_char>,
     envp: Vec<*const libc::c_char>,
+}
+
+/// What the new process does before it executes the command. Nothing here allocates.
+struct Child<'a> {
     streams: [BorrowedFd<'a>; 3],
     terminal: Option<&'a OwnedFd>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    account: Option<&'a Account>,
     confinement: &'a Confinement,
 }
 
@@ -97,11 +113,10 @@ pub(super) fn spawn(
     job: &Job,
     fds: Vec<OwnedFd>,
     terminal: Option<&OwnedFd>,
+    account: Option<&Account>,
     confinement: &Confinement,
 ) -> Result<Pid> {
     unistd::chdir(job.dir.as_os_str()).during_on(Step::StartDir, "start in", &job.dir)?;
-    let (name, path) = find_program(job)?;
-
     let null = job
         .streams
         .contains(&Stream::Null)
@@ -122,10 +137,16 @@ pub(super) fn spawn(
         rules.allow_streams(streams, terminal.map(AsFd::as_fd));
     }
     #[cfg(target_os = "linux")]
-    if let Some(account) = &confinement.account {
+    if let Some(account) = account {
         privileges::share_streams(account, streams, terminal);
     }
+    let child = Child { streams, terminal, account, confinement };
+    if job.programs == [FILE_TOOL] {
+        let started = file_tool::start(&job.args, || child.prepare());
+        return started.during(Step::Supervise, "start a process");
+    }
 
+    let (name, path) = find_program(job)?;
     let variables =
         job.env.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
     let env = c_strings(variables).during_on(Step::Exec, "run", name)?;
@@ -133,16 +154,8 @@ pub(super) fn spawn(
         let words = std::iter::once(first).chain((first != name).then_some(path.as_os_str()));
         let words = words.chain(job.args.iter().map(OsString::as_os_str));
         let args = c_strings(words.map(|word| word.to_owned().into_vec()))?;
-        let program = CString::new(program.as_bytes())?;
-        Child {
-            program: &program,
-            argv: pointers(&args),
-            envp: pointers(&env),
-            streams,
-            terminal,
-            confinement,
-        }
-        .start()
+        let path = CString::new(program.as_bytes())?;
+        child.start(&Program { path, argv: pointers(&args), envp: pointers(&env) })
     };
     let started = match start(path.as_os_str(), name) {
         // As a shell does, run a text file without `#!` as a script.
@@ -213,12 +226,12 @@ type Started = std::result::Result<Pid, (Step, Errno)>;
 impl Child<'_> {
     /// Shares this process's memory until the exec, which saves copying its page tables.
     #[cfg(target_os = "linux")]
-    fn start(&self) -> io::Result<Started> {
+    fn start(&self, program: &Program) -> io::Result<Started> {
         use nix::sched::{CloneFlags, clone};
         let mut failure = None;
         let mut stack = vec![0; 128 << 10];
         let run = Box::new(|| {
-            failure = Some(self.execute());
+            failure = Some(self.execute(program));
             127
         });
         // SAFETY: CLONE_VFORK suspends this thread, the only one, until the child has executed or
@@ -237,11 +250,11 @@ impl Child<'_> {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn start(&self) -> io::Result<Started> {
+    fn start(&self, program: &Program) -> io::Result<Started> {
         let (mut reader, writer) = io::pipe()?;
-        // SAFETY: init never starts a thread here.
+        // SAFETY: init never starts a thread.
         let pid = unsafe { process::SingleThreaded::assume() }.fork(0, |_| {
-            let (step, errno) = self.execute();
+            let (step, errno) = self.execute(program);
             let _ = unistd::write(&writer, &[u8::from(step == Step::Exec), errno as u8]);
         })?;
         drop(writer);
@@ -257,12 +270,12 @@ impl Child<'_> {
     }
 
     /// Returns only on failure.
-    fn execute(&self) -> (Step, Errno) {
+    fn execute(&self, Program { path, argv, envp }: &Program) -> (Step, Errno) {
         if let Err(errno) = self.prepare() {
             return (Step::Supervise, errno);
         }
         // SAFETY: the path is a C string, and both lists hold C strings and end with a null.
-        unsafe { libc::execve(self.program.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()) };
+        unsafe { libc::execve(path.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
         (Step::Exec, Errno::last())
     }
 
@@ -303,7 +316,7 @@ impl Child<'_> {
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
         }
         #[cfg(target_os = "linux")]
-        if let Some(account) = &self.confinement.account {
+        if let Some(account) = self.account {
             privileges::become_user(account)?;
         }
         SigSet::empty().thread_set_mask()

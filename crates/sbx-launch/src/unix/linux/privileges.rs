@@ -60,6 +60,16 @@ pub(in crate::unix) fn become_user(Account { uid, gid, groups }: &Account) -> ni
     }
 }
 
+/// Gives up the capabilities that executing a program would take away.
+pub(in crate::unix) fn drop_as_exec_would() -> nix::Result<()> {
+    let mut kept = caps::read(None, CapSet::Permitted).map_err(|_| Errno::EPERM)?;
+    kept.retain(|it| nix::unistd::geteuid().is_root() && !OF_INIT.contains(it));
+    [CapSet::Effective, CapSet::Permitted]
+        .into_iter()
+        .try_for_each(|set| caps::set(None, set, &kept))
+        .map_err(|_| Errno::EPERM)
+}
+
 /// Lets any user inside open `/dev/stdout` and its kin. Only a process that has a pipe can reach
 /// it, so its mode protects nothing.
 pub(in crate::unix) fn share_streams(

@@ -24,7 +24,6 @@ impl SingleThreaded {
     /// # Safety
     ///
     /// The process must have no other thread for as long as the proof is used.
-    #[cfg(not(target_os = "linux"))]
     pub(crate) unsafe fn assume() -> Self {
         Self(())
     }
