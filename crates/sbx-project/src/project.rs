@@ -109,8 +109,8 @@ impl Project {
         Ok(Prepared { sandbox, context: self.context.clone(), in_use })
     }
 
-    /// As [`prepare`](Self::prepare), for one command that starts at once. That command gives the
-    /// errors of planning, so the policy is planned only once.
+    /// As [`prepare`](Self::prepare), for one command or instance that starts at once. That gives
+    /// the errors of planning, so the policy is planned only once.
     pub fn prepare_one_command(self) -> Result<Prepared, Error> {
         let selection = self.selection()?;
         let (policy, in_use) = self.policy(&selection, Purpose::Run)?;

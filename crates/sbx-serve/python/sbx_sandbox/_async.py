@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import io
+import os
 from collections.abc import Awaitable, Callable, Generator, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from . import _wire
 from ._channel import Channel
@@ -90,6 +92,12 @@ class AsyncSandbox:
             raise SandboxClosedError("closed", "the sandbox is not open", hint)
         return self._channel
 
+    def _for_asyncio(self) -> Self:
+        """The same sandbox, where this one blocks."""
+        twin = copy.copy(self)
+        twin._channel = Channel(self._opened().link, blocks=False)
+        return twin
+
     async def _call(self, method: str, /, **params: object) -> Any:
         return await self._opened().call(method, params)
 
@@ -97,11 +105,11 @@ class AsyncSandbox:
         self,
         command: str | Sequence[StrPath],
         *,
-        stdin: bytes | str = b"",
+        stdin: bytes | str | None = None,
         **options: Unpack[CommandOptions],
     ) -> RunResult:
         """Runs a shell script, or a list as an argv. A failure or timeout is in the result."""
-        data = stdin.encode() if isinstance(stdin, str) else bytes(memoryview(stdin))
+        data = _wire.to_base64(_wire.to_bytes(stdin or b""))
         result = await self._call("command.run", command=command, options=options, stdin=data)
         return _wire.decode(RunResult, result)
 
@@ -143,8 +151,9 @@ class AsyncSandbox:
         end = None if size is None else offset + size
         while True:
             wanted = PIECE if end is None else min(PIECE, end - offset)
-            text = await self._call("file.read", path=path, offset=offset, size=wanted, user=user)
-            piece = _wire.decode(bytes, text)
+            piece = await self._call(
+                "file.read", path=path, offset=offset, size=wanted, user=user, attach=True
+            )
             to.write(piece)
             offset += len(piece)
             if len(piece) < wanted or offset == end:
@@ -153,22 +162,27 @@ class AsyncSandbox:
     async def write(
         self,
         path: StrPath,
-        data: bytes | str | IO[bytes],
+        data: bytes | str | IO[bytes] | IO[str],
         *,
         append: bool = False,
         mode: int | None = None,
         user: str | None = None,
     ) -> None:
         """Writes a file in place, and makes the folders above it."""
-        data = data.encode() if isinstance(data, str) else data
-        source = io.BytesIO(data) if isinstance(data, bytes | bytearray | memoryview) else data
+        is_whole = isinstance(data, str | bytes | bytearray | memoryview)
+        source: Any = io.BytesIO(_wire.to_bytes(cast(bytes, data))) if is_whole else data
         piece = source.read(PIECE)
         while True:
             following = source.read(PIECE) if piece else b""
             # Its owner must be able to write the rest.
             bits = mode | 0o200 if mode is not None and following else mode
             await self._call(
-                "file.write", path=path, data=piece, append=append, mode=bits, user=user
+                "file.write",
+                path=path,
+                attachment=_wire.to_bytes(piece),
+                append=append,
+                mode=bits,
+                user=user,
             )
             if not following:
                 return
@@ -194,7 +208,11 @@ class AsyncSandbox:
 
     async def rename(self, path: StrPath, to: StrPath, *, user: str | None = None) -> None:
         """Moves a file or folder, and replaces what is at `to`."""
-        await self._call("file.rename", path=path, to=to, user=user)
+        try:
+            await self._call("file.rename", path=path, to=to, user=user)
+        except OSError as error:
+            error.filename2 = os.fspath(to)
+            raise
 
     async def changes(self, paths: Sequence[StrPath] | None = None) -> list[Change]:
         """The changes that are held for review, at and below `paths` if given."""

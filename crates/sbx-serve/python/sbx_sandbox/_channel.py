@@ -1,5 +1,7 @@
 """Making calls, in the same code with and without an event loop."""
 
+import concurrent.futures
+import contextlib
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar, cast
 
@@ -16,14 +18,22 @@ class Channel:
     def __init__(self, link: Link, blocks: bool) -> None:
         self.link, self.blocks = link, blocks
 
-    async def result(self, reply: Reply) -> Any:
+    async def result(self, reply: Reply, timeout: float | None = None) -> Any:
+        """The call goes on past a timeout or a cancellation."""
         if self.blocks:
-            response = reply.result()
+            with contextlib.suppress(concurrent.futures.TimeoutError):
+                reply.exception(timeout)
         else:
             # It is slow to import, and most callers do without.
             import asyncio
 
-            response = await asyncio.shield(asyncio.wrap_future(reply))
+            waiter = asyncio.wrap_future(reply)
+            # Its error is raised below, or by nobody.
+            waiter.add_done_callback(lambda it: it.exception())
+            await asyncio.wait([waiter], timeout=timeout)
+        if not reply.done():
+            raise TimeoutError(f"it has not ended in {timeout} seconds")
+        response = reply.result()
         if "error" in response:
             raise exception(response["error"])
         return response["result"]

@@ -9,9 +9,9 @@ import queue
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, BinaryIO
 
 from . import _binary, _wire
 from ._errors import SandboxError, lost
@@ -45,7 +45,7 @@ class Connection:
             raise SandboxError("setup", f"cannot start {program}: {error}", hint) from error
         self._ids = itertools.count()
         self._waiting: dict[int, Reply] = {}
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._lines: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
         self.is_lost = False
         # By the number of a sandbox.
         self.on_ask: dict[int, Callable[[str], object]] = {}
@@ -84,18 +84,17 @@ class Connection:
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):
-            while (line := self._lines.get()) is not None:
-                self._socket.sendall(line)
-                del line
+            while parts := self._lines.get():
+                while parts:
+                    self._socket.sendall(parts.pop(0))
             self._socket.shutdown(socket.SHUT_WR)
 
     def _read(self) -> None:
         try:
-            with open(self._socket.fileno(), "rb", 1 << 20, closefd=False) as lines:
-                for line in lines:
-                    if line.endswith(b"\n"):
-                        self._receive(json.loads(line))
-                    del line
+            with open(self._socket.fileno(), "rb", 1 << 16, closefd=False) as lines:
+                while message := _next_message(lines):
+                    self._receive(message)
+                    del message
         except ConnectionError:
             pass
         finally:
@@ -125,8 +124,23 @@ class Connection:
     def _answer(self, question: dict[str, Any]) -> None:
         params = question["params"]
         ask = self.on_ask.get(params["sandbox"])
-        is_allowed = ask is not None and _guarded(ask, params["host"]) is True
+        answer = ask and _guarded(ask, params["host"])
+        if isinstance(answer, Awaitable):
+            log.error("sbx: only a local AsyncSandbox awaits on_ask, so the answer is no")
+        is_allowed = bool(answer) and not isinstance(answer, Awaitable)
         self._lines.put(_wire.encode({"id": question["id"], "result": is_allowed}))
+
+
+def _next_message(lines: BinaryIO) -> dict[str, Any] | None:
+    """None at the end, or where the server's death has cut one short."""
+    if not (line := lines.readline()).endswith(b"\n"):
+        return None
+    message: dict[str, Any] = json.loads(line)
+    if "attachment" in message:
+        message["result"] = lines.read(message["attachment"])
+        if len(message["result"]) < message["attachment"]:
+            return None
+    return message
 
 
 def _log_notice(text: str) -> None:

@@ -165,7 +165,7 @@ class Options(TypedDict, total=False):
     max_file_size: str | int
     """Limit the size of any one file that is written"""
     max_output: str | int
-    """Limit what is kept of each captured stream [default: 1m]"""
+    """Limit what is kept of each stream of a command's output [default: 64m]"""
     memory: str | int
     """Limit the memory of the whole tree, such as 512m"""
     net: Literal["off", "host"]
@@ -282,7 +282,7 @@ class PolicyOptions(TypedDict, total=False):
     max_file_size: str | int
     """Limit the size of any one file that is written"""
     max_output: str | int
-    """Limit what is kept of each captured stream [default: 1m]"""
+    """Limit what is kept of each stream of a command's output [default: 64m]"""
     memory: str | int
     """Limit the memory of the whole tree, such as 512m"""
     net: Literal["off", "host"]

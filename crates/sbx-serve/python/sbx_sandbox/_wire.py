@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
+    if isinstance(value, os.PathLike | bytes):
+        return os.fsdecode(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
+    if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"sbx cannot take a {type(value).__name__} here")
 
@@ -26,19 +26,25 @@ def _plain(value: object) -> object:
 _json = json.JSONEncoder(default=_plain, allow_nan=False, separators=(",", ":")).encode
 
 
-def encode(message: dict[str, Any], params: Mapping[str, Any] | None = None) -> bytes:
-    """One line. Bytes among the parameters are spliced in, since base64 needs no escaping."""
-    head = _json({"jsonrpc": "2.0", **message}).encode()
-    if params is None:
-        return head + b"\n"
-    parts = [head[:-1], b',"params":{']
-    for index, (name, value) in enumerate(params.items()):
-        parts.append(f'{"," if index else ""}"{name}":'.encode())
-        if isinstance(value, bytes):
-            parts += b'"', binascii.b2a_base64(value, newline=False), b'"'
-        else:
-            parts.append(_json(value).encode())
-    return b"".join([*parts, b"}}\n"])
+def encode(message: dict[str, Any], params: Mapping[str, Any] | None = None) -> list[bytes]:
+    """A line, and then the parameter `attachment` if there is one."""
+    message, attached = {"jsonrpc": "2.0", **message}, []
+    if params is not None:
+        message["params"] = params = dict(params)
+        if "attachment" in params:
+            attached.append(params.pop("attachment"))
+            message["attachment"] = len(attached[0])
+    return [f"{_json(message)}\n".encode(), *attached]
+
+
+def to_bytes(data: bytes | str) -> bytes:
+    if isinstance(data, str):
+        return data.encode()
+    return data if isinstance(data, bytes) else bytes(memoryview(data))
+
+
+def to_base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
 
 
 def decode(kind: type[T], value: Any) -> T:

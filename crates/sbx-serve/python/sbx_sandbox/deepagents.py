@@ -15,7 +15,8 @@ from deepagents.backends.protocol import (
 )
 from deepagents.backends.sandbox import BaseSandbox
 
-from . import Options, Sandbox
+from . import AsyncSandbox, Options, Sandbox, SandboxError
+from ._channel import finish
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -29,12 +30,23 @@ _ERRORS: dict[type[OSError], FileOperationError] = {
 
 
 class SbxSandbox(BaseSandbox):
-    """Runs an agent's commands and file tools in `box`, or in a new sandbox with these options."""
+    """Runs an agent's commands and file tools in `box`, or in a new sandbox with these options.
 
-    def __init__(self, box: Sandbox | None = None, /, **options: Unpack[Options]) -> None:
+    A command has the option `timeout`, or else `default_timeout` seconds, unless the model asks.
+    """
+
+    def __init__(
+        self,
+        box: Sandbox | None = None,
+        /,
+        *,
+        default_timeout: float | None = 120,
+        **options: Unpack[Options],
+    ) -> None:
         if box and options:
             raise TypeError("give a sandbox or its options, not both")
         self.sandbox = box or Sandbox(**options)
+        self._timeout = None if options.get("timeout") else default_timeout
         self._id = f"sbx-{uuid.uuid4()}"
 
     @property
@@ -42,8 +54,23 @@ class SbxSandbox(BaseSandbox):
         return self._id
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return finish(self._execute(self.sandbox._inner, command, timeout))
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return await self._execute(self.sandbox._inner._for_asyncio(), command, timeout)
+
+    async def _execute(
+        self, box: AsyncSandbox, command: str, timeout: int | None
+    ) -> ExecuteResponse:
         # To deepagents, zero means none.
-        result = self.sandbox.run(command, timeout=timeout or None, merge_output=True)
+        seconds = self._timeout if timeout is None else timeout or None
+        try:
+            result = await box.run(command, timeout=seconds, merge_output=True)
+        except SandboxError as error:
+            # What the model has written is for the model to correct.
+            if error.kind != "invalid":
+                raise
+            return ExecuteResponse(f"[sbx: {error}]", 125)
         # The model sees nothing but this text.
         notes = [f"denied: {it.kind} {it.target}" for it in result.denials if result.exit_code]
         if result.status not in ("exited", "signaled"):

@@ -77,7 +77,7 @@ class SbxSandboxEnvironment(SandboxEnvironment):
                 result = await self.sandbox.run(
                     cmd, stdin=input or b"", cwd=cwd, env=env, user=user, timeout=timeout
                 )
-        except FileNotFoundError as error:
+        except (FileNotFoundError, NotADirectoryError) as error:
             return ExecResult(False, 127, "", str(error))
         stdout, stderr = (it.decode(errors="replace") for it in (result.stdout, result.stderr))
         if result.status == "timed_out":

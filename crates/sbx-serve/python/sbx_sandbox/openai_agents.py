@@ -106,7 +106,8 @@ class SbxSession(BaseSandboxSession):
             raise ExecTransportError(command=command, cause=error, message=str(error)) from error
         if result.status == "timed_out":
             raise ExecTimeoutError(command=command, timeout_s=timeout)
-        return ExecResult(stdout=result.stdout, stderr=result.stderr, exit_code=result.exit_code)
+        stderr = result.stderr + b"\n[sbx: output was left out]\n" * result.truncated
+        return ExecResult(stdout=result.stdout, stderr=stderr, exit_code=result.exit_code)
 
     async def read(self, path: Path, *, user: str | User | None = None) -> io.IOBase:
         try:

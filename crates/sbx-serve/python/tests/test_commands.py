@@ -56,8 +56,17 @@ def test_output_is_whole_or_says_so(project):
     with Sandbox() as box:
         result = box.run("head -c 5000000 /dev/zero")
         assert (len(result.stdout), result.truncated) == (5000000, False)
-        unread = box.spawn("head -c 9000000 /dev/zero; echo end").wait()
-        assert unread.truncated and unread.stdout.endswith(b"\0end\n")
+        unread = box.spawn("head -c 9000000 /dev/zero; echo end")
+        assert unread.wait().truncated and unread.wait().stdout.endswith(b"\0end\n")
+        with pytest.raises(SandboxError, match="dropped"):
+            unread.read()
+        assert unread.read().data
+        partly = box.spawn("echo a; read; echo b")
+        assert partly.read().data == b"a\n"
+        with pytest.raises(TimeoutError):
+            partly.wait(0.01)
+        partly.close_stdin()
+        assert partly.wait().stdout == b"b\n"
     with Sandbox(max_output="1k") as box:
         assert box.run("seq 9999").truncated
 
@@ -68,8 +77,9 @@ def test_errors_are_typed(box):
     box.write("plain", "")
     with pytest.raises(PermissionError):
         box.run(["./plain"])
+    with pytest.raises(FileNotFoundError, match="absent"):
+        box.run("true", cwd="absent")
     for wrong, kind in [
-        ({"cwd": "absent"}, "setup"),
         ({"timeout": -1}, "invalid"),
         ({"timeout": 0}, "invalid"),
         ({"colour": 1}, "invalid"),
@@ -165,6 +175,10 @@ def test_a_terminal_has_a_size_and_keys(box):
         read_until(process, b"40 90")
         process.write("\x03")
         assert process.wait().exit_code == 7
+    with box.spawn(["cat"], terminal={"rows": 9, "columns": 9}) as process:
+        process.write("no line end")
+        process.close_stdin()
+        assert process.wait().exit_code == 0
     last = box.spawn("seq 20000", terminal={"rows": 1, "columns": 1}).wait()
     assert last.stdout.split() == [b"%d" % n for n in range(1, 20001)]
 
@@ -194,6 +208,10 @@ def test_asyncio_has_the_same_methods_and_cancels(project):
                     await asyncio.wait_for(process.read(), 0.01)
                 await process.write("kept")
                 assert (await process.read()).data == b"kept"
+                await asyncio.gather(
+                    *(process.write(f"{n} ") for n in range(50)), process.close_stdin()
+                )
+                assert (await process.wait()).stdout.split() == [b"%d" % n for n in range(50)]
 
     asyncio.run(main())
 

@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 from deepagents import create_deep_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
+from support import is_running, sleeper, wait_until
 
 from sbx_sandbox.deepagents import SbxSandbox
 
@@ -40,6 +43,7 @@ def test_an_agent_uses_every_tool(project, engine):
         ("grep", {"pattern": "two", "path": str(project)}, "a.txt"),
         ("execute", {"command": "tr a-z A-Z <a.txt >&2"}, "TWO"),
         ("execute", {"command": "sleep 99", "timeout": 1}, "timed out"),
+        ("execute", {"command": "echo \0"}, "NUL"),
     ]
     calls = [
         AIMessage("", tool_calls=[{"name": name, "args": args, "id": str(n)}])
@@ -52,3 +56,12 @@ def test_an_agent_uses_every_tool(project, engine):
     for (_, _, expected), answer in zip(steps, answers, strict=True):
         assert expected in answer and "Error" not in answer
     assert (project / "a.txt").read_text() == "two\n"
+
+
+async def test_no_command_runs_for_ever(project):
+    with SbxSandbox(default_timeout=0.1) as backend:
+        assert backend.execute("sleep 99").exit_code == 124
+        task = asyncio.create_task(backend.aexecute(command := sleeper(), timeout=999))
+        await asyncio.to_thread(wait_until, lambda: is_running(command))
+        task.cancel()
+        await asyncio.to_thread(wait_until, lambda: not is_running(command))

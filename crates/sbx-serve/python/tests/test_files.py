@@ -11,13 +11,13 @@ ODD = "-a b\n$(c)'\"*é"
 
 
 def test_bytes_come_back_whole(box):
-    for content in b"", bytes(range(256)), random.randbytes(2 << 20), random.randbytes(5_000_001):
+    for content in b"", bytes(range(256)), random.randbytes(8 << 20), random.randbytes(9_000_001):
         box.write(f"new/{ODD}", content)
         assert box.read(f"new/{ODD}") == content == open(f"new/{ODD}", "rb").read()
     box.write("big", io.BytesIO(content), mode=0o444)
     box.download("big", copy := io.BytesIO())
     assert copy.getvalue() == content and box.stat("big").mode == 0o444
-    box.write(ODD, "one")
+    box.write(ODD.encode(), io.StringIO("one"))
     box.write(ODD, "two", append=True)
     assert (box.read(ODD, offset=2, size=3), box.read(ODD, offset=99)) == (b"etw", b"")
 

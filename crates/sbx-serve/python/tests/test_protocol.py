@@ -90,3 +90,24 @@ def test_the_schema_has_every_flag_of_run():
     assert (
         names - options.keys() <= {"command", "dir", "help", "json", "report"} and len(names) > 40
     )
+
+
+def test_at_the_limit_of_calls_a_sandbox_can_still_be_closed(server):
+    answer(server, request(0, "sandbox.open", sandbox=0, options={}))
+    process = answer(server, request(0, "process.spawn", sandbox=0, command="cat"))["result"]
+    for number in range(4097):
+        send(server, request(number, "process.read", sandbox=0, process=process))
+    assert "4096" in json.loads(server.stdout.readline())["error"]["message"]
+    send(server, request("close", "sandbox.close", sandbox=0))
+    assert "result" in next(it for it in map(json.loads, server.stdout) if it["id"] == "close")
+    server.communicate()
+
+
+def test_bytes_travel_as_base64_or_attached(server):
+    answer(server, request(0, "sandbox.open", sandbox=0, options={}))
+    write = request(1, "file.write", sandbox=0, path="a")[:-1] + b', "attachment": 2}'
+    assert answer(server, write + b"\n\xff")["result"] is None
+    answer(server, request(2, "file.write", sandbox=0, path="a", data="YQ==", append=True))
+    assert answer(server, request(3, "file.read", sandbox=0, path="a", size=9))["result"] == "/wph"
+    read = answer(server, request(4, "file.read", sandbox=0, path="a", size=9, attach=True))
+    assert server.stdout.read(read["attachment"]) == b"\xff\na"

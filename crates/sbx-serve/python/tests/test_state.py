@@ -3,7 +3,13 @@ import os
 import pytest
 from support import is_running, registry, sbx, sleeper, wait_until
 
-from sbx_sandbox import Sandbox, SandboxError, create_workspace, remove_workspace
+from sbx_sandbox import (
+    Sandbox,
+    SandboxClosedError,
+    SandboxError,
+    create_workspace,
+    remove_workspace,
+)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +31,11 @@ def test_held_changes_are_reviewed_and_the_sandbox_goes_on(project):
             box.write(name, "text\n")
         assert listed(box.changes(["a", "b"])) == [("a", "added"), ("b", "added")]
         assert b"+text" in box.diff(["a"]) and os.listdir() == ["old"]
+        box.write("/tmp/kept", "")
+        with pytest.raises(SandboxError, match="typo"):
+            box.apply(exclude=["typo"])
         box.discard([])
+        box.stat("/tmp/kept")
         assert box.apply([]).applied == box.changes([]) == []
         assert listed(box.apply(["a"]).applied) == [("a", "added")]
         box.discard(["b"])
@@ -59,8 +69,11 @@ def test_a_named_instance_outlives_its_client(project):
             wait_until(lambda: is_running(command))
         assert not is_running(command)
         assert sbx("exec", "shared", "cat", "/tmp/note") == "kept"
+        box = Sandbox(instance="shared")
     finally:
         sbx("stop", "shared")
+    with pytest.raises(SandboxClosedError):
+        box.run("true")
 
 
 @pytest.mark.parametrize("map_users", [False, True])
@@ -72,8 +85,11 @@ def test_a_workspace_is_snapshotted_forked_and_restored(project, image, map_user
         box.write("/etc/step", "two")
         box.fork("early", snapshot="first")
         box.fork("late")
-        with pytest.raises(SandboxError, match="absent"):
-            box.restore("absent")
+        with box.spawn(["cat"]) as process:
+            with pytest.raises(SandboxError, match="absent"):
+                box.restore("absent")
+            process.close_stdin()
+            assert process.wait().exit_code == 0
         box.restore("first")
         assert box.read("/etc/step") == b"one"
         with pytest.raises(SandboxError, match="in use"):

@@ -12,12 +12,14 @@ pub(super) trait Stoppable: Send + Sync {
     fn stop(&self);
 }
 
-#[derive(Default)]
-pub(super) struct Call(Mutex<State>);
+pub(super) struct Call {
+    state: Mutex<State>,
+    /// The bytes that came after the request's line, and those that are to follow the answer's.
+    pub(super) received: Vec<u8>,
+    pub(super) attached: Mutex<Option<Vec<u8>>>,
+}
 
-#[derive(Default)]
 enum State {
-    #[default]
     Begun,
     Running(Killer),
     Ended(Fault),
@@ -32,18 +34,24 @@ impl Stoppable for Call {
 }
 
 impl Call {
+    pub(super) fn new(received: Vec<u8>) -> Self {
+        Self { state: State::Begun.into(), received, attached: None.into() }
+    }
+
     pub(super) fn cancel(&self) {
         self.end(Fault::new("cancelled", "the call was cancelled", "make it again"));
     }
 
     fn end(&self, why: Fault) {
-        if let State::Running(killer) = std::mem::replace(&mut *lock(&self.0), State::Ended(why)) {
+        if let State::Running(killer) =
+            std::mem::replace(&mut *lock(&self.state), State::Ended(why))
+        {
             killer.kill();
         }
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {
-        if let State::Ended(why) = &*lock(&self.0) { Err(why.clone()) } else { Ok(()) }
+        if let State::Ended(why) = &*lock(&self.state) { Err(why.clone()) } else { Ok(()) }
     }
 
     /// Starts a command that a cancellation kills.
@@ -52,11 +60,15 @@ impl Call {
         let child = command.spawn().map_err(|error| match error.kind() {
             // A sandbox that is up can only lack users.
             ErrorKind::Unenforceable => Fault::new("user", error.message(), error.hint()),
+            // Its socket.
+            ErrorKind::MissingPath => {
+                Fault::new("closed", "the instance has ended", "start it again")
+            }
             _ => error.into(),
         });
         // A sandbox that is being stopped starts nothing.
         let child = child.or_else(|fault| self.check().and(Err(fault)))?;
-        match &mut *lock(&self.0) {
+        match &mut *lock(&self.state) {
             State::Ended(_) => child.kill(),
             state => *state = State::Running(child.killer()),
         }

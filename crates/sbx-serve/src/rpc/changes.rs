@@ -47,8 +47,8 @@ fn listed(changes: &[sbx_changes::Change]) -> Vec<Change> {
     each.collect()
 }
 
-fn located(held: &Held, paths: Option<Vec<PathBuf>>) -> Vec<PathBuf> {
-    paths.into_iter().flatten().map(|path| held.project().join(path)).collect()
+fn located(held: &Held, paths: &Option<Vec<PathBuf>>) -> Vec<PathBuf> {
+    paths.iter().flatten().map(|path| held.project().join(path)).collect()
 }
 
 /// An empty list, which a program may well have computed, must not come to mean all.
@@ -57,14 +57,20 @@ fn review(session: &Session, paths: Option<Vec<PathBuf>>) -> Result<sbx_changes:
         return Ok(sbx_changes::Review::of(Vec::new()));
     }
     let held = session.project()?.held_changes()?;
-    Ok(held.review(&located(&held, paths))?)
+    Ok(held.review(&located(&held, &paths))?)
 }
 
-/// Does `work`, with the sandbox at rest if its writes are held.
-fn settle<T>(session: &Session, work: impl FnOnce(&Held) -> Result<T, Fault>) -> Result<T, Fault> {
+/// Does `work`, with the sandbox at rest if its writes are held. The `named` paths are checked
+/// first, so that a mistyped one ends no process and lets no change land.
+fn settle<T>(
+    session: &Session,
+    named: [&Option<Vec<PathBuf>>; 2],
+    work: impl FnOnce(&Held) -> Result<T, Fault>,
+) -> Result<T, Fault> {
     let project = session.project()?;
-    let settle = || work(&project.held_changes()?);
-    if project.selection()?.cow() { session.at_rest(settle) } else { settle() }
+    let held = project.held_changes()?;
+    named.into_iter().try_for_each(|paths| held.require(&located(&held, paths)))?;
+    if project.selection()?.cow() { session.at_rest(|| work(&held)) } else { work(&held) }
 }
 
 /// Output that fails past the limit.
@@ -159,16 +165,13 @@ impl Method for Apply {
         if self.paths.as_ref().is_some_and(Vec::is_empty) {
             return Ok(Applied { applied: Vec::new(), skipped: Vec::new() });
         }
-        settle(&session, |held| {
-            let request = match self.paths {
+        settle(&session, [&self.paths, &options.exclude], |held| {
+            let request = match &self.paths {
                 None => sbx_changes::Apply::all(),
                 paths => sbx_changes::Apply::paths(located(held, paths)),
             };
-            let excluded = located(held, options.exclude);
-            // A mistyped path must not let the change land.
-            held.require(&excluded)?;
             let request = request
-                .excluding(excluded)
+                .excluding(located(held, &options.exclude))
                 .force(options.force == Some(true))
                 .allow_protected(options.allow_protected == Some(true))
                 .allow_special(options.allow_special == Some(true))
@@ -196,6 +199,10 @@ impl Method for Discard {
         if self.paths.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
-        settle(&session, |held| Ok(held.discard(&located(held, self.paths))?))
+        settle(
+            &session,
+            [&self.paths, &None],
+            |held| Ok(held.discard(&located(held, &self.paths))?),
+        )
     }
 }

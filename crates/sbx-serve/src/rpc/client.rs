@@ -52,14 +52,17 @@ impl Client {
         let _ = lock(&self.output).write_all(format!("{message}\n").as_bytes());
     }
 
-    pub(super) fn respond(&self, id: &Value, result: Result<Box<RawValue>, Fault>) {
-        match result {
-            Ok(result) => {
-                let line = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n");
-                let _ = lock(&self.output).write_all(line.as_bytes());
-            }
-            Err(fault) => self.send(&json!({"jsonrpc": "2.0", "id": id, "error": fault})),
-        }
+    pub(super) fn respond(&self, id: &Value, result: &RawValue, attachment: Option<Vec<u8>>) {
+        let size = attachment.as_ref().map(|it| format!(",\"attachment\":{}", it.len()));
+        let size = size.unwrap_or_default();
+        let line = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}{size}}}\n");
+        let mut output = lock(&self.output);
+        let mut parts = [line.into_bytes()].into_iter().chain(attachment);
+        let _ = parts.try_for_each(|part| output.write_all(&part));
+    }
+
+    pub(super) fn refuse(&self, id: &Value, fault: &Fault) {
+        self.send(&json!({"jsonrpc": "2.0", "id": id, "error": fault}));
     }
 
     pub(super) fn notice(&self, sandbox: Option<SandboxId>, text: &str) {

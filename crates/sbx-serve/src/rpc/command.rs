@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +32,7 @@ pub(super) enum CommandLine {
 pub(super) struct CommandOptions {
     /// The folder to start in, which may be relative to the usual one
     #[schemars(extend("format" = "path"))]
-    cwd: Option<PathBuf>,
+    pub(super) cwd: Option<String>,
     /// Variables on top of the sandbox's
     env: Option<BTreeMap<String, String>>,
     /// The seconds after which it is ended, in place of the sandbox's timeout
@@ -47,7 +46,7 @@ pub(super) struct CommandOptions {
 impl CommandLine {
     pub(super) fn make(
         self,
-        options: CommandOptions,
+        options: &CommandOptions,
         inside: &Inside<'_>,
     ) -> Result<Command, Fault> {
         let mut command = match self {
@@ -65,18 +64,18 @@ impl CommandLine {
             command.env("HOME", &user.home).env("USER", &user.name).env("LOGNAME", &user.name);
             command.user(user);
         }
-        for (name, value) in env.unwrap_or_default() {
+        for (name, value) in env.iter().flatten() {
             command.env(name, value);
         }
         if let Some(dir) = cwd {
             command.current_dir(dir);
         }
-        if let Some(seconds) = timeout {
+        if let Some(seconds) = *timeout {
             command.timeout(Duration::try_from_secs_f64(seconds).map_err(|_| {
                 Fault::invalid(format_args!("{seconds:e} is no timeout"), "give it in seconds")
             })?);
         }
-        command.merge_output(merge_output == Some(true));
+        command.merge_output(*merge_output == Some(true));
         Ok(command)
     }
 }
@@ -99,10 +98,12 @@ impl Method for Run {
     fn perform(self, sandboxes: &Sandboxes, call: &Arc<Call>) -> Result<RunResult, Fault> {
         let session = sandboxes.get(self.sandbox)?;
         let inside = Inside::new(&session, call)?;
-        let mut command = self.command.make(self.options.unwrap_or_default(), &inside)?;
+        let options = self.options.unwrap_or_default();
+        let mut command = self.command.make(&options, &inside)?;
         let Bytes(input) = self.stdin.unwrap_or_default();
         command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() });
-        let mut child = call.spawn(command.stdout(Stdio::capture()).stderr(Stdio::capture()))?;
+        command.stdout(Stdio::capture()).stderr(Stdio::capture());
+        let mut child = inside.spawn(&mut command, options.cwd.as_deref())?;
         // A process that is left running may keep the pipe, and never read it.
         if let Some(mut stdin) = child.stdin.take() {
             in_thread(move || _ = stdin.write_all(&input)).inspect_err(|_| child.kill())?;

@@ -27,7 +27,7 @@ pub(super) struct Fault {
 /// The `data` of every error.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(super) struct ErrorData {
-    /// As in `sbx run --json`, or `file`, `user`, `closed` or `cancelled`. More may be added.
+    /// As in `sbx run --json`, or `file`, `user`, `truncated`, `closed` or `cancelled`. More may be added.
     kind: String,
     /// The remedy.
     hint: String,

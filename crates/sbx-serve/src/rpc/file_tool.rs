@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use sbx_exec::policy::User;
-use sbx_exec::{ErrorKind, Status, Stdio};
+use sbx_exec::{Child, Command, ErrorKind, Status, Stdio};
 use sbx_launch::job::FILE_TOOL;
 
 use super::call::Call;
@@ -59,6 +59,18 @@ impl<'a> Inside<'a> {
         Ok((!is_usual).then_some(user))
     }
 
+    /// Starts `command`, whose folder is `dir`. Only a file operation tells what is wrong with that.
+    pub(super) fn spawn(&self, command: &mut Command, dir: Option<&str>) -> Result<Child, Fault> {
+        self.call.spawn(command).map_err(|fault| {
+            let Some(dir) = dir else { return fault };
+            let path = &format!("{dir}/.");
+            let found = self.perform(Operation { verb: "stat", path, ..<_>::default() });
+            let errnos = [Errno::ENOENT, Errno::ENOTDIR, Errno::EACCES].into_iter();
+            let mut errnos = errnos.filter(|errno| found.as_ref().is_err_and(|it| it.is(*errno)));
+            errnos.next().map_or(fault, |errno| Fault::file(errno, dir))
+        })
+    }
+
     /// Gives what the operation prints.
     pub(super) fn perform(&self, operation: Operation<'_>) -> Result<Vec<u8>, Fault> {
         let Operation { verb, path, rest, input, user, uses_shell } = operation;
@@ -73,6 +85,18 @@ impl<'a> Inside<'a> {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::capture());
         let (mut child, mut output) = (self.call.spawn(&mut command)?, Vec::new());
+        // The usual 64 KiB would have the two processes take turns all the time.
+        #[cfg(target_os = "linux")]
+        {
+            use std::os::fd::AsFd;
+
+            use nix::fcntl::{FcntlArg, fcntl};
+            let pipe = match input.len() {
+                0 => child.stdout.as_ref().filter(|_| verb == "read").map(AsFd::as_fd),
+                _ => child.stdin.as_ref().map(AsFd::as_fd),
+            };
+            pipe.inspect(|pipe| _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(1 << 20)));
+        }
         // No operation both reads and prints. One that has failed says why in its status.
         let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
         let read =

@@ -13,6 +13,7 @@ use super::client::SandboxId;
 use super::fault::Fault;
 use super::file_tool::{Inside, MAX_MIB, Operation};
 use super::sandboxes::{Method, Sandboxes};
+use super::sync::lock;
 
 /// A file, folder or link.
 #[derive(Serialize, JsonSchema)]
@@ -70,6 +71,8 @@ pub(super) struct ReadFile {
     offset: Option<u64>,
     /// At most 64 MiB.
     size: u64,
+    /// Send the bytes as the answer's attachment, and leave its result empty.
+    attach: Option<bool>,
     user: Option<String>,
 }
 
@@ -86,7 +89,9 @@ impl Method for ReadFile {
         let Self { sandbox, path, user, .. } = &self;
         let operation =
             Operation { verb: "read", path, user: user.as_deref(), rest, ..<_>::default() };
-        perform((sandboxes, call), *sandbox, operation).map(Bytes)
+        let mut piece = perform((sandboxes, call), *sandbox, operation)?;
+        *lock(&call.attached) = (self.attach == Some(true)).then(|| std::mem::take(&mut piece));
+        Ok(Bytes(piece))
     }
 }
 
@@ -96,7 +101,8 @@ impl Method for ReadFile {
 pub(super) struct WriteFile {
     sandbox: SandboxId,
     path: String,
-    data: Bytes,
+    /// Without it, the request's attachment is written.
+    data: Option<Bytes>,
     /// Add to the end.
     append: Option<bool>,
     /// The permission bits to give it.
@@ -110,7 +116,8 @@ impl Method for WriteFile {
     fn perform(self, sandboxes: &Sandboxes, call: &Arc<Call>) -> Result<(), Fault> {
         let verb = if self.append == Some(true) { "append" } else { "write" };
         let mode = self.mode.map(|mode| format!("{:o}", mode & 0o7777));
-        let (mode, input) = (mode.as_deref(), &self.data.0);
+        let (mode, input) =
+            (mode.as_deref(), self.data.as_ref().map_or(&call.received, |data| &data.0));
         let Self { sandbox, path, user, .. } = &self;
         let operation = Operation {
             verb,

@@ -26,6 +26,7 @@ pub(super) struct Request {
     pub(super) id: Option<Value>,
     pub(super) method: String,
     pub(super) params: Option<Box<RawValue>>,
+    pub(super) attachment: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +39,9 @@ struct Envelope {
     #[serde(default, deserialize_with = "even_if_null")]
     result: Option<Value>,
     error: Option<Value>,
+    /// How many bytes follow the line.
+    #[serde(default)]
+    attachment: u64,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
@@ -55,14 +59,25 @@ pub(super) fn next(input: &mut impl BufRead) -> io::Result<Option<Message>> {
     }
     if line.len() as u64 == MAX_MIB << 20 && !line.ends_with(b"\n") {
         input.skip_until(b'\n')?;
-        let hint = "send large data in pieces, with file.write or process.write";
-        let fault = Fault::over_limit("the request", format_args!("{MAX_MIB} MiB"), hint);
-        return Ok(Some(Message::Unreadable(early_id(&line), fault)));
+        return Ok(Some(too_long(&line)));
     }
-    Ok(Some(parse(&line)))
+    let envelope: serde_json::Result<Envelope> = serde_json::from_slice(&line);
+    let size = envelope.as_ref().map_or(0, |envelope| envelope.attachment);
+    if size > MAX_MIB << 20 {
+        return io::copy(&mut input.take(size), &mut io::sink()).map(|_| Some(too_long(&line)));
+    }
+    let mut attachment = Vec::with_capacity(size as usize);
+    let is_whole = input.take(size).read_to_end(&mut attachment)? as u64 == size;
+    Ok(is_whole.then(|| interpret(&line, envelope, attachment)))
 }
 
-fn parse(line: &[u8]) -> Message {
+fn too_long(line: &[u8]) -> Message {
+    let hint = "send large data in pieces, with file.write or process.write";
+    let fault = Fault::over_limit("the request", format_args!("{MAX_MIB} MiB"), hint);
+    Message::Unreadable(early_id(line), fault)
+}
+
+fn interpret(line: &[u8], envelope: serde_json::Result<Envelope>, attachment: Vec<u8>) -> Message {
     let refuse = |id, code, why: &dyn std::fmt::Display| {
         Message::Unreadable(
             id,
@@ -72,7 +87,7 @@ fn parse(line: &[u8]) -> Message {
     if line.trim_ascii_start().starts_with(b"[") {
         return refuse(Value::Null, Code::InvalidRequest, &"each must have a line of its own");
     }
-    match serde_json::from_slice(line) {
+    match envelope {
         Err(cause) => {
             let code = if cause.is_data() { Code::InvalidRequest } else { Code::Parse };
             refuse(early_id(line), code, &cause)
@@ -80,7 +95,7 @@ fn parse(line: &[u8]) -> Message {
         Ok(Envelope { jsonrpc: Some(version), id, method: Some(method), params, .. })
             if version == "2.0" =>
         {
-            Message::Request(Request { id, method, params })
+            Message::Request(Request { id, method, params, attachment })
         }
         Ok(Envelope { id: Some(id), method: None, result, error, .. })
             if result.is_some() || error.is_some() =>

@@ -29,6 +29,13 @@ pub(super) struct Entry {
     result: fn(&mut SchemaGenerator) -> Schema,
 }
 
+impl Entry {
+    /// Such a call is served however many others are running.
+    pub(super) fn ends_calls(&self) -> bool {
+        matches!(self.name, "sandbox.close" | "process.kill" | "process.release")
+    }
+}
+
 const METHODS: &[Entry] = &[
     entry::<sandboxes::Open>("sandbox.open"),
     entry::<sandboxes::Close>("sandbox.close"),

@@ -115,6 +115,8 @@ impl JsonSchema for PolicyOptions {
         for key in KEYS.iter().filter(|key| key.input == Input::Path) {
             keys[key.name]["format"] = "path".into();
         }
+        let limit = "Limit what is kept of each stream of a command's output [default: 64m]";
+        keys["max_output"]["description"] = limit.into();
         let description = "The keys of a configuration file.";
         let schema = json!({"type": "object", "description": description, "properties": keys});
         schema.try_into().unwrap_or_default()

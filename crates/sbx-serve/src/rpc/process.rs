@@ -58,6 +58,10 @@ struct State {
     is_awaited: bool,
     is_abandoned: bool,
     has_dropped: bool,
+    /// Whether the reader has yet to hear of that.
+    has_gap: bool,
+    /// Whether the input so far ends within a line.
+    has_open_line: bool,
     outcome: Option<Result<Outcome, Error>>,
     has_all_output: bool,
 }
@@ -142,23 +146,29 @@ impl Process {
         }
         state.bytes += bytes.len();
         while state.is_unread() && state.bytes > MAX_BACKLOG + MAX_CHUNK {
-            state.has_dropped |= state.pop().is_some();
+            state.pop();
+            (state.has_dropped, state.has_gap) = (true, true);
         }
         self.changed.notify_all();
     }
 
-    /// The next output, or none at its end.
-    pub(super) fn read(&self) -> Option<Chunk> {
+    /// The next output, or none at its end. Where some is lost, one read fails.
+    pub(super) fn read(&self) -> Result<Option<Chunk>, Fault> {
         let mut state = lock(&self.state);
         state.is_read = true;
+        if std::mem::take(&mut state.has_gap) {
+            let hint = "begin to read before you wait or kill, or read on for the rest";
+            return Err(Fault::new("truncated", "output that nobody read was dropped", hint));
+        }
         let has_news = |state: &State| state.bytes > 0 || state.has_all_output;
-        wait_until(&self.changed, state, has_news).pop().inspect(|_| self.changed.notify_all())
+        Ok(wait_until(&self.changed, state, has_news).pop().inspect(|_| self.changed.notify_all()))
     }
 
     /// Waits until the command has taken all but a pipe's worth, or has ended.
     pub(super) fn write(&self, mut bytes: &[u8]) -> nix::Result<()> {
         let input = lock(&self.input);
         let mut input = input.as_ref().ok_or(nix::Error::EPIPE)?;
+        bytes.last().inspect(|last| lock(&self.state).has_open_line = !b"\r\n\x04".contains(last));
         while !bytes.is_empty() {
             let ready = PollFd::new(input.as_fd(), PollFlags::POLLOUT);
             let mut fds = [ready, PollFd::new(self.ended.as_fd(), PollFlags::POLLIN)];
@@ -174,7 +184,9 @@ impl Process {
 
     pub(super) fn close_input(&self) {
         if self.terminal.is_some() {
-            let _ = self.write(END_OF_INPUT);
+            // Within a line, the first only sends that.
+            let times = 1 + usize::from(lock(&self.state).has_open_line);
+            let _ = self.write(&END_OF_INPUT.repeat(times));
         } else {
             lock(&self.input).take();
         }
@@ -189,13 +201,13 @@ impl Process {
         self.update(|state| state.is_abandoned = true);
     }
 
-    /// Gives the outcome, the output that nobody is going to read, and whether some is lost.
+    /// Gives the outcome, the output that is unread, and whether some is lost.
     pub(super) fn wait(&self) -> Result<(Outcome, Vec<Chunk>, bool), Fault> {
         self.update(|state| state.is_awaited = true);
         let is_over = |state: &State| state.has_all_output && state.outcome.is_some();
         let state = wait_until(&self.changed, lock(&self.state), is_over);
         let outcome = state.outcome.clone().ok_or_else(Fault::closed)??;
-        let unread = state.backlog.iter().filter(|_| !state.is_read);
+        let unread = state.backlog.iter();
         let copy = |it: &Chunk| Chunk { stream: it.stream, data: Bytes(it.data.0.clone()) };
         Ok((outcome, unread.map(copy).collect(), state.has_dropped))
     }

@@ -72,12 +72,14 @@ impl Method for Spawn {
         static SPAWNED: AtomicU64 = AtomicU64::new(0);
         let session = sandboxes.get(self.sandbox)?;
         let inside = Inside::new(&session, call)?;
-        let mut command = self.command.make(self.options.unwrap_or_default(), &inside)?;
+        let options = self.options.unwrap_or_default();
+        let mut command = self.command.make(&options, &inside)?;
         let opened = self.terminal.as_ref().map(TerminalSize::open).transpose();
         let (master, slave) =
             opened.map_err(|cause| Fault::system("open a terminal", cause))?.unzip();
         let stdio = slave.map_or_else(Stdio::piped, Stdio::from);
-        let child = call.spawn(command.stdin(stdio.clone()).stdout(stdio.clone()).stderr(stdio))?;
+        command.stdin(stdio.clone()).stdout(stdio.clone()).stderr(stdio);
+        let child = inside.spawn(&mut command, options.cwd.as_deref())?;
         // It has the slave, whose closing ends the output.
         drop(command);
         let killer = child.killer();
@@ -102,7 +104,7 @@ impl Method for ReadOutput {
     type Output = Option<Chunk>;
 
     fn perform(self, sandboxes: &Sandboxes, _: &Arc<Call>) -> Result<Option<Chunk>, Fault> {
-        Ok(find(&*sandboxes.get(self.sandbox)?, self.process)?.read())
+        find(&*sandboxes.get(self.sandbox)?, self.process)?.read()
     }
 }
 
@@ -178,8 +180,8 @@ impl Method for Kill {
     }
 }
 
-/// Answers when the command has ended. If no output has been read, the result has its last 4 MiB.
-/// Otherwise it has none, and the reading must go on for the command to.
+/// Answers when the command has ended, with the output that is unread then. Until the first read,
+/// it lets the command go on and keeps only the last 4 MiB.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wait {

@@ -65,7 +65,9 @@ impl Server {
         let client = &self.sandboxes.client;
         while let Some(message) = message::next(&mut input)? {
             let refusal = match message {
-                Message::Request(Request { id: None, method, params }) if method == "cancel" => {
+                Message::Request(Request { id: None, method, params, .. })
+                    if method == "cancel" =>
+                {
                     let cancel = methods::parse(params.as_deref()).ok();
                     let id = cancel.map(|Cancel { id }| id.to_string()).unwrap_or_default();
                     lock(&self.calls).get(&id).inspect(|call| call.cancel());
@@ -82,16 +84,19 @@ impl Server {
                 }
                 Message::Unreadable(id, fault) => Some((id, fault)),
             };
-            refusal.into_iter().for_each(|(id, fault)| client.respond(&id, Err(fault)));
+            refusal.into_iter().for_each(|(id, fault)| client.refuse(&id, &fault));
         }
         Ok(())
     }
 
     /// The call is noted before the next line is read, which may cancel it.
-    fn begin(self: &Arc<Self>, Request { id, method, params }: Request) -> Result<(), Fault> {
-        let (method, call) = (methods::find(&method)?, Arc::<Call>::default());
+    fn begin(
+        self: &Arc<Self>,
+        Request { id, method, params, attachment }: Request,
+    ) -> Result<(), Fault> {
+        let (method, call) = (methods::find(&method)?, Arc::new(Call::new(attachment)));
         // Each running call has the server, and so have the main thread and this one.
-        if Arc::strong_count(self) > MAX_CALLS + 1 {
+        if Arc::strong_count(self) > MAX_CALLS + 1 && !method.ends_calls() {
             let hint = "wait for some to end";
             return Err(Fault::over_limit("the number of calls at once", MAX_CALLS, hint));
         }
@@ -108,7 +113,11 @@ impl Server {
             let result = (method.perform)(params, &server.sandboxes, &call);
             if let Some(id) = id {
                 lock(&server.calls).remove(&id.to_string());
-                server.sandboxes.client.respond(&id, result);
+                let client = &server.sandboxes.client;
+                match result {
+                    Ok(result) => client.respond(&id, &result, lock(&call.attached).take()),
+                    Err(fault) => client.refuse(&id, &fault),
+                }
             }
         });
         started.inspect_err(|_| _ = key.map(|key| lock(&self.calls).remove(&key)))

@@ -12,7 +12,7 @@ use sbx_exec::policy::egress::AllowRule;
 use sbx_exec::policy::{EngineChoice, Plan};
 use sbx_exec::{Instance, Outcome};
 use sbx_project::instances::Entry;
-use sbx_project::{Context, Options, Prepared, Project, Purpose, TemporaryProject};
+use sbx_project::{Context, Options, Prepared, Project, TemporaryProject};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -43,7 +43,7 @@ pub(super) struct SandboxInfo {
 pub(super) struct Session {
     id: SandboxId,
     client: Arc<Client>,
-    context: Context,
+    pub(super) context: Context,
     /// What its project is opened with.
     options: Options,
     named: Option<Entry>,
@@ -141,7 +141,7 @@ impl Session {
                 (instance, None, SandboxInfo { engine, project, workdir: None, enforcement })
             }
             None => {
-                let prepared = self.project()?.prepare(Purpose::Run)?;
+                let prepared = self.project()?.prepare_one_command()?;
                 let instance = prepared.sandbox().clone().on_ask(self.asker()).start()?;
                 let info = instance.plan().map(SandboxInfo::of).ok_or_else(Fault::closed)?;
                 (instance, Some(prepared), info)

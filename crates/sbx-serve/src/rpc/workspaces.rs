@@ -90,6 +90,8 @@ impl Method for Restore {
 
     fn perform(self, sandboxes: &Sandboxes, _: &Arc<Call>) -> Result<(), Fault> {
         let session = sandboxes.get(self.sandbox)?;
+        // A mistyped name must end no process.
+        session.context.workspaces().get_snapshot(session.workspace()?, &self.name)?;
         let words = ["restore", "--json", "--", session.workspace()?, &self.name];
         session.at_rest(|| manage(sandboxes, Some(self.sandbox), &words))
     }
@@ -112,6 +114,7 @@ impl Method for Fork {
     fn perform(self, sandboxes: &Sandboxes, _: &Arc<Call>) -> Result<(), Fault> {
         let session = sandboxes.get(self.sandbox)?;
         let workspace = session.workspace()?;
+        session.context.workspaces().check_free(&self.name)?;
         let fork = |source: &str| {
             manage(sandboxes, Some(self.sandbox), &["fork", "--json", "--", source, &self.name])
         };

@@ -3,7 +3,7 @@ import { constants } from "node:os";
 import { SandboxError } from "./errors.js";
 import type { Server } from "./server.js";
 import type { Chunk, RunResult, TerminalSize } from "./types.js";
-import { decode, decodeResult, PIECE, toBuffer, type Encoded } from "./wire.js";
+import { decode, decodeResult, encode, PIECE, toBuffer, type Encoded } from "./wire.js";
 
 interface Address {
   sandbox: number;
@@ -18,6 +18,7 @@ const dropped = new FinalizationRegistry(([server, address]: [Server, Address]) 
 export class Process implements AsyncDisposable {
   readonly #server: Server;
   readonly #address: Address;
+  #isReleased = false;
   #result: Promise<RunResult> | undefined;
   /** The server takes calls in any order, so each write waits for the one before. */
   #written: Promise<unknown> = Promise.resolve();
@@ -54,7 +55,7 @@ export class Process implements AsyncDisposable {
     const bytes = toBuffer(data);
     return this.#inTurn(async () => {
       for (let start = 0; start < bytes.length; start += PIECE) {
-        await this.#call("process.write", { data: bytes.subarray(start, start + PIECE) });
+        await this.#call("process.write", { data: encode(bytes.subarray(start, start + PIECE)) });
       }
     });
   }
@@ -72,19 +73,21 @@ export class Process implements AsyncDisposable {
   /** Kills it with all that it has started, or only sends `signal` to its process group. */
   async kill(signal?: NodeJS.Signals | number): Promise<void> {
     const number = typeof signal === "string" ? (constants.signals[signal] ?? signal) : signal;
-    await this.#call("process.kill", { signal: number });
+    if (!this.#isReleased) await this.#call("process.kill", { signal: number });
   }
 
-  /** Waits for its end. If no output has been read, the result has the last 4 MiB of it. */
+  /** Waits for its end. The result has the output that is unread. */
   wait(): Promise<RunResult> {
     return (this.#result ??= this.#call<Encoded<RunResult>>("process.wait").then(decodeResult));
   }
 
-  /** Kills it, and waits until it has gone. */
+  /** Kills it, and waits until it has gone. Only `wait` is of use afterwards. */
   async close(): Promise<void> {
     try {
       await this.kill();
       await this.wait();
+      this.#isReleased = true;
+      await this.#call("process.release");
     } catch (error) {
       if (!(error instanceof SandboxError && ["closed", "lost"].includes(error.kind))) throw error;
     }

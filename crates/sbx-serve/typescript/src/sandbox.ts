@@ -13,15 +13,7 @@ import type {
   SandboxInfo,
   TerminalSize,
 } from "./types.js";
-import {
-  decode,
-  decodeResult,
-  PIECE,
-  pieces,
-  toBuffer,
-  type Encoded,
-  type Source,
-} from "./wire.js";
+import { decode, decodeResult, PIECE, pieces, encode, type Encoded, type Source } from "./wire.js";
 
 export type { Callbacks };
 
@@ -82,22 +74,26 @@ export class Sandbox implements AsyncDisposable {
 
   async #call<Result>(
     method: string,
-    { signal, ...params }: { signal?: AbortSignal; [name: string]: unknown },
+    {
+      signal,
+      attachment,
+      ...params
+    }: { signal?: AbortSignal; attachment?: Buffer; [name: string]: unknown },
   ): Promise<Result> {
     if (this.#closing) throw new SandboxError("closed", "the sandbox is not open", "open another");
-    return this.#server.call(method, { sandbox: this.#number, ...params }, signal);
+    return this.#server.call(method, { sandbox: this.#number, ...params }, signal, attachment);
   }
 
   /** Runs a command to its end. A failure or timeout is in the result; an abort kills it. */
   async run(
     command: Command,
     {
-      stdin = "",
+      stdin,
       signal,
       ...options
     }: CommandOptions & { stdin?: string | Uint8Array; signal?: AbortSignal } = {},
   ): Promise<RunResult> {
-    const params = { command, options, stdin: toBuffer(stdin), signal };
+    const params = { command, options, stdin: encode(stdin ?? ""), signal };
     return decodeResult(await this.#call<Encoded<RunResult>>("command.run", params));
   }
 
@@ -125,9 +121,13 @@ export class Sandbox implements AsyncDisposable {
     const end = offset + size;
     for (let isOver = false; !isOver;) {
       const wanted = Math.min(PIECE, end - offset);
-      const piece = decode(
-        await this.#call("file.read", { ...options, path, offset, size: wanted }),
-      );
+      const piece = await this.#call<Buffer>("file.read", {
+        ...options,
+        path,
+        offset,
+        size: wanted,
+        attach: true,
+      });
       offset += piece.length;
       isOver = piece.length < wanted || offset === end;
       yield piece;
@@ -143,7 +143,7 @@ export class Sandbox implements AsyncDisposable {
     for await (const piece of pieces(data)) {
       // Its owner must be able to write the rest.
       const bits = mode !== undefined && piece.length === PIECE ? mode | 0o200 : mode;
-      await this.#call("file.write", { ...options, path, data: piece, append, mode: bits });
+      await this.#call("file.write", { ...options, path, attachment: piece, append, mode: bits });
       append = true;
     }
   }

@@ -24,9 +24,11 @@ interface Message {
   params: { sandbox: number; host: string; text: string };
   result?: unknown;
   error?: WireError;
+  /** How many bytes follow the line. */
+  attachment?: number;
 }
 
-function findProgram(): string {
+export function findProgram(): string {
   const url = new URL(`../bin/${process.platform}-${process.arch}/sbx`, import.meta.url);
   return process.env.SBX_BINARY || (existsSync(url) ? fileURLToPath(url) : "sbx");
 }
@@ -40,7 +42,10 @@ export class Server {
   readonly #pipes: [input: Socket, output: Socket];
   #loss: SandboxError | undefined;
   #calls = 0;
-  #line: Buffer[] = [];
+  /** The start of a line, or of the attachment of `#head`. */
+  readonly #held: Buffer[] = [];
+  #head: Message | undefined;
+  #missing = 0;
 
   /** One that has this process's variables and folder, as they are now. */
   static current(): Server {
@@ -72,12 +77,18 @@ export class Server {
   }
 
   /** An abort cancels the call, which rejects once its command has ended. */
-  async call<Result>(method: string, params: object, signal?: AbortSignal): Promise<Result> {
+  async call<Result>(
+    method: string,
+    params: object,
+    signal?: AbortSignal,
+    attachment?: Buffer,
+  ): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#loss) throw this.#loss;
     const id = this.#calls++;
     const cancel = (): void => this.notify("cancel", { id });
-    this.#send({ id, method, params: toWire(params) });
+    this.#send({ id, method, params: toWire(params), attachment: attachment?.length });
+    if (attachment) this.#pipes[0].write(attachment);
     signal?.addEventListener("abort", cancel);
     const response = await new Promise<Message | SandboxError>((resolve) => {
       this.#waiting.set(id, resolve);
@@ -87,7 +98,9 @@ export class Server {
     if (response instanceof SandboxError) throw response;
     if (response.error?.data.kind === "cancelled") signal?.throwIfAborted();
     if (response.error) throw toError(response.error);
-    return fromWire(response.result) as Result;
+    return (
+      response.attachment === undefined ? fromWire(response.result) : response.result
+    ) as Result;
   }
 
   notify(method: string, params: object): void {
@@ -118,11 +131,20 @@ export class Server {
   }
 
   #read(data: Buffer): void {
-    for (let end; (end = data.indexOf("\n")) >= 0; data = data.subarray(end + 1)) {
-      const line = Buffer.concat([...this.#line.splice(0), data.subarray(0, end)]);
-      this.#receive(JSON.parse(line.toString()) as Message);
+    for (;;) {
+      const end = this.#head ? this.#missing : data.indexOf("\n") + 1 || Infinity;
+      this.#held.push(data.subarray(0, end));
+      this.#missing -= Math.min(end, data.length);
+      if (end > data.length) return;
+      data = data.subarray(end);
+      const whole = Buffer.concat(this.#held.splice(0));
+      const message: Message = this.#head
+        ? { ...this.#head, result: whole }
+        : JSON.parse(whole.toString());
+      this.#head = !this.#head && message.attachment !== undefined ? message : undefined;
+      this.#missing = message.attachment ?? 0;
+      if (!this.#head) this.#receive(message);
     }
-    this.#line.push(data);
   }
 
   #receive(message: Message): void {
@@ -142,7 +164,7 @@ export class Server {
 
   async #ask(sandbox: number, host: string): Promise<boolean> {
     try {
-      return (await this.sandboxes.get(sandbox)?.onAsk?.(host)) === true;
+      return Boolean(await this.sandboxes.get(sandbox)?.onAsk?.(host));
     } catch (error) {
       console.warn("sbx: onAsk has failed:", error);
       return false;

@@ -140,7 +140,7 @@ export interface Options {
   mapUsers?: boolean;
   /** Limit the size of any one file that is written */
   maxFileSize?: string | number;
-  /** Limit what is kept of each captured stream [default: 1m] */
+  /** Limit what is kept of each stream of a command's output [default: 64m] */
   maxOutput?: string | number;
   /** Limit the memory of the whole tree, such as 512m */
   memory?: string | number;
@@ -256,7 +256,7 @@ export interface PolicyOptions {
   mapUsers?: boolean;
   /** Limit the size of any one file that is written */
   maxFileSize?: string | number;
-  /** Limit what is kept of each captured stream [default: 1m] */
+  /** Limit what is kept of each stream of a command's output [default: 64m] */
   maxOutput?: string | number;
   /** Limit the memory of the whole tree, such as 512m */
   memory?: string | number;

@@ -3,14 +3,14 @@
 import type { RunResult } from "./types.js";
 
 /** The most data in one call. */
-export const PIECE = 2 << 20;
+export const PIECE = 8 << 20;
 
 /** The keys of these are names of the user's or of guarantees, not of fields. */
 const TABLES = new Set(["env", "secret", "enforcement"]);
 
 function renamed(value: unknown, rename: (key: string) => string): unknown {
   if (Array.isArray(value)) return value.map((item) => renamed(item, rename));
-  if (value instanceof Uint8Array) return toBuffer(value).toString("base64");
+  if (value instanceof Uint8Array) return toBuffer(value).toString();
   if (typeof value !== "object" || value === null) return value;
   const entries = Object.entries(value);
   return Object.fromEntries(
@@ -33,6 +33,10 @@ export function toBuffer(data: string | Uint8Array): Buffer {
 
 /** A result whose bytes are still base64. */
 export type Encoded<T> = { [Key in keyof T]: T[Key] extends Buffer ? string : T[Key] };
+
+export function encode(data: string | Uint8Array): string {
+  return toBuffer(data).toString("base64");
+}
 
 export function decode(base64: string): Buffer {
   return Buffer.from(base64, "base64");

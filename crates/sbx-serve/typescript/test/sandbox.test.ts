@@ -47,7 +47,7 @@ test("a result has bytes, a status and camel-case keys", async () => {
 
 test("files come back whole, and errors are Node's own", async () => {
   await using box = await Sandbox.open({ temporary: true });
-  for (const size of [0, 1, 2 << 20, 5_000_001]) {
+  for (const size of [0, 1, 8 << 20, 9_000_001]) {
     const content = randomBytes(size);
     await box.write("a/b", content);
     assert(content.equals(await box.read("a/b")));
@@ -55,10 +55,10 @@ test("files come back whole, and errors are Node's own", async () => {
     assert(content.equals(readFileSync(`${box.info.project}/${size}`)));
     assert.equal((await box.stat(`${size}`)).mode, 0o444);
   }
-  await box.rename("a/b", "a/c");
+  await box.rename("a/b", Buffer.from("a/c") as never);
   assert.deepEqual(
     (await box.readdir("a")).map((entry) => [entry.name, entry.size]),
-    [["c", 5_000_001]],
+    [["c", 9_000_001]],
   );
   await assert.rejects(box.read("absent"), { code: "ENOENT", errno: -2, path: "absent" });
   await assert.rejects(box.remove("a"), { code: "ENOTEMPTY" });
