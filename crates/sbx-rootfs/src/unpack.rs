@@ -32,7 +32,7 @@ const MAX_DEPTH: usize = 256;
 pub(crate) enum Contents {
     Root,
     /// As Docker reads one: an absolute name or link starts at the root.
-    #[cfg_attr(not(feature = "oci"), expect(dead_code))]
+    #[cfg_attr(not(feature = "oci"), allow(dead_code))]
     Layer,
 }
 
