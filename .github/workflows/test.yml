@@ -24,7 +24,7 @@ defaults:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -36,7 +36,7 @@ jobs:
       # No test may skip. Those left out by name need cgroup v1, which the runner lacks.
       - run: >-
           sudo --preserve-env env "PATH=$PATH" "HOME=$HOME"
-          SBX_TEST_COMPOSE=/usr/libexec/docker/cli-plugins/docker-compose
+          SBX_TEST_THOROUGH=1 SBX_TEST_COMPOSE=/usr/libexec/docker/cli-plugins/docker-compose
           .ci/test --skip resource_limits::
 
   macos:

@@ -24,6 +24,15 @@ impl Subject {
         let old = if self.is_old { "-old" } else { "" };
         format!("{}{old}{}", self.engine, if self.is_instance { "-instance" } else { "" })
     }
+
+    fn is_tried_as_root(self) -> bool {
+        ["native", "podman"].map(plain).contains(&self) || is_thorough()
+    }
+}
+
+/// Whether to try the combinations that take minutes and repeat most of another.
+pub(crate) fn is_thorough() -> bool {
+    std::env::var_os("SBX_TEST_THOROUGH").is_some()
 }
 
 const fn plain(engine: &'static str) -> Subject {
@@ -86,9 +95,8 @@ pub(crate) fn conform(needs: &[Need], test: impl Fn(&Case)) {
         named.as_ref().is_none_or(|names| names.split(',').any(|name| name == subject.name()))
     });
     let mut has_run = named.is_some();
-    for (&subject, &who) in
-        subjects.flat_map(|subject| Who::all().iter().map(move |who| (subject, who)))
-    {
+    let pairs = subjects.flat_map(|subject| Who::all().iter().map(move |who| (subject, who)));
+    for (&subject, &who) in pairs.filter(|(it, who)| **who == Who::User || it.is_tried_as_root()) {
         if let Some(case) = Case::new(subject, who).filter(|case| case.meets(needs)) {
             #[cfg(target_os = "linux")]
             if subject.engine == "podman" && !case.fill_podman_store() {

@@ -152,7 +152,11 @@ fn compare(case: &Case, place: Place, variables: &str, steps: &[&[&str]]) {
 
 fn on_engines(needs: &[Need], test: impl Fn(&Case)) {
     if has_programs(&["git"]) {
-        conform(&[&[Kept("protected_paths"), HostTools], needs].concat(), test);
+        conform(&[&[Kept("protected_paths"), HostTools], needs].concat(), |case| {
+            if case.who == sbx_testkit::Who::User || crate::case::is_thorough() {
+                test(case);
+            }
+        });
     }
 }
 

@@ -29,6 +29,9 @@ fn landlock_keeps_its_claims_in_a_stock_container() {
     run.args(["--env=SBX_TEST_ENGINES=landlock,landlock-instance", Docker::IMAGE]);
     // The first command shows that the profile is in force.
     run.args(["sh", "-c", "! /usr/bin/unshare --user true && /conformance \"$@\"", "sh"]);
+    if !crate::case::is_thorough() {
+        run.args(["--skip", "git_day::"]);
+    }
     let ran = run.args(NOT_THERE.iter().flat_map(|name| ["--skip", name])).run();
     assert!(ran.code == 0, "{}\n{}", ran.stdout, ran.stderr);
     let skipped = ran.stderr.lines().filter(|line| line.starts_with("SKIPPED"));

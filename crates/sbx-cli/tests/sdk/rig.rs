@@ -32,8 +32,8 @@ impl Rig {
 
     /// A script that starts at the top of the scene.
     pub(crate) fn sh(&self, script: &str) -> Command {
-        let mut bash = self.scene.command("bash");
-        bash.args(["-ec", &format!("cd $SCENE; {script}")]);
+        let mut bash = self.scene.command("timeout");
+        bash.args(["400", "bash", "-ec", &format!("cd $SCENE; {script}")]);
         bash.env("SCENE", self.scene.path("")).env("PYTHONPATH", self.scene.path("site"));
         bash.env("SDK", &self.sdk).env("FRAMEWORKS", format!("{}/frameworks/bin/python", self.sdk));
         bash.env("SBX_BINARY", self.scene.sbx_path()).env("RAY_USAGE_STATS_ENABLED", "0");

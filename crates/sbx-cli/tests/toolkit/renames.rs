@@ -86,9 +86,10 @@ fn a_writer_beside_a_rename_loses_nothing() {
     let world = World::new();
     if has_programs(&["perl"]) {
         world.host("mkdir old; for n in $(seq 1500); do echo original >old/$n; done").ok();
+        // A writer that keeps making names anew can make the rename fail.
         let script = format!(
             "while [ -d old ]; do for n in $(seq 1 50 1500); do echo more >>old/$n; done; done 2>/dev/null &
-             {RENAME} old new; wait; cd new; grep -l original $(seq 1500) | wc -l"
+             {RENAME} old new || kill $!; wait; cd new || cd old; grep -l original $(seq 1500) | wc -l"
         );
         assert_eq!(world.line("run --cow -c").arg(script).run().ok(), "1500");
     }

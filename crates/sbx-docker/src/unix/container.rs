@@ -97,6 +97,9 @@ impl Container {
             let args = [name.as_ref(), dir.0.as_os_str()];
             setup.cleanup.push(client.script(include_str!("scripts/remove.sh"), &args));
             setup.cleanup.extend(volumes.iter().flat_map(|volumes| volumes.cleanup(client)));
+            // Podman's client only passes signals on from a moment after the command has begun.
+            let relay = || client.script(r#"exec "$1" kill --signal "$3" "$2""#, &[name.as_ref()]);
+            setup.signal_relay = (client.engine == sbx_policy::Engine::Podman).then(relay);
         }
         setup
     }

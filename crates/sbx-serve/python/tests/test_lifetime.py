@@ -31,6 +31,9 @@ def own_servers():
 def test_ctrl_c_cancels_the_command_and_keeps_the_sandbox(project):
     command = sleeper()
     code = f"""
+# A job in the background inherits that it is ignored.
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 box = Sandbox()
 try:
     box.run("{command}")

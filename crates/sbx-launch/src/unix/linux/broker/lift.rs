@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, renameat};
+use nix::fcntl::{AtFlags, OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::stat::{
     FileStat, Mode, UtimensatFlags, fchmod, fstat, fstatat, futimens, mkdirat, utimensat,
@@ -188,6 +188,8 @@ impl Lift {
                 let (entry, folder) = (entry.as_os_str(), open_folder(&new, &entry));
                 let found = folder.and_then(|it| Ok((fstat(&it)?, it)));
                 found.iter().for_each(|(_, it)| _ = fchmod(it, Mode::S_IRWXU));
+                // The original gets its name back from what was made anew.
+                let _ = renameat2(&new, entry, &old, entry, RenameFlags::RENAME_EXCHANGE);
                 let _ = move_entry(&new, entry, &old);
                 found.iter().for_each(|(found, it)| _ = fchmod(it, mode_of(found)));
             }
