@@ -26,7 +26,7 @@ impl Subject {
     }
 
     fn is_tried_as_root(self) -> bool {
-        ["native", "podman"].map(plain).contains(&self) || is_thorough()
+        ["native", "landlock", "podman"].map(plain).contains(&self) || is_thorough()
     }
 }
 
