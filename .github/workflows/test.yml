@@ -59,6 +59,17 @@ jobs:
       - run: cargo test --locked --package sbx-wsl
         if: ${{ !cancelled() }}
 
+  semver:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: sudo install -d -o "$USER" /opt/sbx-semver
+      - run: .ci/semver
+
   cross:
     runs-on: ubuntu-24.04
     timeout-minutes: 15

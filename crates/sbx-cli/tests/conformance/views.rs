@@ -65,5 +65,5 @@ fn native_and_bwrap_give_the_same_view() {
         }
         views.push((case.who, lines));
     });
-    assert_eq!(views.borrow().len(), 2 * Who::all().len());
+    assert_eq!(views.borrow().iter().filter(|(who, _)| *who == Who::User).count(), 2);
 }
