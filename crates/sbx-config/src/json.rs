@@ -1,7 +1,5 @@
 //! Options as a JSON object, with the keys and values of a file.
 
-use std::path::Path;
-
 use serde_json::{Map, Value};
 
 use crate::node::{Context, Data, Field, Node};
@@ -13,9 +11,7 @@ pub fn settings_from_json(
     options: &Map<String, Value>,
     others: &[&'static str],
 ) -> Result<Vec<Setting>> {
-    // With `~` as the home directory and no folder, paths stay as they were written.
-    let (none, home) = (Path::new(""), Some(Path::new("~")));
-    let context = Context { is_variable: true, ..Context::new("the options", none, none, home) };
+    let context = Context { is_variable: true, ..Context::as_written("the options") };
     let mut entries = Vec::new();
     for field in fields(options) {
         toml_file::option(&field, &context, others, &mut entries)?;

@@ -95,6 +95,11 @@ impl<'a> Context<'a> {
         Self { name, dir, restricted_dir: dir, project, home, is_variable: false }
     }
 
+    /// With `~` as the home directory and no folder, paths come back as they were written.
+    pub(crate) fn as_written(name: &str) -> Self {
+        Self::new(name, Path::new(""), Path::new(""), Some(Path::new("~")))
+    }
+
     pub(crate) fn place(&self, line: usize) -> Place {
         let name = self.name.clone();
         if self.is_variable { Place::Variable(name) } else { Place::File(name, line) }

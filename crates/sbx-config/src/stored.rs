@@ -50,9 +50,7 @@ pub fn portable_stored(stored: &str, project: &Path, home: &Path) -> Result<Stri
 }
 
 fn read(stored: &str) -> Result<Vec<Entry>> {
-    // With `~` as the home directory and no folder, paths come back as they were written.
-    let none = Path::new("");
-    toml_file::options(stored, &Context::new("the stored policy", none, none, Some(Path::new("~"))))
+    toml_file::options(stored, &Context::as_written("the stored policy"))
 }
 
 fn write(entries: &[Entry]) -> Result<String> {

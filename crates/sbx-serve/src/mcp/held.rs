@@ -1,12 +1,14 @@
 //! The changes that a `cow` server holds, as a model is told of them.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use sbx_changes::{Feed, Output, Pending, Review};
 use sbx_exec::Error;
 use sbx_project::{Context, held};
 use serde_json::{Value, json};
+
+use crate::lock::lock;
 
 const MOST_LISTED_CHANGES: usize = 100;
 const MAX_DIFF_BYTES: u64 = 16 << 20;
@@ -24,7 +26,7 @@ impl Held {
 
     /// Adds to a command's result what has changed since the last one.
     pub(super) fn add_news(&self, document: &mut Value) -> Result<(), Error> {
-        let news = self.feed.lock().unwrap_or_else(PoisonError::into_inner).news()?;
+        let news = lock(&self.feed).news()?;
         list(&held::outlined(&self.context, news, false), document);
         Ok(())
     }

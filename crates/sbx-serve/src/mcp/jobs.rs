@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use sbx_exec::{Child, Error, ErrorKind, Stdio};
@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::reply::Reply;
 use super::runner::{Runner, until};
+use crate::lock::lock;
 
 const MOST_KEPT: usize = 32;
 /// How long the last output may take after the exit. What a job left running may never close it.
@@ -35,10 +36,6 @@ struct Unread {
 }
 
 struct Collector(Arc<Mutex<Unread>>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Collector {
     /// Gives the stream that leads here.

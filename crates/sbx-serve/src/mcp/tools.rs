@@ -1,7 +1,7 @@
 //! From a call to its reply.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::Tool;
@@ -17,6 +17,7 @@ use super::held::Held;
 use super::jobs::Jobs;
 use super::reply::{Reply, invalid};
 use super::runner::Runner;
+use crate::lock::lock;
 
 /// Both give way to a timeout in the policy.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -98,8 +99,8 @@ impl Tools {
         let run = |mut command, seconds| {
             Runner { timeout: self.timeout(seconds)?, ..*runner }.run(&mut command)
         };
-        let _turn = matches!(call, Call::WriteFile(_) | Call::EditFile(_))
-            .then(|| self.writing.lock().unwrap_or_else(PoisonError::into_inner));
+        let _turn =
+            matches!(call, Call::WriteFile(_) | Call::EditFile(_)).then(|| lock(&self.writing));
         let may_have_written = match call {
             Call::RunCommand { command, timeout_seconds } => {
                 Reply::of(&run(runner.script(command), timeout_seconds)?)

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use sbx_exec::{Child, Command, ErrorKind, Killer};
 
 use super::fault::Fault;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// What ends when its sandbox does.
 pub(super) trait Stoppable: Send + Sync {

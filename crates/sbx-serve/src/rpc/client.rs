@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::fault::Fault;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// A number that the client chooses.
 pub(super) type SandboxId = u64;

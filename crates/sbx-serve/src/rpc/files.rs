@@ -13,7 +13,7 @@ use super::client::SandboxId;
 use super::fault::Fault;
 use super::file_tool::{Inside, MAX_MIB, Operation};
 use super::sandboxes::{Method, Sandboxes};
-use super::sync::lock;
+use crate::lock::lock;
 
 /// A file, folder or link.
 #[derive(Serialize, JsonSchema)]

@@ -16,7 +16,8 @@ use serde::Serialize;
 use super::bytes::Bytes;
 use super::call::Stoppable;
 use super::fault::Fault;
-use super::sync::{in_thread, lock, wait_until};
+use super::sync::{in_thread, wait_until};
+use crate::lock::lock;
 
 const MAX_BACKLOG: usize = 4 << 20;
 const MAX_CHUNK: usize = 1 << 20;

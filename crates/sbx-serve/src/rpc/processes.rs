@@ -21,7 +21,7 @@ use super::outcome::RunResult;
 use super::process::{Chunk, Process, ProcessId, Stream};
 use super::sandboxes::{Method, Sandboxes};
 use super::session::Session;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// The size of a terminal.
 #[derive(Deserialize, JsonSchema)]

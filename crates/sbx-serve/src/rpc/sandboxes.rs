@@ -11,7 +11,7 @@ use super::client::{Client, SandboxId};
 use super::fault::Fault;
 use super::options::Options;
 use super::session::{SandboxInfo, Session};
-use super::sync::lock;
+use crate::lock::lock;
 
 /// The parameters of a method.
 pub(super) trait Method {

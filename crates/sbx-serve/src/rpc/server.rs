@@ -19,7 +19,8 @@ use super::fault::{Code, Fault};
 use super::message::{self, Message, Request};
 use super::methods::{self, Cancel};
 use super::sandboxes::Sandboxes;
-use super::sync::{in_thread, lock};
+use super::sync::in_thread;
+use crate::lock::lock;
 
 const MAX_CALLS: usize = 4096;
 /// How soon the caller's death is noticed where another process has inherited its pipe.

@@ -23,7 +23,7 @@ use super::options::Source;
 use super::outcome::{Denial, Rating, RunResult, ratings};
 use super::process::{Process, ProcessId};
 use super::program;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// How many denials and warnings of file operations wait for the next result.
 const MAX_CARRIED: usize = 100;

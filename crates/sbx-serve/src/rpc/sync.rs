@@ -1,12 +1,8 @@
-//! Locks that outlive a panic, and threads that may fail to start.
+//! Waiting that outlives a panic, and threads that may fail to start.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, MutexGuard, PoisonError};
 
 use super::fault::Fault;
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(super) fn wait_until<'a, T>(
     changed: &Condvar,
