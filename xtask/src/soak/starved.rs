@@ -16,10 +16,11 @@ mkdir $SBX_HOME && mount -t tmpfs -o size=16m,nr_inodes=4000 tmpfs $SBX_HOME || 
 } >/dev/null 2>&1 || { echo 'the state could not be made'; exit 1; }
 
 attempt() {
-    said=$(ulimit -n $limit; echo dummy | $sbx "$@" 2>&1 >/dev/null)
+    said=$(ulimit -n $limit; echo dummy | timeout -s KILL 30 $sbx "$@" 2>&1 >/dev/null)
     case $?:$said in
     *panicked*) echo "$condition: sbx $*: $said" ;;
     0:* | 125:*'sbx: '*) ;;
+    137:*) echo "$condition: sbx $* hangs" ;;
     *) echo "$condition: sbx $*: $said" ;;
     esac
 }
@@ -53,7 +54,8 @@ for free in 0 4 16 64; do
     rm $SBX_HOME/filler
     intact
 done
-for limit in 5 6 7 8 9 10 12 14 16 20 24 32; do
+# Every one, since each fails at another call.
+for limit in {5..36}; do
     condition="$limit descriptors"
     write_everything
     intact

@@ -3,11 +3,16 @@
 use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use nix::errno::Errno;
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use rustix::cmsg_space;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -36,69 +41,63 @@ impl<S: Serialize, R: DeserializeOwned> Channel<S, R> {
     pub fn send(&self, message: &S, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
         let length =
-            Some(frame.len() - 4).filter(|length| *length <= MAX_MESSAGE).ok_or(Errno::E2BIG)?;
+            Some(frame.len() - 4).filter(|length| *length <= MAX_MESSAGE).ok_or(Errno::TOOBIG)?;
         frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
 
-        let raw: Vec<_> = fds.iter().map(AsRawFd::as_raw_fd).collect();
-        let mut rights = Some(ControlMessage::ScmRights(&raw)).filter(|_| !raw.is_empty());
+        let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
+            return Err(Errno::TOOBIG.into());
+        }
+        // rustix does not name this flag on macOS.
+        let flags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as u32);
         let mut rest = frame.as_slice();
         while !rest.is_empty() {
-            match sendmsg::<()>(
-                self.0.as_raw_fd(),
-                &[IoSlice::new(rest)],
-                rights.as_slice(),
-                // nix does not name this flag on macOS.
-                MsgFlags::from_bits_retain(libc::MSG_NOSIGNAL),
-                None,
-            ) {
-                Ok(sent) => (rest, rights) = (&rest[sent..], None),
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
+            let sent =
+                retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(rest)], &mut control, flags))?;
+            rest = &rest[sent..];
+            control.clear();
         }
         Ok(())
     }
 
     /// The next message, or `None` once the other end has closed.
+    ///
+    /// A message whose descriptors do not fit is an error, after which the next one can be read.
     pub fn receive(&self) -> io::Result<Option<(R, Vec<OwnedFd>)>> {
         let mut header = [0; 4];
-        let (read, fds) = loop {
-            match self.receive_with_fds(&mut header) {
-                Ok((0, _)) | Err(Errno::ECONNRESET) => return Ok(None),
-                Ok(received) => break received,
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
+        let (read, fds) = match retry_on_intr(|| self.receive_with_fds(&mut header)) {
+            Ok((0, _)) | Err(Errno::CONNRESET) => return Ok(None),
+            received => received?,
         };
         (&self.0).read_exact(&mut header[read..])?;
         let length =
             Some(u32::from_le_bytes(header) as usize).filter(|length| *length <= MAX_MESSAGE);
-        let mut body = vec![0; length.ok_or(Errno::E2BIG)?];
+        let mut body = vec![0; length.ok_or(Errno::TOOBIG)?];
         (&self.0).read_exact(&mut body)?;
-        Ok(Some((decode(&body)?, fds)))
+        Ok(Some((decode(&body)?, fds.ok_or(Errno::MFILE)?)))
     }
 
-    fn receive_with_fds(&self, buffer: &mut [u8]) -> nix::Result<(usize, Vec<OwnedFd>)> {
+    /// Gives no descriptors if the kernel has dropped some, as this process has too many open.
+    fn receive_with_fds(&self, buffer: &mut [u8]) -> Result<(usize, Option<Vec<OwnedFd>>), Errno> {
         #[cfg(target_os = "linux")]
-        let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+        let flags = RecvFlags::CMSG_CLOEXEC;
         #[cfg(not(target_os = "linux"))]
-        let flags = MsgFlags::empty();
-        let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
-        let mut slices = [IoSliceMut::new(buffer)];
-        let message = recvmsg::<()>(self.0.as_raw_fd(), &mut slices, Some(&mut space), flags)?;
+        let flags = RecvFlags::empty();
+        let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let message = recvmsg(&self.0, &mut [IoSliceMut::new(buffer)], &mut control, flags)?;
         let mut fds = Vec::new();
-        // The kernel drops descriptors, and says so, when this process has too many open.
-        for control in message.cmsgs().map_err(|_| Errno::EMFILE)? {
-            if let ControlMessageOwned::ScmRights(raw) = control {
-                // SAFETY: the kernel has just installed these descriptors, and nothing else owns them.
-                fds.extend(raw.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+        for part in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(rights) = part {
+                fds.extend(rights);
             }
         }
         #[cfg(not(target_os = "linux"))]
         for fd in &fds {
-            nix::fcntl::fcntl(fd, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC))?;
+            rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC)?;
         }
-        Ok((message.bytes, fds))
+        Ok((message.bytes, (!message.flags.contains(ReturnFlags::CTRUNC)).then_some(fds)))
     }
 
     /// Makes the other end see the channel as closed, while its last words can still be read.
