@@ -1,10 +1,12 @@
 //! The runs themselves, and whether each gave a status that it could have.
 
+use std::collections::HashSet;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use sbx_testkit::{Background, Scene};
+use sbx_testkit::{Background, Run, Scene};
 
 use super::Soak;
 
@@ -21,7 +23,26 @@ const KINDS: &[&str] = &[
     "run --allow-host example.com",
     "run --allow-host example.com --engine bwrap",
     "run --memory 256m",
+    "run --allow-host example.com --engine landlock",
+    "run --secret TOKEN=store:soak --secret-host TOKEN=example.com",
+    "run --secret TOKEN=store:soak --secret-host TOKEN=example.com --engine landlock",
+    "run --changes named",
+    "run --image tiny",
+    "run -w fork --disk 1g",
+    "run --home kept --timeout 10m",
+    "run --strict --hide README",
+    "exec landlocked",
 ];
+
+/// The value of the stored secret, which no command may see.
+pub(super) const SECRET: &str = "dummy-7c1e09b4d2a6f358";
+
+/// A run that has ended by itself. It has added its number to the journal of its kind.
+struct Completed {
+    scene: usize,
+    kind: usize,
+    number: u64,
+}
 
 /// SplitMix64, which turns a counter into something that looks random.
 fn scramble(number: u64) -> u64 {
@@ -38,20 +59,15 @@ pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()>
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < options.runs)
         });
         numbers
-            .filter_map(|number| {
-                run_one(scenes, marker, (options.seed << 32) + number as u64).err()
-            })
-            .collect::<Vec<_>>()
-    };
-    let wrong: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..options.at_once).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| {
-                worker.join().unwrap_or_else(|_| vec![anyhow::anyhow!("a run never ended")])
-            })
+            .map(|number| run_one(scenes, marker, (options.seed << 32) + number as u64))
             .collect()
+    };
+    let results: Vec<Result<Option<Completed>>> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..options.at_once).map(|_| scope.spawn(work)).collect();
+        let stuck = |_| vec![Err(anyhow::anyhow!("a run never ended"))];
+        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(stuck)).collect()
     });
+    let wrong: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
     wrong.iter().take(20).for_each(|error| eprintln!("{error}"));
     println!(
         "{} runs, {} at a time, in {:.0?}: {} wrong",
@@ -61,15 +77,39 @@ pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()>
         wrong.len()
     );
     ensure!(wrong.is_empty(), "some runs gave a wrong result");
+    let completed: Vec<_> = results.into_iter().flatten().flatten().collect();
+    check_journals(scenes, &completed)?;
+    println!("{} ran to their end, and none of their changes was lost", completed.len());
     Ok(())
 }
 
-fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
+fn command(scene: &Scene, kind: usize, script: &str) -> Command {
+    let mut sbx = scene.sbx(&KINDS[kind].split(' ').collect::<Vec<_>>());
+    sbx.args(["--", "sh", "-c", script]);
+    sbx
+}
+
+fn check_journals(scenes: &[Scene], completed: &[Completed]) -> Result<()> {
+    for (place, scene) in scenes.iter().enumerate() {
+        for (kind, words) in KINDS.iter().enumerate() {
+            // The image has no cat.
+            let script = format!("while read line; do echo $line; done < journal{kind}");
+            let journal = command(scene, kind, &script).run().stdout;
+            let written: HashSet<u64> = journal.lines().flat_map(str::parse).collect();
+            let own = completed.iter().filter(|run| (run.scene, run.kind) == (place, kind));
+            let lost = own.filter(|run| !written.contains(&run.number)).count();
+            ensure!(lost == 0, "`sbx {words}` as {:?} has lost {lost} changes", scene.who);
+        }
+    }
+    Ok(())
+}
+
+fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<Option<Completed>> {
     let pick = |aspect: u64, count: usize| (scramble(number * 8 + aspect) % count as u64) as usize;
-    let (scene, kind, code) =
-        (&scenes[pick(0, scenes.len())], KINDS[pick(1, KINDS.len())], pick(2, 100) as i32);
+    let (place, kind, code) = (pick(0, scenes.len()), pick(1, KINDS.len()), pick(2, 100) as i32);
+    let (scene, words) = (&scenes[place], KINDS[kind]);
     // In an instance, a process in the background is meant to stay.
-    let orphan = if kind.starts_with("exec") {
+    let orphan = if words.starts_with("exec") {
         String::new()
     } else {
         format!("sleep {marker} >/dev/null 2>&1 &")
@@ -80,13 +120,12 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
         pick(3, 20)
     );
     let script = format!(
-        ": {marker}; {kept} {orphan} echo {code} > file{}; sleep 0.0{}; echo done; exit {code}",
+        ": {marker}; {kept} {orphan} echo {code} $TOKEN > file{}; echo $TOKEN >&2
+         echo {number} >> journal{kind}; sleep 0.0{}; echo done; exit {code}",
         pick(3, 20),
         pick(4, 5)
     );
-    let mut running = Background::start(
-        scene.sbx(&kind.split(' ').collect::<Vec<_>>()).args(["--", "sh", "-c", &script]),
-    );
+    let mut running = Background::start(&mut command(scene, kind, &script));
 
     let signal = [None, None, Some(("SIGTERM", 15)), Some(("SIGKILL", 9))][pick(5, 4)];
     if let Some((name, _)) = signal {
@@ -102,8 +141,9 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<()> {
         signal.is_some_and(|(_, number)| [-number, 128 + number].contains(&ran.code));
     ensure!(
         is_complete || is_signalled,
-        "`sbx {kind}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
+        "`sbx {words}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
         scene.who
     );
-    Ok(())
+    ensure!(!ran.stderr.contains(SECRET), "`sbx {words}` has shown the secret");
+    Ok(is_complete.then_some(Completed { scene: place, kind, number }))
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use sbx_testkit::{Run, Scene, processes_with};
 
+use super::crowd::SECRET;
+
 pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
     let began = Instant::now();
     let survivors = || [processes_with(marker), processes_in(scene)].concat();
@@ -26,6 +28,7 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
         "diff",
         // Plain runs wrote the same files, so there are conflicts.
         "apply --force --allow-protected",
+        "apply --changes named --force --allow-protected",
         "cache list",
     ];
     for args in uses {
@@ -35,6 +38,7 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
         |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
     let searches = [
         ("mounts", r#"grep -F "$0" /proc/self/mounts"#),
+        ("copies of the secret", &format!(r#"grep -rlsF {SECRET} "$0"home "$0"tmp"#)),
         ("sockets", r#"find "$0" -type s"#),
         (
             "temporary files",

@@ -40,7 +40,7 @@ impl Soak {
         let marker = sbx_testkit::marker();
         let soaked = crowd::soak(&scenes, &marker, &self);
         for scene in &scenes {
-            scene.sbx(&["stop", "soak"]).run();
+            _ = ["soak", "landlocked"].map(|name| scene.sbx(&["stop", name]).run());
         }
         soaked?;
         scenes.iter().try_for_each(|scene| leftovers::check(scene, &marker))?;
@@ -52,7 +52,7 @@ impl Soak {
     }
 }
 
-/// A scene with an image, two workspaces and an instance.
+/// A scene with an image, a secret, workspaces and instances.
 fn prepare(built: &std::path::Path, who: Who) -> Result<Scene> {
     // A copy of its own tells this scene's processes from any others.
     let folder = Scene::new(built, who);
@@ -62,11 +62,14 @@ fn prepare(built: &std::path::Path, who: Who) -> Result<Scene> {
     scene.init_git();
     scene.file("home/.npm/entry", "warm");
     scene.host(&format!("mkdir ~/root; cd ~/root; {}", crate::scratch::COPY_SHELL)).ok();
+    scene.host(&format!("echo {} | $SBX_TEST_BIN secret set soak", crowd::SECRET)).ok();
     for args in [
         "image build tiny --tier 0 --from ../root",
         "workspace create layered --image tiny",
         "workspace create plain",
+        "workspace fork layered fork",
         "start soak",
+        "start landlocked --engine landlock",
     ] {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
     }
