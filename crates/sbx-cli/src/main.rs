@@ -7,6 +7,7 @@ mod observer;
 mod offer;
 mod options;
 mod output;
+mod overview;
 mod prompt;
 #[cfg(all(test, target_os = "linux", feature = "mcp"))]
 mod reference;

@@ -11,14 +11,16 @@ use sbx_project::snippet;
 
 use crate::commands::Command;
 use crate::commands::run::Reporting;
-use crate::output;
+use crate::{output, overview};
 
 /// Prints the help or the error, and gives the exit status.
 pub(crate) fn explain(error: &clap::Error, args: &[OsString]) -> i32 {
     if let kind @ (DisplayHelp | DisplayVersion | DisplayHelpOnMissingArgumentOrSubcommand) =
         error.kind()
     {
-        let _ = error.print();
+        // Parsed again, so that a run does not pay for the list of commands.
+        let grouped = overview::grouped(Command::command()).try_get_matches_from(args);
+        let _ = grouped.as_ref().err().unwrap_or(error).print();
         return if kind == DisplayHelpOnMissingArgumentOrSubcommand { 125 } else { 0 };
     }
     let command = subcommand(args);
