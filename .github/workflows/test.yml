@@ -27,10 +27,13 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - uses: mamba-org/setup-micromamba@v2
       - run: sudo env "PATH=$PATH" .ci/install
       - run: sudo env "PATH=$PATH" .ci/install-sdk
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/install-released
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       # No test may skip. Those left out by name need cgroup v1, which the runner lacks.
@@ -67,7 +70,7 @@ jobs:
         with:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: sudo install -d -o "$USER" /opt/sbx-semver
+      - run: . .ci/env && sudo install -d -o "$USER" "$SBX_SEMVER_PREFIX" "$SBX_TEST_RELEASED"
       - run: .ci/semver
 
   cross:

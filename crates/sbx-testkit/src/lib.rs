@@ -2,8 +2,8 @@
 #![cfg(unix)]
 
 mod docker;
-mod generated;
 mod ids;
+mod manual;
 mod needs;
 mod podman;
 mod processes;
@@ -11,7 +11,7 @@ mod ran;
 mod scene;
 
 pub use docker::Docker;
-pub use generated::{assert_file, assert_generated};
+pub use manual::{assert_file, assert_generated, examples};
 pub use needs::{SYSTEM_PATH, find_program, has_programs, skip, skip_privileged};
 pub use podman::Podman;
 pub use processes::{Background, marker, processes_with, wait_for_clock_tick, wait_until};
