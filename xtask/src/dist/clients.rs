@@ -14,9 +14,9 @@ python3 -m venv ../builder
 
 const NPM_PACKAGE: &str = r#"
 npm install --silent --no-audit --no-fund; npx tsc
-folder=bin/$(node -p 'process.platform + "-" + process.arch')
-mkdir -p $folder; cp "$SBX_BINARY" $folder/sbx
-npm pack --silent --pack-destination ../out >/dev/null"#;
+platform=$(node -p 'process.platform + "-" + process.arch')
+mkdir -p bin/$platform; cp "$SBX_BINARY" bin/$platform/sbx
+packed=$(npm pack --silent); mv $packed ../out/${packed%.tgz}-$platform.tgz"#;
 
 pub(super) fn wheel(binary: &Path, dist: &Path) -> Result<PathBuf> {
     pack("python", WHEEL, binary, dist)

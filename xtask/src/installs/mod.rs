@@ -23,6 +23,8 @@ pub(crate) struct Installs {
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum Way {
+    /// `cargo install --locked --path`, in a clone
+    Path,
     /// `cargo install --locked --git`, of the last commit
     Git,
     /// The program, from the crates of `cargo package --workspace`
@@ -44,6 +46,14 @@ impl Installs {
             let scratch = tempfile::Builder::new().prefix("sbx-i").tempdir_in("/var/tmp")?;
             let scratch = scratch.path();
             match way {
+                Way::Path => {
+                    let mut git = Command::new("git");
+                    git.args(["clone", "--quiet"]).arg(workspace::root()).arg("clone");
+                    workspace::run(git.current_dir(scratch))?;
+                    job::run(&self.install(scratch, |it| {
+                        it.args(["--locked", "--path", "clone/crates/sbx-cli"])
+                    })?)?
+                }
                 Way::Git => {
                     let url = format!("file://{}", workspace::root().display());
                     job::run(
