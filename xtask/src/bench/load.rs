@@ -26,7 +26,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
         Some(confined),
         confined / bare,
         "x unsandboxed",
-        AtMost(1.10),
+        AtMost(1.05),
     );
 
     let plain = rig.project("plain")?;

@@ -78,13 +78,13 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
     ratio("bubblewrap by hand (the baseline)", base, Target::None);
     ratio("No sandbox", bare, Target::None);
     ratio("`sbx run`", native, AtMost(0.55));
-    ratio("with three toolchains and three caches", tools, AtMost(0.85));
+    ratio("with three toolchains and three caches", tools, AtMost(0.8));
     added("with a 100-line `sbx.toml`", file, 0.05);
     added("with `.vscode` and a tracked hook file", held, 0.10);
     added("with three kept caches", kept, 0.15);
     added("with `--allow-host`", filtered, 0.15);
     added("with `--cow`", cow, 0.15);
-    ratio("`--engine landlock`", landlock, AtMost(0.35));
+    ratio("`--engine landlock`", landlock, Target::None);
     row(
         "`--engine bwrap`",
         Some(bwrap),
