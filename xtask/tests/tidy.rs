@@ -170,7 +170,11 @@ fn only_sbx_launch_may_be_unsafe() {
 fn the_architecture_page_names_every_crate() {
     let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
     for package in metadata().packages {
-        assert!(page.contains(&format!("| `{}` |", package.name)), "{}", package.name);
+        assert!(
+            page.replace("**", "").contains(&format!("| `{}` |", package.name)),
+            "{}",
+            package.name
+        );
     }
 }
 
@@ -180,4 +184,33 @@ fn no_item_is_hidden_from_the_documentation() {
     let hiding: Vec<_> =
         files.filter(|(_, text)| text.contains("doc(hidden)")).map(|(path, _)| path).collect();
     assert!(hiding.is_empty(), "document these, or move them to an internal crate: {hiding:#?}");
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let pages = ["", "docs", "docs/reference", "fixtures", "xtask"]
+        .iter()
+        .flat_map(|folder| std::fs::read_dir(root().join(folder)).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|it| it == "md"));
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase();
+        words.replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && it != '-', "")
+    };
+    let mut broken = Vec::new();
+    for page in pages {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                let text = std::fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            if !(target.exists() && (heading.is_empty() || has_heading())) {
+                broken.push(format!("{link} in {page:?}"));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
 }

@@ -80,7 +80,7 @@ fn the_reference_is_up_to_date() {
     }
     page += "## Commands\n\n";
     describe(&mut page, &sbx, run);
-    sbx_testkit::assert_generated("cli.md", &page);
+    sbx_testkit::assert_generated("docs/reference/cli.md", &page);
 }
 
 #[test]
@@ -104,5 +104,5 @@ fn the_table_of_keys_is_up_to_date() {
     let mut page =
         String::from("| Keys | Takes | Value | Needs [trust](#trust) |\n|---|---|---|---|\n");
     page.extend(rows.iter().map(|(names, rest)| format!("| {} | {rest} |\n", names.join(", "))));
-    sbx_testkit::assert_generated("configuration.md", &page);
+    sbx_testkit::assert_generated("docs/reference/configuration.md", &page);
 }

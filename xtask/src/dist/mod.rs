@@ -65,10 +65,8 @@ pub(crate) fn build() -> Result<Dist> {
     for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
         fs::copy(workspace::root().join(file), put(&format!("share/doc/sbx/{file}"))?)?;
     }
-    for page in fs::read_dir(workspace::root().join("docs"))? {
-        let page = page?;
-        fs::copy(page.path(), put(&format!("share/doc/sbx/docs/{}", page.file_name().display()))?)?;
-    }
+    let docs = workspace::root().join("docs");
+    workspace::run(Command::new("cp").arg("-r").arg(docs).arg(folder.join("share/doc/sbx")))?;
     for (shell, path) in COMPLETIONS {
         workspace::run(
             Command::new(&binary)

@@ -4,7 +4,6 @@
 mod commands;
 mod copying;
 mod detached;
-mod examples;
 mod landlock;
 mod lifetime;
 #[cfg(feature = "mcp")]

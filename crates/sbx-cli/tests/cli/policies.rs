@@ -215,7 +215,10 @@ fn the_table_of_engines_is_up_to_date() {
             plan.enforcement().iter().map(|(_, rating)| rating.level().as_str()).collect();
         table += &format!("| `{}` | {} |\n", plan.engine(), levels.join(" | "));
     }
-    sbx_testkit::assert_generated("engines.md", &format!("{table}\n{}", ratings_by_kernel()));
+    sbx_testkit::assert_generated(
+        "docs/reference/engines.md",
+        &format!("{table}\n{}", ratings_by_kernel()),
+    );
 }
 
 /// What is rated lower than on a current kernel.

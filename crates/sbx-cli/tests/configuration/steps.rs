@@ -123,8 +123,8 @@ fn there_is_a_document_even_when_nothing_can_run() {
 
 #[test]
 fn every_sandbox_in_the_manuals_example_can_be_planned() {
-    let manual = include_str!("../../../../docs/configuration.md");
-    let scene = project(manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    let manual = include_str!("../../../../docs/reference/configuration.md");
+    let scene = project(&sbx_testkit::examples(manual, "toml")[0]);
     sbx(&scene, "trust").ok();
     assert_eq!(sbx(&scene, "steps --list").ok(), "lint    dev\nbundle  build  needs lint");
     sbx(&scene, "explain -s dev").ok();

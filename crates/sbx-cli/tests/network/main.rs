@@ -12,6 +12,7 @@ mod landlock;
 mod origin;
 mod ports;
 #[cfg(feature = "tls")]
+mod readme;
 mod requests;
 mod resource_limits;
 #[cfg(feature = "tls")]

@@ -72,8 +72,10 @@ fn the_npm_package_is_all_the_set_up() {
         tsc; install -D $SBX_BINARY bin/linux-$(node -p process.arch)/sbx; unset SBX_BINARY
         mkdir $SCENE/app; cp test/*.ts $SCENE/app; cd $SCENE/app; echo '{"type": "module"}' >package.json
         npm install --offline --no-audit --install-links ../source/typescript
+        sed -n '/^```typescript/,/^```$/{/^```/!p}' ../source/docs/sdk.md >manual.ts
         tsc --strict --skipLibCheck --module nodenext --target es2022 --typeRoots $SDK/node_modules/@types --types node *.ts
         node_modules/.bin/sbx run true
+        node manual.js | grep -x '0 a'
         node --test *.test.js"#;
     let said = rig.sh(script).run().ok();
     assert!(said.contains("# fail 0") && !said.contains("# pass 0"), "{said}");

@@ -17,7 +17,7 @@ impl Rig {
         let scene = scene!(Who::User);
         (scene.has_subordinate_ids() && has_programs(&["busybox", "ip", "npm"])).then_some(())?;
         let copy = r#"cd "$0"/../sbx-serve; tar -c --exclude={node_modules,dist,.mypy_cache} python typescript \
-            -C ../.. docs | tar -x -C "$1"; chown -R 61234:61234 "$1""#;
+            -C ../.. docs README.md | tar -x -C "$1"; chown -R 61234:61234 "$1""#;
         let source = scene.dir("source");
         Command::new("bash").args(["-ec", copy, env!("CARGO_MANIFEST_DIR")]).arg(source).run().ok();
         Some(Self { scene, sdk })

@@ -239,8 +239,9 @@ def test_the_caller_is_asked_about_hosts(project, engine):
     assert results[1].denials[0].target == asked[1]
 
 
-def test_the_manuals_examples_run(project):
-    page = pathlib.Path(__file__).parents[2] / "docs/sdk.md"
+@pytest.mark.parametrize("name", ["README.md", "docs/sdk.md"])
+def test_the_manuals_examples_run(project, name):
+    page = pathlib.Path(__file__).parents[2] / name
     examples = re.findall(r"```python\n(from sbx_sandbox import .*?)```", page.read_text(), re.S)
     assert examples
     for example in examples:

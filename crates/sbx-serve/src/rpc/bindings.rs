@@ -206,5 +206,5 @@ fn the_table_of_methods_is_up_to_date() {
         });
         table += &format!("| `{name}` | {} | {} |\n", Vec::from_iter(all).join(", "), text(params));
     }
-    assert_generated("serve.md", &table);
+    assert_generated("crates/sbx-serve/README.md", &table);
 }
