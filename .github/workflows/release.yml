@@ -25,7 +25,10 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: Check that the tag names this version
-        run: test "v$(cargo pkgid sbx-cli | cut -d'#' -f2)" = "$GITHUB_REF_NAME"
+        run: |
+          for file in Cargo.toml crates/sbx-serve/{python/pyproject.toml,typescript/package.json}; do
+            grep -E "^ *\"?version\"?(:| =) \"${GITHUB_REF_NAME#v}\"" "$file"
+          done
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - name: Build every package, and do a job with the wheel and the npm package

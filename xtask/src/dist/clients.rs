@@ -16,6 +16,7 @@ const NPM_PACKAGE: &str = r#"
 npm install --silent --no-audit --no-fund; npx tsc
 platform=$(node -p 'process.platform + "-" + process.arch')
 mkdir -p bin/$platform; cp "$SBX_BINARY" bin/$platform/sbx
+npm pkg set "os[0]=${platform%-*}" "cpu[0]=${platform#*-}"
 packed=$(npm pack --silent); mv $packed ../out/${packed%.tgz}-$platform.tgz"#;
 
 pub(super) fn wheel(binary: &Path, dist: &Path) -> Result<PathBuf> {

@@ -62,11 +62,12 @@ pub(crate) fn build() -> Result<Dist> {
         fs::create_dir_all(path.parent().unwrap_or(&folder)).map(|()| path)
     };
     fs::copy(&binary, put("bin/sbx")?)?;
-    for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-        fs::copy(workspace::root().join(file), put(&format!("share/doc/sbx/{file}"))?)?;
-    }
-    let docs = workspace::root().join("docs");
-    workspace::run(Command::new("cp").arg("-r").arg(docs).arg(folder.join("share/doc/sbx")))?;
+    // The manual links to the crates' own pages.
+    let pages =
+        r#"cp -r --parents README.md LICENSE-* docs crates/*/*.md {fixtures,xtask}/README.md "$0""#;
+    let mut copy = Command::new("bash");
+    copy.args(["-ec", pages]).arg(put("share/doc/sbx/README.md")?.with_file_name(""));
+    workspace::run(copy.current_dir(workspace::root()))?;
     for (shell, path) in COMPLETIONS {
         workspace::run(
             Command::new(&binary)

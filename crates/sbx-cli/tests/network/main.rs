@@ -13,6 +13,7 @@ mod origin;
 mod ports;
 #[cfg(feature = "tls")]
 mod readme;
+#[cfg(feature = "tls")]
 mod requests;
 mod resource_limits;
 #[cfg(feature = "tls")]
