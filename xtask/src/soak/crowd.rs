@@ -144,6 +144,8 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<Option<Complet
         "`sbx {words}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
         scene.who
     );
+    let has_stand_in = ran.stderr.lines().any(|line| line.len() == SECRET.len());
+    ensure!(has_stand_in || !is_complete || !words.contains("--secret"), "no stand-in: {ran:?}");
     ensure!(!ran.stderr.contains(SECRET), "`sbx {words}` has shown the secret");
     Ok(is_complete.then_some(Completed { scene: place, kind, number }))
 }

@@ -31,9 +31,14 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
         "apply --changes named --force --allow-protected",
         "cache list",
     ];
+    let journals = |flags| scene.host(&format!("$SBX_TEST_BIN run {flags} -c 'cat journal*'")).ok();
+    let held = ["--cow", "--changes named"].map(journals);
     for args in uses {
         scene.sbx(&args.split(' ').collect::<Vec<_>>()).run().ok();
     }
+    let landed = journals("");
+    let landed: BTreeSet<_> = landed.lines().collect();
+    ensure!(held.iter().flat_map(|it| it.lines()).all(|it| landed.contains(it)), "apply lost some");
     let list =
         |script: &str| Command::new("sh").args(["-c", script]).arg(scene.path("")).run().stdout;
     let searches = [

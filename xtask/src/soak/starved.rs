@@ -6,7 +6,7 @@ use sbx_testkit::{Run, Scene};
 /// `attempt` lets a command succeed or fail with sbx's own message, and `intact` then checks that
 /// what was stored before still opens. It all runs in a mount namespace, on a small file system.
 const SCRIPT: &str = r#"
-sbx=$0
+sbx="timeout -s KILL 30 $0"
 export SBX_HOME=~/state
 mkdir $SBX_HOME && mount -t tmpfs -o size=16m,nr_inodes=4000 tmpfs $SBX_HOME || exit
 {
@@ -16,7 +16,7 @@ mkdir $SBX_HOME && mount -t tmpfs -o size=16m,nr_inodes=4000 tmpfs $SBX_HOME || 
 } >/dev/null 2>&1 || { echo 'the state could not be made'; exit 1; }
 
 attempt() {
-    said=$(ulimit -n $limit; echo dummy | timeout -s KILL 30 $sbx "$@" 2>&1 >/dev/null)
+    said=$(ulimit -n $limit; echo dummy | $sbx "$@" 2>&1 >/dev/null)
     case $?:$said in
     *panicked*) echo "$condition: sbx $*: $said" ;;
     0:* | 125:*'sbx: '*) ;;

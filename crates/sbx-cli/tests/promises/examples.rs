@@ -48,3 +48,14 @@ fn the_sessions_that_need_no_network() {
         assert!(printed.contains(expected), "no {expected} in {printed}");
     }
 }
+
+#[test]
+fn the_session_with_a_visor_file() {
+    let Some(release) = Release::get() else { return };
+    let scene = project();
+    let file = "sandbox: dev\nsandboxes: {dev: {engine: bubblewrap}}\nsteps: {one: {type: command, exec: echo stepped}}";
+    scene.file("home/project/.visor.yaml", file);
+    let session = release.examples("visor.md", "sh").remove(0).replace("npm test", "echo ran");
+    let printed = with(&scene, scene.sbx_path(), &session).ok();
+    assert!(printed.contains("stepped\nran\n"), "{printed}");
+}

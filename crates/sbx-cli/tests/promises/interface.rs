@@ -60,7 +60,10 @@ const DAY: &[&str] = &[
 fn facts(path: &str, value: &Value) -> BTreeSet<String> {
     match value {
         Value::Object(entries) => {
-            entries.iter().flat_map(|(key, item)| facts(&format!("{path}.{key}"), item)).collect()
+            let places = entries.iter().map(|(key, item)| (format!("{path}.{key}"), item));
+            places
+                .flat_map(|(place, item)| facts(&place, item).into_iter().chain([place]))
+                .collect()
         }
         Value::Array(items) => {
             items.iter().flat_map(|it| facts(&format!("{path}[]"), it)).collect()
@@ -101,7 +104,8 @@ fn exit_statuses_and_json_keys() {
         let mut found = BTreeSet::new();
         for line in DAY {
             let (status, printed) = sbx(line);
-            let document = serde_json::from_str(&printed).unwrap_or_default();
+            let document: Value = serde_json::from_str(&printed).unwrap_or_default();
+            assert!(document.is_object() || !line.contains("--json"), "{line}: {printed}");
             let all = facts("", &document).into_iter().chain([format!("exits with {status}")]);
             found.extend(all.map(|fact| format!("{line}: {fact}")));
         }

@@ -74,7 +74,8 @@ fn a_report_of_capabilities() {
 fn an_instance_that_is_still_up() {
     let before = "
         sbx start dev --idle-timeout 2m; sbx exec dev -c 'echo kept >/tmp/file'
-        sbx exec --detach dev -c 'echo logged'; until sbx logs dev 1 | grep -q .; do :; done";
+        sbx exec --detach dev -c 'echo logged'
+        timeout 60 sh -c 'until sbx logs dev 1 | grep -q .; do :; done'";
     let after =
         "sbx exec dev -- cat /tmp/file; sbx logs dev 1; sbx stop dev; sbx exec dev true || echo $?";
     upgrade(before, after, "kept\nlogged\n125");
