@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, openat, readlinkat, renameat, unlinkat};
+use rustix::io::Errno;
 
 use crate::store::key;
 use crate::{Store, tree};
@@ -88,16 +89,25 @@ impl Store {
     }
 }
 
-/// The contents of the small file `name` below the lasting folder `top`.
-pub fn read_own(top: &Path, name: &Path) -> Option<Vec<u8>> {
+/// The contents of the small file `name` below the lasting folder `top`, if a file is there.
+pub fn read_own(top: &Path, name: &Path) -> io::Result<Option<Vec<u8>>> {
     const MOST_BYTES: u64 = 1 << 20;
-    let file = File::from(
-        openat(folder_of(top, name).ok()?, name.file_name()?, SAFELY, Mode::empty()).ok()?,
-    );
-    file.metadata().ok().filter(|it| it.is_file() && it.len() <= MOST_BYTES)?;
-    let mut bytes = Vec::new();
-    file.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    let last = name.file_name().unwrap_or_default();
+    let open = |folder| Ok(openat(folder, last, SAFELY, Mode::empty())?);
+    let is_no_file = |cause: &io::Error| {
+        let other_kinds = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP, Errno::NXIO];
+        Errno::from_io_error(cause).is_some_and(|errno| other_kinds.contains(&errno))
+    };
+    let file = match folder_of(top, name).and_then(open) {
+        Err(cause) if is_no_file(&cause) => return Ok(None),
+        opened => File::from(opened?),
+    };
+    let (found, mut bytes) = (file.metadata()?, Vec::new());
+    if found.len() > MOST_BYTES {
+        return Err(io::Error::other(format!("{name:?} is larger than 1 MiB")));
+    }
+    let read = found.is_file().then(|| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    Ok(read.transpose()?.map(|_| bytes))
 }
 
 /// Removes that file.

@@ -8,7 +8,7 @@ use sbx_policy::{Error, ErrorKind};
 
 use crate::baseline::Doubt;
 use crate::guard::{Guard, guards};
-use crate::journal::Rest;
+use crate::journal::Unfinished;
 use crate::land;
 use crate::named::{Named, normalize, nothing_at};
 use crate::pending::Pending;
@@ -109,7 +109,7 @@ impl Pending {
         }
         let _lock = self.entry.lock()?;
         self.entry.refuse_if_live()?;
-        let rest = if request.excluded.is_empty() { Rest::Land } else { Rest::Hold };
+        let rest = if request.excluded.is_empty() { Unfinished::Land } else { Unfinished::Hold };
         let mut landed = self.entry.resume(rest)?;
         let scope = self.scope(&request.paths);
         let (rows, mut baseline) = self.entry.rescan(&scope)?;

@@ -8,7 +8,7 @@ use sbx_policy::Error;
 
 use crate::dir::{Dir, READ, WRITE};
 use crate::entry::{Entry, TRASH};
-use crate::journal::Rest;
+use crate::journal::Unfinished;
 use crate::pending::Pending;
 use crate::row;
 use crate::scan::{OPAQUE, is_opaque};
@@ -34,7 +34,7 @@ impl Pending {
             self.entry.abandon_journal()?;
             return self.entry.clear();
         }
-        self.entry.resume(Rest::Hold)?;
+        self.entry.resume(Unfinished::Hold)?;
         let (rows, _) = self.entry.rescan(&scope)?;
         let mut touched = scope.tops().to_vec();
         for row in scope.tops().iter().filter_map(|path| row::find(&rows, path)) {

@@ -28,10 +28,10 @@ impl Pending {
 
 impl Feed {
     /// What was written since the last call.
-    pub fn news(&mut self) -> Result<Review, Error> {
+    pub fn take_changes(&mut self) -> Result<Review, Error> {
         let Pending { entry, protected } = &self.pending;
         let _lock = entry.lock()?;
-        if self.watch.as_mut().is_some_and(|watch| !watch.has_stirred()) {
+        if self.watch.as_mut().is_some_and(|watch| !watch.has_events()) {
             return Ok(Review::new(entry, protected, &[], &Baseline::default()));
         }
         // The events are spent, so after a failure every call must look.

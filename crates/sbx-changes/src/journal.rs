@@ -43,7 +43,7 @@ impl Journal {
 
 /// What becomes of the rest of an interrupted apply.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Rest {
+pub(crate) enum Unfinished {
     /// It lands if it can.
     Land,
     Hold,
@@ -85,7 +85,7 @@ impl Entry {
     }
 
     /// Ends an interrupted apply, if there is one, and returns what that landed.
-    pub(crate) fn resume(&self, rest: Rest) -> Result<Vec<Change>, Error> {
+    pub(crate) fn resume(&self, rest: Unfinished) -> Result<Vec<Change>, Error> {
         let path = self.dir.join(JOURNAL);
         let journal: Journal = match stored::find(&path)? {
             Found::Missing => return Ok(Vec::new()),
@@ -105,7 +105,7 @@ impl Entry {
         };
         let edited =
             |row: &&Row| !journal.is_half_made(row) && baseline.conflicts(&self.trees.project, row);
-        if rest == Rest::Land
+        if rest == Unfinished::Land
             && !rows.iter().any(in_the_way)
             && !chosen.iter().any(edited)
             && let Ok(landed) = self.execute(&journal, &Scope::whole(), &rows, &chosen)

@@ -169,6 +169,7 @@ fn write_lines(out: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
 impl Review {
     fn sides(&self, change: &Change) -> Result<(Option<Blob>, Option<Blob>), &'static str> {
         if let Some(stored) = &change.stored {
+            stored.is_whole.then_some(()).ok_or("cannot be read")?;
             let side =
                 |stamp: Option<Stamp>, bytes: &[u8]| stamp.map(|it| blob(it, bytes.to_vec()));
             let (old, new) = (side(change.old, &stored.before), side(change.new, &stored.after));

@@ -9,7 +9,7 @@ use sbx_policy::Error;
 use crate::baseline::Baseline;
 use crate::entry::{Entry, LockGuard, is_empty};
 use crate::follower::Follower;
-use crate::journal::Rest;
+use crate::journal::Unfinished;
 use crate::named::normalize;
 use crate::review::Review;
 use crate::scan::Trees;
@@ -90,7 +90,7 @@ impl Pending {
         let _lock = self.entry.lock()?;
         if !self.entry.is_live()? {
             self.entry.adopt()?;
-            self.entry.resume(Rest::Land)?;
+            self.entry.resume(Unfinished::Land)?;
             if self.entry.since()?.is_some() {
                 self.entry.rescan(&Scope::default())?;
             }

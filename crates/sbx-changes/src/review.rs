@@ -68,6 +68,8 @@ pub struct Change {
 pub(crate) struct Stored {
     pub(crate) before: Vec<u8>,
     pub(crate) after: Vec<u8>,
+    /// Whether both could be read.
+    pub(crate) is_whole: bool,
     /// For git's configuration, the keys that differ.
     pub(crate) keys: Vec<String>,
 }

@@ -13,7 +13,7 @@ use crate::table::{Cursor, Table};
 
 /// The part of a record that is needed here.
 #[derive(Deserialize)]
-struct Glance {
+struct RecordHead {
     mark: Option<Mark>,
     #[serde(default)]
     noted: Moment,
@@ -67,7 +67,10 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn next_if(&mut self, wanted: impl Fn(&Path) -> bool) -> io::Result<Option<(PathBuf, Glance)>> {
+    fn next_if(
+        &mut self,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> io::Result<Option<(PathBuf, RecordHead)>> {
         let Some((name, record)) = self.records.next_if(wanted)? else { return Ok(None) };
         let glance = serde_json::from_str(&record).or(Err(io::ErrorKind::InvalidData))?;
         Ok(Some((name.0, glance)))

@@ -39,7 +39,7 @@ impl Watch {
     }
 
     /// Whether anything may have happened since the last call.
-    pub(crate) fn has_stirred(&mut self) -> bool {
+    pub(crate) fn has_events(&mut self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         let mut all = ReadFlags::empty();

@@ -24,9 +24,7 @@ pub fn set(file: &Path, key: &str, values: &[&str]) -> Result<()> {
         path = path.canonicalize().unwrap_or(path);
     }
     let dir = path.parent().unwrap_or(&path);
-    files::create_private_dir(dir).map_err(|cause| files::failed("create", dir, &cause))?;
-    // Two edits at once must not lose one. Not every system can lock a folder.
-    let _lock = std::fs::File::open(dir).ok().filter(|dir| dir.lock().is_ok());
+    let _lock = files::lock_folder_of(&path)?;
 
     let bytes = files::read(&path, Author::Anyone)?.unwrap_or_default();
     let old = encoding::decode_lines(&name, &bytes)?;

@@ -43,6 +43,13 @@ pub(crate) fn read(path: &Path, author: Author) -> Result<Option<Vec<u8>>> {
     Ok(Some(bytes))
 }
 
+/// Keeps two edits at once from losing one. Not every system can lock a folder.
+pub(crate) fn lock_folder_of(file: &Path) -> Result<Option<File>> {
+    let dir = file.parent().unwrap_or(file);
+    create_private_dir(dir).map_err(|cause| failed("create", dir, &cause))?;
+    Ok(File::open(dir).ok().filter(|dir| dir.lock().is_ok()))
+}
+
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|cause| failed("find", path, &cause))
 }

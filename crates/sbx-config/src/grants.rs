@@ -64,12 +64,14 @@ impl Grants {
 
     /// Adds `flags`, whose relative paths start at `cwd`.
     pub fn add(&self, flags: &[Setting], cwd: &Path) -> Result<()> {
+        let _lock = files::lock_folder_of(&self.file)?;
         let flags = flags.iter().map(|flag| absolute(flag, cwd));
         self.save(&Vec::from_iter(self.settings()?.into_iter().chain(flags)))
     }
 
     /// Withdraws `flags`, or with none everything.
     pub fn revoke(&self, flags: &[Setting], cwd: &Path) -> Result<()> {
+        let _lock = files::lock_folder_of(&self.file)?;
         let mut kept = if flags.is_empty() { Vec::new() } else { self.settings()? };
         for flag in flags.iter().map(|flag| absolute(flag, cwd)) {
             let at = kept.iter().position(|setting| *setting == flag).ok_or_else(|| {

@@ -13,7 +13,7 @@ pub fn read(path: &Path) -> Option<Vec<u8>> {
 }
 
 /// As [`read`], for a file of up to `most` bytes.
-pub fn read_up_to(path: &Path, most: u64) -> Option<Vec<u8>> {
+pub(crate) fn read_up_to(path: &Path, most: u64) -> Option<Vec<u8>> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     {

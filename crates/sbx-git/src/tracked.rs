@@ -50,16 +50,18 @@ impl Indexes {
         let notes = self.notes.as_deref().filter(|_| found.len() >= MIN_NOTED_BYTES);
         let noted = notes.and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
         let mut noted: BTreeMap<PathBuf, (Stamp, Tracked)> = noted.unwrap_or_default();
-        let entry = noted.get(&index).filter(is_current).cloned().unwrap_or_else(|| {
+        let entry = noted.get(&index).filter(is_current).cloned().or_else(|| {
             let now = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() - TICK).as_secs();
-            let entry = (stamp(&found), read(&index, true));
+            let entry = (stamp(&found), read(&index, true)?);
             noted.insert(index.clone(), entry.clone());
             // A note that is cut short does not parse, and is made again.
             if let Some(file) = notes.filter(|_| entry.0.1 < now as i64) {
                 let _ = serde_json::to_vec(&noted).map(|text| fs::write(file, text));
             }
-            entry
+            Some(entry)
         });
+        // A read that has failed is not remembered.
+        let Some(entry) = entry else { return Tracked::default() };
         self.known.insert(index, entry.clone());
         entry.1
     }
@@ -76,8 +78,8 @@ fn stamp(found: &fs::Metadata) -> Stamp {
     (found.len(), i64::MAX, 0)
 }
 
-fn read(index: &Path, may_be_split: bool) -> Tracked {
-    let bytes = small_file::read_up_to(index, MAX_BYTES).unwrap_or_default();
+fn read(index: &Path, may_be_split: bool) -> Option<Tracked> {
+    let bytes = small_file::read_up_to(index, MAX_BYTES)?;
     // Decoding takes ten times as long as a search. Version 4 leaves out the start of each name.
     let has = |part: &[u8]| find(&bytes, part).is_some();
     let must_decode = bytes.get(7) == Some(&4) || has(&[0, 0, 0xe0, 0]) || has(b"link\0");
@@ -91,14 +93,14 @@ fn read(index: &Path, may_be_split: bool) -> Tracked {
     };
     let folders = sbx_protected::folders().filter(is_tracked).map(Into::into).collect();
     let mut tracked = Tracked { folders, ..Tracked::default() };
-    let Some(state) = state else { return tracked };
+    let Some(state) = state else { return Some(tracked) };
     let entries = state.entries().iter().filter(|entry| entry.mode == Mode::COMMIT);
     tracked.submodules.extend(entries.map(|entry| path_from_bytes(entry.path(&state))));
     if let Some(link) = state.link().filter(|_| may_be_split) {
         let name = format!("sharedindex.{}", link.shared_index_checksum);
-        let shared = read(&index.with_file_name(name), false);
+        let shared = read(&index.with_file_name(name), false).unwrap_or_default();
         tracked.submodules.extend(shared.submodules);
         tracked.folders.extend(shared.folders);
     }
-    tracked
+    Some(tracked)
 }

@@ -109,7 +109,7 @@ impl Session {
     fn fill_home(&self) -> io::Result<()> {
         let Some(home) = &self.home else { return Ok(()) };
         for (name, text) in
-            self.agent.files.iter().filter(|(name, _)| read_own(home, name).is_none())
+            self.agent.files.iter().filter(|(name, _)| matches!(read_own(home, name), Ok(None)))
         {
             put(home, name, text.as_bytes())?;
         }
@@ -124,7 +124,8 @@ impl Session {
     fn share_login(&self, home: &Path, if_both: Newer) -> io::Result<()> {
         let places = [home, &self.shared_login(), &home.with_added_extension("agreed")];
         for name in &self.agent.login {
-            let found = places.map(|top| read_own(top, name));
+            let [own, shared, agreed] = places.map(|top| read_own(top, name));
+            let found = [own?, shared?, agreed?];
             let [own, shared, agreed] = &found;
             let is_own = own != agreed && (shared == agreed || if_both == Newer::Own);
             let newer = if is_own { own } else { shared };

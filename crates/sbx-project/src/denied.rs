@@ -89,16 +89,7 @@ fn file(context: &Context, project: &Path) -> PathBuf {
 /// Notes `denials` as those of the project's last run. A run does not fail for want of that.
 pub fn record(context: &Context, project: &Path, denials: &[Denial]) {
     let file = file(context, project);
-    let write = || {
-        let folder = file.parent().unwrap_or(&file);
-        std::fs::create_dir_all(folder)?;
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        serde_json::to_writer(
-            std::io::BufWriter::new(&draft),
-            &Vec::from_iter(denials.iter().map(Denied::from)),
-        )?;
-        draft.persist(&file).map(drop).map_err(|failure| failure.error)
-    };
+    let write = || crate::json_file::save(&file, &Vec::from_iter(denials.iter().map(Denied::from)));
     let _ = if denials.is_empty() { std::fs::remove_file(&file) } else { write() };
 }
 

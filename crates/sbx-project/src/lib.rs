@@ -15,6 +15,7 @@ pub mod held;
 pub mod images;
 #[cfg(unix)]
 pub mod instances;
+mod json_file;
 #[cfg(unix)]
 mod logins;
 mod options;

@@ -157,7 +157,7 @@ impl Project {
             builder = on_engine(builder, engine)?;
         }
         builder = self.history.iter().fold(builder, PolicyBuilder::state_folder);
-        builder = self.with_what_lasts((context, selection), builder, purpose)?;
+        builder = self.with_home_and_caches((context, selection), builder, purpose)?;
         let mut policy = with_own_binary(selection, builder)?.build()?;
         policy = with_trace(context, policy)?;
         policy = roots.apply(context, policy, purpose)?;
@@ -174,7 +174,7 @@ impl Project {
     }
 
     #[cfg(unix)]
-    fn with_what_lasts(
+    fn with_home_and_caches(
         &self,
         (context, selection): (&Context, &Selection<'_>),
         mut builder: PolicyBuilder,
@@ -191,7 +191,7 @@ impl Project {
 
     /// The sbx inside WSL has folders of its own, and only asks whether there are any.
     #[cfg(not(unix))]
-    fn with_what_lasts(
+    fn with_home_and_caches(
         &self,
         (context, selection): (&Context, &Selection<'_>),
         builder: PolicyBuilder,

@@ -83,10 +83,14 @@ impl ImageStore {
 
     /// Only a published generation vouches that a layer is whole and on the disk.
     pub(crate) fn remove_build_leftovers(&self) -> Result<()> {
-        let images =
-            self.generations()?.into_iter().filter_map(|id| self.open_generation(&id).ok());
         let mut wanted: HashSet<String> = HashSet::new();
-        for Image { manifest, .. } in images {
+        for id in self.generations()? {
+            let manifest = match self.open_generation(&id) {
+                Ok(Image { manifest, .. }) => manifest,
+                // Its layers may be wanted all the same.
+                Err(error) if error.kind() == crate::ErrorKind::Io => return Ok(()),
+                Err(_) => continue,
+            };
             wanted.extend(manifest.sha256);
             wanted.extend(manifest.container.into_iter().flat_map(|container| container.layers));
         }

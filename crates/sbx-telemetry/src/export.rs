@@ -25,8 +25,12 @@ impl Delivery {
         Self(receiver)
     }
 
-    pub(crate) fn is_pending(&self) -> bool {
-        matches!(self.0.try_recv(), Err(TryRecvError::Empty))
+    /// `None` while it is on its way. The result is given once.
+    pub(crate) fn take_result(&self) -> Option<Result<(), Error>> {
+        match self.0.try_recv() {
+            Err(TryRecvError::Empty) => None,
+            ended => Some(ended.unwrap_or_else(|cause| Err(not_taken(cause)))),
+        }
     }
 
     pub(crate) fn wait(self, deadline: Instant) -> Result<(), Error> {

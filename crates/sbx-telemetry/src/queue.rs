@@ -30,12 +30,15 @@ struct State {
     ended: Vec<SpanData>,
     last_sent: Instant,
     deliveries: Vec<Delivery>,
+    /// The first of those that have ended.
+    failure: Option<Error>,
 }
 
 impl Queue {
     pub(crate) fn new(settings: Settings) -> Self {
-        let (is_visor, ended, deliveries) = Default::default();
-        let state = State { settings, is_visor, ended, last_sent: Instant::now(), deliveries };
+        let (is_visor, ended, deliveries, failure) = Default::default();
+        let state =
+            State { settings, is_visor, ended, last_sent: Instant::now(), deliveries, failure };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -52,7 +55,8 @@ impl Queue {
         let mut state = self.state();
         let deadline = Instant::now() + state.settings.timeout;
         state.send();
-        state.deliveries.drain(..).try_for_each(|delivery| delivery.wait(deadline))
+        state.deliveries.drain(..).try_for_each(|delivery| delivery.wait(deadline))?;
+        state.failure.take().map_or(Ok(()), Err)
     }
 }
 
@@ -66,7 +70,11 @@ impl State {
             spans.iter_mut().for_each(visor::rename);
         }
         self.last_sent = Instant::now();
-        self.deliveries.retain(Delivery::is_pending);
+        self.deliveries.retain(|delivery| {
+            let Some(result) = delivery.take_result() else { return true };
+            self.failure = self.failure.take().or(result.err());
+            false
+        });
         self.deliveries.push(Delivery::start(self.settings.clone(), spans));
     }
 }

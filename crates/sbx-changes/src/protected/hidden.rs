@@ -39,7 +39,9 @@ fn copy_up(git_dir: &Path, paths: &[PathBuf], upper: &Path, inner: &Path) -> io:
         let dir = Place::host(upper).make_folder(&upper.join(inner))?;
         if let Ok(fd) = fs::openat(&dir, "index", CREATE, Mode::from_raw_mode(0o666)) {
             let mut copy = File::from(fd);
-            copy.write_all(&bytes)?;
+            let written = copy.write_all(&bytes);
+            // Half an index would be held as a change.
+            written.inspect_err(|_| _ = fs::unlinkat(&dir, "index", fs::AtFlags::empty()))?;
             copy.set_modified(index.metadata()?.modified()?)?;
         }
     }

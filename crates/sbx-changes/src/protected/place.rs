@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -157,7 +158,10 @@ fn overwrite(dir: &Dir, name: &OsStr, bytes: &[u8]) -> io::Result<()> {
     let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let mut file = File::from(fs::openat(dir, name, flags, Mode::empty())?);
     let mut padded = bytes.to_vec();
-    padded.resize(bytes.len().max(file.metadata()?.len() as usize), b'\n');
+    let old = file.metadata()?.len();
+    padded.resize(bytes.len().max(old as usize), b'\n');
+    // A full disk must show while the old text is whole.
+    file.write_all_at(&vec![b'\n'; padded.len() - old as usize], old)?;
     file.write_all(&padded)?;
     file.set_len(bytes.len() as u64)
 }

@@ -111,13 +111,8 @@ impl Protected {
         session.catch_up(|_| true)?;
         let held = session.state.records.iter().filter(|(_, record)| record.hold.is_some());
         let item = |(file, record): (&Escaped, &Record)| Item {
-            path: file.clone(),
             origin: record.origin.clone(),
-            copy: None,
-            is_checked: false,
-            is_missing: false,
-            covered: None,
-            excepted: Vec::new(),
+            ..Item::new(file.to_path_buf(), record.origin.rule, PathBuf::new(), None)
         };
         let reach =
             Reach { project: Escaped(self.project.clone()), items: held.map(item).collect() };
@@ -136,14 +131,16 @@ impl Session<'_> {
         let change = |(file, record): (&Escaped, &Record)| {
             let hold = record.hold.as_ref().filter(|_| is_chosen(file, record))?;
             let [old, new] = [&record.trusted, &hold.version].map(Option::as_ref);
-            let [before, after] = [old, new].map(|it| self.blobs.get(it).unwrap_or_default());
+            let sides = [old, new].map(|it| self.blobs.get(it));
+            let is_whole = sides.iter().all(Result::is_ok);
+            let [before, after] = sides.map(Result::unwrap_or_default);
             let stamp = |version: &Version| Stamp::with_mode(version.mode);
             let keys = match record.origin.rule {
                 Rule::GitConfig => sbx_git::changed_keys(&before, &after),
                 _ => Vec::new(),
             };
             let path = self.store.shown(file).to_owned();
-            let stored = Stored { before, after, keys };
+            let stored = Stored { before, after, is_whole, keys };
             Some(Change::stored(path, [old.map(stamp), new.map(stamp)], stored, record.conflicts()))
         };
         self.state.records.iter().filter_map(change).collect()

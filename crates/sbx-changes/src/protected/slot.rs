@@ -78,20 +78,24 @@ pub(super) fn others(store: &Path, own: Option<u32>) -> io::Result<Vec<Open>> {
         }
         bytes.clear();
         file.read_to_end(&mut bytes)?;
+        let is_live = matches!(LockGuard(file).0.try_lock_shared(), Err(TryLockError::WouldBlock));
         let reach = match parsed.iter().find(|(line, _)| bytes.starts_with(line)) {
             Some((_, reach)) => reach.clone(),
             None => {
                 let line = bytes.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
-                let Ok(reach) = serde_json::from_slice(line).map(Rc::<Reach>::new) else {
-                    continue;
+                let reach = match serde_json::from_slice(line) {
+                    Ok(reach) => Rc::<Reach>::new(reach),
+                    // Its number must not pass for a free one.
+                    Err(_) if is_live => return Err(io::Error::other("another sbx is using it")),
+                    Err(_) => continue,
                 };
                 parsed.push((line.to_vec(), reach.clone()));
                 reach
             }
         };
-        let is_live = matches!(LockGuard(file).0.try_lock_shared(), Err(TryLockError::WouldBlock));
         found.push(Open { number, is_live, reach });
     }
+    found.sort_by_key(|open| parsed.iter().position(|(_, reach)| Rc::ptr_eq(reach, &open.reach)));
     Ok(found)
 }
 

@@ -15,12 +15,12 @@ use super::place::Method;
 use super::record::{Record, Seen, Version, version_of};
 use super::session::Session;
 use super::slot::Reach;
-use crate::dir::{Dir, READ};
+use crate::dir::{Dir, READ, unless_gone};
 use crate::stored::Escaped;
 
 /// Where the caller's own command stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Moment {
+pub(super) enum Phase {
     /// It has not begun, or there is none.
     Before,
     /// It is running in this window, so only what has a copy is attended to.
@@ -54,10 +54,10 @@ impl Session<'_> {
     pub(super) fn survey<'r>(
         &mut self,
         reach: &'r Reach,
-        moment: Moment,
+        phase: Phase,
     ) -> (Vec<Visited<'r>>, Vec<PathBuf>) {
         let (mut visited, mut unfit) = (Vec::new(), Vec::new());
-        let is_running = matches!(moment, Moment::During(_));
+        let is_running = matches!(phase, Phase::During(_));
         let is_due = |item: &&Item| item.copy.is_some() || item.is_checked && !is_running;
         // Most do not exist, and neither do their folders.
         let mut missing_folder: Option<&Path> = None;
@@ -68,7 +68,7 @@ impl Session<'_> {
                 let is_gone = |path: &Path| {
                     rustix::fs::lstat(path).is_err_and(|it| it == rustix::io::Errno::NOENT)
                 };
-                if item.is_missing && moment == Moment::Before
+                if item.is_missing && phase == Phase::Before
                     || folder.is_some() && folder == missing_folder
                 {
                     continue;
@@ -79,7 +79,7 @@ impl Session<'_> {
                     continue;
                 }
             }
-            match self.survey_host(reach, item, moment) {
+            match self.survey_host(reach, item, phase) {
                 Ok(mut found) => match self.survey_copy(reach, &mut found) {
                     Ok(()) => visited.push(found),
                     Err(cause) => self.notices.push(format!(
@@ -99,17 +99,17 @@ impl Session<'_> {
         reach
             .items
             .iter()
-            .filter_map(|item| self.survey_host(reach, item, Moment::Before).ok())
+            .filter_map(|item| self.survey_host(reach, item, Phase::Before).ok())
             .collect()
     }
 
-    fn writer(&self, reach: &Reach, item: &Item, file: &Path, moment: Moment) -> Writer {
+    fn writer(&self, reach: &Reach, item: &Item, file: &Path, phase: Phase) -> Writer {
         let alike = self.others.chunk_by(|a, b| Rc::ptr_eq(&a.reach, &b.reach));
         let exposing = || alike.clone().filter(|all| all[0].reach.exposes(item, file)).flatten();
         let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
-        match moment {
-            Moment::After if reach.checks(file) => Writer::Command(Vec::new()),
-            Moment::During(own) if reach.checks(file) => Writer::Command(vec![own]),
+        match phase {
+            Phase::After if reach.checks(file) => Writer::Command(Vec::new()),
+            Phase::During(own) if reach.checks(file) => Writer::Command(vec![own]),
             _ if !live.is_empty() => Writer::Command(live),
             _ if exposing().next().is_some() => Writer::Unknown,
             _ => Writer::User,
@@ -126,10 +126,10 @@ impl Session<'_> {
         &mut self,
         reach: &Reach,
         item: &'r Item,
-        moment: Moment,
+        phase: Phase,
     ) -> io::Result<Visited<'r>> {
         let place = Place::host(&item.origin.root);
-        let writer = self.writer(reach, item, &item.path, moment);
+        let writer = self.writer(reach, item, &item.path, phase);
         let is_exposed = matches!(writer, Writer::Command(_));
         let listing = place.list(item, writer != Writer::User).or_else(|cause| {
             // A command's way to get past the check must not be to make it fail.
@@ -153,7 +153,7 @@ impl Session<'_> {
             let writer = match seen {
                 // The user took it away with the folder.
                 None if item.copy.is_some() && !item.is_linked() => Writer::User,
-                _ => self.writer(reach, item, &file, moment),
+                _ => self.writer(reach, item, &file, phase),
             };
             let is_touched = seen.as_ref().map(|it| it.stamp) != before.as_ref().map(|it| it.stamp);
             if writer != Writer::User && is_touched && stamp.is_some_and(|it| it.has_other_names())
@@ -291,5 +291,6 @@ impl Session<'_> {
 /// Whether the git directory of `item` has gone, and its files with it.
 fn is_orphaned(item: &Item) -> bool {
     let Origin { root, git_dir: Some(git_dir), .. } = &item.origin else { return false };
-    git_dir.strip_prefix(root).is_ok_and(|inside| Dir::walk(root, inside, READ).is_err())
+    let is_gone = |inside| matches!(unless_gone(Dir::walk(root, inside, READ)), Ok(None));
+    git_dir.strip_prefix(root).is_ok_and(is_gone)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use sbx_policy::Error;
 use sbx_protected::Rule;
@@ -10,7 +11,7 @@ use super::item::Item;
 use super::record::Version;
 use super::session::Session;
 use super::slot::{self, Reach, Slot};
-use super::survey::Moment;
+use super::survey::Phase;
 use super::{Hidden, Protected};
 use crate::review::Change;
 use crate::stored::Escaped;
@@ -70,7 +71,7 @@ impl Protected {
         let mut session = self.lock(None)?;
         let reach = Reach { project: Escaped(self.project.clone()), items };
         session.catch_up(|other| !other.is_live)?;
-        let (visited, unfit) = session.survey(&reach, Moment::Before);
+        let (visited, unfit) = session.survey(&reach, Phase::Before);
         if !unfit.is_empty() {
             session.save()?;
             return Err(Refusal::Unfit { paths: unfit, notices: session.notices });
@@ -125,8 +126,12 @@ impl Session<'_> {
     /// Attends to what the other commands that `are_chosen` have changed.
     pub(super) fn catch_up(&mut self, is_chosen: fn(&slot::Open) -> bool) -> Result<(), Error> {
         self.forget_ended(None);
-        for other in self.others.clone().into_iter().filter(is_chosen) {
-            let (visited, _) = self.survey(&other.reach, Moment::Before);
+        let chosen = self.others.iter().filter(|other| is_chosen(other));
+        let mut reaches: Vec<_> = chosen.map(|other| other.reach.clone()).collect();
+        // A crowd of commands has only a few.
+        reaches.dedup_by(|a, b| Rc::ptr_eq(a, b));
+        for reach in reaches {
+            let (visited, _) = self.survey(&reach, Phase::Before);
             self.settle(&visited)?;
         }
         Ok(())
@@ -178,7 +183,7 @@ impl Window {
                 .iter()
                 .for_each(|item| session.hand_over_bulk(item, &self.reach.items));
         }
-        let (visited, _) = session.survey(&self.reach, Moment::During(self.slot.number));
+        let (visited, _) = session.survey(&self.reach, Phase::During(self.slot.number));
         session.settle(&visited)?;
         merge(&mut self.notices, session.notices);
         Ok(())
@@ -199,7 +204,7 @@ impl Window {
             landed.for_each(|(_, record)| (record.trusted, record.on_host) = (None, None));
             self.reach.items.push(item);
         }
-        let (visited, unfit) = session.survey(&self.reach, Moment::After);
+        let (visited, unfit) = session.survey(&self.reach, Phase::After);
         let is_checked = |path: &&PathBuf| {
             self.reach.items.iter().any(|item| item.is_checked && item.path() == *path)
         };

@@ -130,7 +130,12 @@ fn a_feed_gives_each_change_once_whoever_looks_first() {
         let news = |feed: &mut Feed, script| {
             world.inside(&run, script);
             is_reviewed_first.then(|| world.listed());
-            feed.news().unwrap().changes().iter().map(ToString::to_string).collect::<Vec<_>>()
+            feed.take_changes()
+                .unwrap()
+                .changes()
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
         };
         assert_eq!(news(&mut feed, "cat old/* new/*"), [""; 0]);
         assert_eq!(news(&mut feed, "echo 3 >>new/1"), ["added new/1"]);

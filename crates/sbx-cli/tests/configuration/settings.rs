@@ -93,3 +93,11 @@ fn completions_have_the_flags_and_no_hidden_command() {
     let script = sbx(&project(""), "completions bash").ok();
     assert!(script.contains("--allow-host") && !script.contains("in-background"));
 }
+
+#[test]
+fn grants_that_are_given_at_once_are_all_kept() {
+    let script =
+        "for n in {1..20}; do $SBX_TEST_BIN allow --allow-host $n.kept.test & done >/dev/null; wait
+        $SBX_TEST_BIN allow --list | grep -c kept.test";
+    assert_eq!(project("").host(script).ok(), "20");
+}

@@ -169,3 +169,12 @@ fn a_mistake_is_named_with_its_remedy() {
         scene.sbx(&["agent", "mine"]).run().refuses(&[cause]);
     }
 }
+
+#[test]
+fn settings_of_any_size_are_not_replaced_with_those_of_a_new_home() {
+    let scene = scene!(Who::User);
+    with_profile(&scene, PROFILE);
+    let agent = |script| scene.sbx(&["agent", "mine", "--", script]).run().ok();
+    agent("head -c 2000000 /dev/zero > ~/.mine/settings");
+    assert_eq!(agent("wc -c < ~/.mine/settings"), "2000000");
+}

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::report::{Capabilities, programs};
 use super::target::Target;
 use crate::context::Context;
+use crate::json_file;
 
 const VERSION: u32 = 1;
 const DAY: u64 = 24 * 60 * 60;
@@ -61,7 +62,7 @@ pub fn cached(
     }
     let entry = Entry { version: VERSION, probed: now(), fingerprint, capabilities };
     // A cache that cannot be written only costs another probe.
-    let _ = save(&file, &entry);
+    let _ = json_file::save(&file, &entry);
     Ok(entry.capabilities)
 }
 
@@ -69,17 +70,6 @@ pub fn cached(
 fn load(file: &Path) -> Option<Entry> {
     let entry: Entry = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
     (entry.version == VERSION).then_some(entry)
-}
-
-fn save(file: &Path, entry: &Entry) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
-    let draft = tempfile::NamedTempFile::new_in(folder)?;
-    fs::write(draft.path(), serde_json::to_vec(entry)?)?;
-    Ok(draft.persist(file).map(drop)?)
 }
 
 fn now() -> u64 {

@@ -121,14 +121,21 @@ pub(super) fn land(copy: &Path, folder: &File, name: &OsStr) -> io::Result<()> {
         return if is_new { inner.set_permissions(found.permissions()) } else { Ok(()) };
     }
     match renameat(AT_FDCWD, copy, folder, name) {
-        Err(Errno::EXDEV) => _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir),
+        Err(Errno::EXDEV) => {}
         moved => return moved.map_err(named),
     }
-    if found.is_symlink() {
-        return symlinkat(&fs::read_link(copy)?, folder, name).map_err(named);
-    }
-    let mut file =
-        open(folder, name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL).map_err(named)?;
-    io::copy(&mut File::open(copy)?, &mut file)?;
-    file.set_permissions(found.permissions()).and_then(|()| file.set_modified(found.modified()?))
+    // What has the name stays until the copy is whole.
+    let draft = &OsString::from(format!(".sbx-cp-{}", std::process::id()));
+    let fill = || {
+        if found.is_symlink() {
+            return symlinkat(&fs::read_link(copy)?, folder, &**draft).map_err(named);
+        }
+        let mut file =
+            open(folder, draft, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL).map_err(named)?;
+        io::copy(&mut File::open(copy)?, &mut file)?;
+        file.set_permissions(found.permissions())?;
+        file.set_modified(found.modified()?)
+    };
+    let landed = fill().and_then(|()| renameat(folder, &**draft, folder, name).map_err(named));
+    landed.inspect_err(|_| _ = unlinkat(folder, &**draft, UnlinkatFlags::NoRemoveDir))
 }

@@ -141,14 +141,17 @@ impl Job {
         let (finished, is_finished) = std::sync::mpsc::channel::<()>();
         let killer = self.child.killer();
         std::thread::scope(|scope| {
-            scope.spawn(|| obey(&self.signals, &killer));
-            scope.spawn(|| {
+            let thread = std::thread::Builder::new;
+            let logging = thread().spawn_scoped(scope, || {
                 // A full disk must not stop the command.
                 if log::keep_end(&mut self.output, &self.dir).is_err() {
                     let _ = io::copy(&mut self.output, &mut io::sink());
                 }
                 drop(finished);
             });
+            let forward = || forward_signals(&self.signals, &killer);
+            let started = logging.and_then(|_| thread().spawn_scoped(scope, forward));
+            started.inspect_err(|_| killer.kill()).map_err(cannot("keep a log in", &self.dir))?;
             let outcome = self.child.wait();
             let _ = (&self.signals).write_all(&[0]);
             let code = outcome?.exit_code();
@@ -161,7 +164,7 @@ impl Job {
 }
 
 /// Sends the command each signal that arrives at `requests`, until that is 0.
-fn obey(requests: &File, killer: &Killer) {
+fn forward_signals(requests: &File, killer: &Killer) {
     for number in
         io::BufReader::new(requests).bytes().map_while(Result::ok).take_while(|it| *it != 0)
     {

@@ -219,7 +219,10 @@ impl Entry {
             self.observer.notice(&format!("the instance {} had already ended", self.name));
             return Ok(());
         }
-        let Ok(lock) = File::open(self.path("lock")) else { return Ok(()) };
+        let lock = match File::open(self.path("lock")) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            opened => opened.map_err(cannot("lock", &self.dir))?,
+        };
         if self.connect().is_ok_and(|instance| owner::kill_if_silent(SOCKET, &instance)) {
             let (name, seconds) = (&self.name, owner::PATIENCE.as_secs());
             self.observer.notice(&format!("{name} was killed: it did not answer in {seconds} s"));
@@ -228,6 +231,7 @@ impl Entry {
                 Ok(Err(refusal)) if refusal.kind() != ErrorKind::MissingPath => {
                     return Err(refusal);
                 }
+                Err(unreachable) if self.dir.exists() => return Err(unreachable),
                 // An owner that no longer answers is on its way out.
                 _ => {}
             }

@@ -111,3 +111,11 @@ def test_bytes_travel_as_base64_or_attached(server):
     assert answer(server, request(3, "file.read", sandbox=0, path="a", size=9))["result"] == "/wph"
     read = answer(server, request(4, "file.read", sandbox=0, path="a", size=9, attach=True))
     assert server.stdout.read(read["attachment"]) == b"\xff\na"
+
+
+def test_the_attachment_of_an_unreadable_request_is_never_taken_for_requests(project):
+    attached = request(2, "sandbox.open", sandbox=0, options={}) + b"\n"
+    line = b'{"id": 1, "method": 5, "attachment": %d}\n' % len(attached)
+    ran = subprocess.run([_binary.find(), "serve"], input=line + attached, capture_output=True)
+    assert (ran.returncode, ran.stdout) == (125, b"")
+    assert b"attachment" in ran.stderr

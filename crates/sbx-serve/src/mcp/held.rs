@@ -25,10 +25,16 @@ impl Held {
     }
 
     /// Adds to a command's result what has changed since the last one.
-    pub(super) fn add_news(&self, document: &mut Value) -> Result<(), Error> {
-        let news = lock(&self.feed).news()?;
-        list(&held::outlined(&self.context, news, false), document);
-        Ok(())
+    pub(super) fn add_changes(&self, document: &mut Value) {
+        match lock(&self.feed).take_changes() {
+            Ok(changes) => list(&held::outlined(&self.context, changes, false), document),
+            // The command has run, and a model would repeat one that seems to have failed.
+            Err(error) => {
+                let mut warnings = document["warnings"].as_array().cloned().unwrap_or_default();
+                warnings.push(format!("the changes cannot be listed: {error}").into());
+                document["warnings"] = warnings.into();
+            }
+        }
     }
 
     pub(super) fn diff(

@@ -137,7 +137,7 @@ impl Tools {
                 return held.diff(&paths, ignored, most).map(Reply::success);
             }
         };
-        self.with_changes(may_have_written)
+        Ok(self.with_changes(may_have_written))
     }
 
     fn timeout(&self, seconds: Option<f64>) -> Result<Duration, Error> {
@@ -150,11 +150,11 @@ impl Tools {
     }
 
     #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
-    fn with_changes(&self, mut reply: Reply) -> Result<Reply, Error> {
+    fn with_changes(&self, mut reply: Reply) -> Reply {
         #[cfg(target_os = "linux")]
         if let Some(held) = &self.held {
-            held.add_news(&mut reply.document)?;
+            held.add_changes(&mut reply.document);
         }
-        Ok(reply)
+        reply
     }
 }

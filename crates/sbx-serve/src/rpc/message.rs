@@ -59,16 +59,25 @@ pub(super) fn next(input: &mut impl BufRead) -> io::Result<Option<Message>> {
     }
     if line.len() as u64 == MAX_MIB << 20 && !line.ends_with(b"\n") {
         input.skip_until(b'\n')?;
-        return Ok(Some(too_long(&line)));
+        return without_attachment(&line).map(|_| Some(too_long(&line)));
     }
     let envelope: serde_json::Result<Envelope> = serde_json::from_slice(&line);
-    let size = envelope.as_ref().map_or(0, |envelope| envelope.attachment);
+    let size =
+        envelope.as_ref().map_or_else(|_| without_attachment(&line), |it| Ok(it.attachment))?;
     if size > MAX_MIB << 20 {
         return io::copy(&mut input.take(size), &mut io::sink()).map(|_| Some(too_long(&line)));
     }
     let mut attachment = Vec::with_capacity(size as usize);
     let is_whole = input.take(size).read_to_end(&mut attachment)? as u64 == size;
     Ok(is_whole.then(|| interpret(&line, envelope, attachment)))
+}
+
+/// The size of what follows an unreadable line. If that is unknown, a file's bytes would pass for requests.
+fn without_attachment(line: &[u8]) -> io::Result<u64> {
+    match String::from_utf8_lossy(line).contains(r#""attachment""#) {
+        true => Err(io::Error::other("a request with an attachment cannot be read")),
+        false => Ok(0),
+    }
 }
 
 fn too_long(line: &[u8]) -> Message {
