@@ -23,7 +23,7 @@ use crate::{Command, Sandbox};
 pub struct Instance(Handle);
 
 impl Sandbox {
-    /// Starts a sandbox that stays up. The native, bwrap, docker and podman engines can.
+    /// Starts a sandbox that stays up. The native, bwrap, landlock, docker and podman engines can.
     pub fn start(&self) -> Result<Instance, Error> {
         Owner::start(&self.0).map(|owner| Instance(Handle::Own(Arc::new(owner))))
     }

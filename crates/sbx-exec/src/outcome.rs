@@ -42,7 +42,7 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// `read`, `write`, `connect`, `resolve` or `use`. More kinds may be added.
+    /// `read`, `write`, `connect`, `request`, `resolve` or `use`. More kinds may be added.
     pub fn kind(&self) -> &str {
         &self.kind
     }

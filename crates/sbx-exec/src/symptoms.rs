@@ -47,12 +47,12 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
         "not defined", "undefined", "notpresent",
     ], variable),
     ("use", &["no new privileges", "sudo: ", "are you root"], |case, _| {
-        as_user(case, "root's privileges", "run it outside, or in a workspace with an image")
+        if_confined(case, "root's privileges", "run it outside, or in a workspace with an image")
     }),
     ("use", &["changing ownership", "changing group", "cannot change ownership", "setfacl:", "setgroups"], other_ids),
     ("use", &["docker daemon", "docker.sock", "podman.sock"], |case, _| {
         let is_there = std::path::Path::new("/var/run/docker.sock").exists();
-        as_user(case, "the container engine", "run containers outside").into_iter().filter(|_| is_there).collect()
+        if_confined(case, "the container engine", "run containers outside").into_iter().filter(|_| is_there).collect()
     }),
     ("use", &["open display", "missing x server"], |case, _| {
         let display = case.caller.env.get("DISPLAY").filter(|_| !case.has("DISPLAY"));
@@ -81,7 +81,7 @@ const SYMPTOMS: &[(&str, &[&str], Diagnosis)] = &[
     }),
     ("use", &["io_uring", "perf_event_open", "userfaultfd", "bpf(", "keyctl"], |case, line| {
         let is_refused = ["not permitted", "not implemented"].iter().any(|it| line.contains(it));
-        as_user(case, "a system call that no sandbox gets", "run it outside").into_iter().filter(|_| is_refused).collect()
+        if_confined(case, "a system call that no sandbox gets", "run it outside").into_iter().filter(|_| is_refused).collect()
     }),
 ];
 
@@ -133,7 +133,7 @@ fn has_phrase(line: &str, phrase: &str) -> bool {
     }
 }
 
-fn as_user(case: &Case<'_>, target: &str, hint: &str) -> Vec<(String, String)> {
+fn if_confined(case: &Case<'_>, target: &str, hint: &str) -> Vec<(String, String)> {
     if case.is_confined() { one(target, hint) } else { Vec::new() }
 }
 
@@ -184,17 +184,19 @@ fn nesting(case: &Case<'_>, _: &str) -> Vec<(String, String)> {
         false if case.plan.engine() == Engine::Landlock => {
             one("user namespaces", "turn the program's own sandbox off, or use the native engine")
         }
-        false => as_user(case, "user namespaces", "--allow-nested"),
+        false => if_confined(case, "user namespaces", "--allow-nested"),
     }
 }
 
 fn ssh_agent(case: &Case<'_>, _: &str) -> Vec<(String, String)> {
     match (case.plan.policy().grants_ssh_agent(), case.caller.env.get("SSH_AUTH_SOCK")) {
         (true, _) => Vec::new(),
-        (false, Some(_)) => as_user(case, "your SSH keys and known_hosts", "--ssh-agent"),
-        (false, None) => {
-            as_user(case, "your SSH keys and known_hosts", "start ssh-agent, and add --ssh-agent")
-        }
+        (false, Some(_)) => if_confined(case, "your SSH keys and known_hosts", "--ssh-agent"),
+        (false, None) => if_confined(
+            case,
+            "your SSH keys and known_hosts",
+            "start ssh-agent, and add --ssh-agent",
+        ),
     }
 }
 

@@ -136,7 +136,7 @@ pub struct Rating {
     level: Level,
     gap: Option<String>,
     /// The part of the gap that a user is told of, who wrote a rule that rests on the guarantee.
-    news: Option<String>,
+    notice: Option<String>,
 }
 
 impl PartialEq for Rating {
@@ -147,10 +147,10 @@ impl PartialEq for Rating {
 
 impl Rating {
     /// No gap.
-    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None, news: None };
+    pub const ENFORCED: Self = Self { level: Level::Enforced, gap: None, notice: None };
 
     fn new(level: Level, gap: String) -> Self {
-        Self { level, news: Some(gap.clone()), gap: Some(gap) }
+        Self { level, notice: Some(gap.clone()), gap: Some(gap) }
     }
 
     /// Kept, apart from `gap`.
@@ -159,12 +159,12 @@ impl Rating {
     }
 
     /// As [`partial`](Self::partial), for a gap that leaves the user's own rules as they were written.
-    pub(crate) fn aside(gap: impl Into<String>) -> Self {
-        Self { news: None, ..Self::partial(gap) }
+    pub(crate) fn partial_without_notice(gap: impl Into<String>) -> Self {
+        Self { notice: None, ..Self::partial(gap) }
     }
 
-    pub(crate) fn news(&self) -> Option<&str> {
-        self.news.as_deref()
+    pub(crate) fn notice(&self) -> Option<&str> {
+        self.notice.as_deref()
     }
 
     /// Left to what `gap` names.
@@ -183,8 +183,8 @@ impl Rating {
             (Some(first), Some(second)) if first != second => Some(format!("{first}; {second}")),
             (first, second) => first.or(second),
         };
-        let (gap, news) = (both(self.gap, other.gap), both(self.news, other.news));
-        Self { level: self.level.min(other.level), gap, news }
+        let (gap, notice) = (both(self.gap, other.gap), both(self.notice, other.notice));
+        Self { level: self.level.min(other.level), gap, notice }
     }
 
     /// As [`and`](Self::and), if the gap `applies`.

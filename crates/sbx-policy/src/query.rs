@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::resolve::rebase;
 use crate::{Access, Engine, Mount, MountKind, Plan};
 
 /// The entries of `/dev` that lead to the command's own terminals and descriptors.
@@ -12,8 +13,8 @@ impl Plan {
     /// The host path whose contents appear at the path `guest` inside.
     pub fn source_of(&self, guest: &Path) -> Option<PathBuf> {
         match self.mount_at(guest) {
-            Some(mount) => moved(guest, &mount.guest, mount.kind.shown()?),
-            None => moved(guest, "/".as_ref(), self.root()?),
+            Some(mount) => rebase(guest, &mount.guest, mount.kind.shown()?),
+            None => rebase(guest, "/".as_ref(), self.root()?),
         }
     }
 
@@ -22,7 +23,7 @@ impl Plan {
     pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
         let rule = self.rule_for(path)?;
         self.mounts().iter().find_map(|mount| {
-            let guest = moved(path, &rule.path, &mount.guest)?;
+            let guest = rebase(path, &rule.path, &mount.guest)?;
             let is_it = mount.kind.host_access() == Some((&rule.path, rule.access));
             (is_it && self.mount_at(&guest) == Some(mount)).then_some(guest)
         })
@@ -57,8 +58,4 @@ impl Plan {
             Access::None
         }
     }
-}
-
-fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
-    Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
 }

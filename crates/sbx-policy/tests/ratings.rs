@@ -1,6 +1,7 @@
 //! Gaps that the conformance suite cannot show.
 #![cfg(unix)]
 
+use sbx_policy::egress::Egress;
 use sbx_policy::{Engine, Entry, Features, Guarantee, Host, MemoryFs, Plan, Policy, Rating, User};
 
 fn plan(engine: Engine) -> Plan {
@@ -33,4 +34,20 @@ fn only_where_setsid_escapes_is_that_mentioned() {
             assert_eq!(gap.contains("setsid"), escapes);
         }
     }
+}
+
+#[test]
+fn on_seatbelt_asking_about_hosts_opens_as_much_as_allowing_one() {
+    let fs = MemoryFs::default().with("/srv/app", Entry::Dir);
+    let host = Host::new(&fs, User::new(1000, 1000, "dev", "/home/dev"), "/srv/app");
+    let rated = |change: fn(&mut Egress)| {
+        let mut egress = Egress::default();
+        change(&mut egress);
+        let policy = Policy::builder("/srv/app").egress(egress).build().unwrap();
+        let plan = policy.plan(&host, Engine::Seatbelt, &Features::default()).unwrap();
+        plan.enforcement().get(Guarantee::HostSockets).unwrap().level()
+    };
+    let asking = rated(|egress| _ = egress.ask(true));
+    assert_eq!(asking, rated(|egress| _ = egress.allow_host("a.test".parse().unwrap())));
+    assert_ne!(asking, rated(|_| {}));
 }

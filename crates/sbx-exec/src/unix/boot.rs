@@ -13,7 +13,7 @@ use sbx_policy::{Engine, Error, ErrorKind, Features, MountKind, Plan};
 
 use super::disk::DiskLimit;
 use super::holder::Holder;
-use super::kept::Kept;
+use super::kept::KeptCaches;
 use super::limits::Limits;
 use super::live::{Live, Parts};
 use super::{failures, network};
@@ -92,7 +92,7 @@ fn boot_engine(
     let is_instance = purpose == Purpose::Instance;
     if is_instance && !can.instances {
         let message = format!("the {engine} engine cannot keep a sandbox up between commands");
-        let hint = "use the native, bwrap, landlock or docker engine";
+        let hint = "use the native, bwrap, landlock, docker or podman engine";
         return Err(Error::new(ErrorKind::Unenforceable, message, hint).into());
     }
     // To make a cgroup this process may have to move, and a child would stay behind.
@@ -122,7 +122,7 @@ fn boot_engine(
         if is_explicit && endpoint.is_none() {
             (proxy, endpoint) = Some(network::start_explicit(context)?).unzip();
         }
-        let kept = Kept::prepare(&plan, caller, &mut notices);
+        let kept = KeptCaches::prepare(&plan, caller, &mut notices);
         let (lasting, writes) = (&kept.lasting[..], kept.run_dir.as_ref().map(RunDir::path));
         let run = Run {
             plan: &plan,

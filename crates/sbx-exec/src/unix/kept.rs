@@ -15,7 +15,7 @@ use crate::host::Caller;
 const CACHE: Origin = Origin::Default("package cache");
 
 /// The stores that one sandbox uses.
-pub(super) struct Kept {
+pub(super) struct KeptCaches {
     store: Option<Store>,
     pub(super) run_dir: Option<RunDir>,
     pub(super) lasting: Vec<Lasting>,
@@ -27,7 +27,7 @@ fn not_kept(what: &Path, cause: &io::Error) -> String {
     format!("what is added to {what:?} is not kept: {cause}; --fresh-caches does without")
 }
 
-impl Kept {
+impl KeptCaches {
     /// Readies the stores for `plan`. A run goes on without what fails, and says so in `notices`.
     pub(super) fn prepare(plan: &Plan, caller: &Caller, notices: &mut Vec<String>) -> Self {
         let dirs = plan.policy().cache_stores().iter();

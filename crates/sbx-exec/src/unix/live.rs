@@ -16,10 +16,10 @@ use sbx_proxy::Proxy;
 
 use super::disk::DiskLimit;
 use super::holder::Holder;
-use super::kept::Kept;
+use super::kept::KeptCaches;
 use super::limits::Limits;
 use super::lost;
-use super::signs::Signs;
+use super::network_watch::NetworkWatch;
 use crate::context::{Context, Notify};
 use crate::engines::{CommandId, Wrapper};
 use crate::host::Caller;
@@ -34,8 +34,8 @@ pub(super) struct Live {
     pub(super) plan: Plan,
     pub(super) holder: Option<Holder>,
     pub(super) wrapper: Box<dyn Wrapper>,
-    pub(super) signs: Signs,
-    kept: Kept,
+    pub(super) network_watch: NetworkWatch,
+    kept: KeptCaches,
     lent: Vec<(Lent, OwnedFd)>,
     variables: Variables,
     https: Option<Arc<Https>>,
@@ -50,7 +50,7 @@ pub(super) struct Parts {
     pub(super) link: Link,
     pub(super) plan: Plan,
     pub(super) holder: Option<Holder>,
-    pub(super) kept: Kept,
+    pub(super) kept: KeptCaches,
     pub(super) lent: Vec<(Lent, OwnedFd)>,
     pub(super) variables: Variables,
     pub(super) wrapper: Box<dyn Wrapper>,
@@ -124,15 +124,15 @@ impl Live {
         let Parts { link, plan, holder, kept, mut lent, variables, wrapper, proxy, limits, disk } =
             parts;
         let unreported = Mutex::new(Unreported { proxy, ..Unreported::default() });
-        let (notify, caller, signs) =
-            (context.notify.clone(), context.caller.clone(), Signs::new(&plan, &mut lent));
+        let (notify, caller, network_watch) =
+            (context.notify.clone(), context.caller.clone(), NetworkWatch::new(&plan, &mut lent));
         Self {
             disk,
             link,
             plan,
             holder,
             wrapper,
-            signs,
+            network_watch,
             kept,
             lent,
             variables,
@@ -148,7 +148,7 @@ impl Live {
         self.unreported.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn warn(&self, warning: String) {
+    pub(super) fn warn(&self, warning: String) {
         if self.unreported().add(&warning) {
             (self.notify)(&warning);
         }
@@ -190,7 +190,7 @@ impl Live {
     }
 
     /// Keeps the caches and names what is lost, if init has seen the last process go.
-    pub(super) fn wind_up(&self) {
+    pub(super) fn save_caches_and_report_losses(&self) {
         let Some(left) = self.link.left() else { return };
         self.kept.save(&self.plan, &self.lent).into_iter().for_each(|failure| self.warn(failure));
         lost::warning(&self.plan, left).into_iter().for_each(|warning| self.warn(warning));
@@ -198,7 +198,7 @@ impl Live {
 
     /// Says which servers nobody outside can reach.
     pub(super) fn hint_at_ports(&self) {
-        self.signs.unpublished(&self.plan).into_iter().for_each(|hint| self.warn(hint));
+        self.network_watch.unpublished(&self.plan).into_iter().for_each(|hint| self.warn(hint));
     }
 
     pub(super) fn note_restored(&self, places: &[usize]) {
@@ -307,13 +307,13 @@ impl Live {
         self.holder.iter().for_each(|holder| holder.lower(id, &mut enforcement));
         self.check_watched();
         if id.is_none() {
-            self.wind_up();
+            self.save_caches_and_report_losses();
         }
         left_out::of_commits(&self.plan, &self.caller, began)
             .into_iter()
             .for_each(|it| self.warn(it));
         let mut denials =
-            [self.network_denials(id.is_none()), self.signs.denials(&self.plan)].concat();
+            [self.network_denials(id.is_none()), self.network_watch.denials(&self.plan)].concat();
         if status != Status::Exited(0) && !ended.stderr.is_empty() {
             let (text, plan) = (&denials::text(&ended.stderr), &self.plan);
             let (caller, variables) = (&*self.caller, &self.variables);

@@ -12,10 +12,10 @@ mod listening;
 mod live;
 mod lost;
 mod network;
+mod network_watch;
 mod questions;
 mod refusals;
 mod running;
-mod signs;
 mod streams;
 
 pub(crate) use limits::forecast as forecast_limits;

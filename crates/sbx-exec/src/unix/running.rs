@@ -108,7 +108,7 @@ pub(crate) fn start(
     let failed = |failure: Failure| failures::of_start(&failure, &command.programs, has_image);
     let mut terminal = None;
     if streams.needs_terminal() {
-        let _ = session.link().send(&Request::OpenTerminal, &[]);
+        session.link().request(&Request::OpenTerminal, &[]).map_err(failed)?;
         let (Event::Terminal(name), Some(master)) = session.reply().map_err(failed)? else {
             return Err(failed(Failure::unexpected_message()));
         };
@@ -124,13 +124,14 @@ pub(crate) fn start(
         timeout: command.timeout,
     };
     let job = session.complete(job, terminal.as_deref().map(Path::new))?;
-    // If init has failed, its next event says why.
     if let Some(User { uid, gid, groups, .. }) = command.user.clone() {
-        let _ = session.link().send(&Request::RunAs(Account { uid, gid, groups }), &[]);
+        session
+            .link()
+            .request(&Request::RunAs(Account { uid, gid, groups }), &[])
+            .map_err(failed)?;
     }
-    let _ = session
-        .link()
-        .send(&Request::Run(job), &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+    let fds: Vec<_> = passed.iter().map(AsFd::as_fd).collect();
+    session.link().request(&Request::Run(job), &fds).map_err(failed)?;
     drop(passed);
     match session.reply() {
         Ok((Event::Started, _)) => {}
@@ -188,7 +189,7 @@ impl Session {
 
     /// If it is due, brings the copies of protected paths up to date and looks for new servers.
     /// Gives when it next is. The owner of an instance attends to that itself.
-    fn look_around(&self, last: &mut Instant, has_terminal: bool) -> Option<Duration> {
+    fn refresh_if_due(&self, last: &mut Instant, has_terminal: bool) -> Option<Duration> {
         let live = self.own().filter(|live| live.holder.is_some() || has_terminal)?;
         if last.elapsed() >= Holder::REFRESH {
             live.holder.iter().for_each(|holder| holder.refresh(None));
@@ -257,14 +258,14 @@ impl Running {
             stderr_lock =
                 is_asking.then(|| stderr_lock.take().unwrap_or_else(|| std::io::stderr().lock()));
             let until_refresh =
-                self.session.look_around(&mut refreshed, has_terminal && !is_asking);
+                self.session.refresh_if_due(&mut refreshed, has_terminal && !is_asking);
             let mut fds = vec![PollFd::new(self.session.link().as_fd(), PollFlags::POLLIN)];
             fds.extend(
                 self.signals
                     .as_ref()
                     .map(|signals| PollFd::new(signals.as_fd(), PollFlags::POLLIN)),
             );
-            let lookups = self.session.own().and_then(|live| live.signs.lookups());
+            let lookups = self.session.own().and_then(|live| live.network_watch.lookups());
             fds.extend(lookups.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
             let (own, has_lookups) = (fds.len(), lookups.is_some());
             let tick = self.streams.watch(&mut fds).into_iter().chain(until_refresh).min();
@@ -274,7 +275,7 @@ impl Running {
                 self.send(&Request::Stop(SIGHUP as i32));
             }
             if has_lookups && ready[own - 1] {
-                self.session.own().iter().for_each(|live| live.signs.answer());
+                self.session.own().iter().for_each(|live| live.network_watch.answer());
             }
             if self.signals.is_some() && ready[1] {
                 self.signals

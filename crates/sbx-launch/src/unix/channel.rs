@@ -54,16 +54,24 @@ impl<S: Serialize, R: DeserializeOwned> Channel<S, R> {
         let mut rest = frame.as_slice();
         while !rest.is_empty() {
             let sent =
-                retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(rest)], &mut control, flags))?;
+                retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(rest)], &mut control, flags));
+            // The other end would wait for the rest.
+            let sent =
+                sent.inspect_err(|_| _ = (rest.len() < frame.len()).then(|| self.hang_up()))?;
             rest = &rest[sent..];
             control.clear();
         }
         Ok(())
     }
 
+    /// Sends what the other end cannot go on without. If that fails while it lives, it is told to end.
+    pub fn send_or_hang_up(&self, message: &S) {
+        self.send(message, &[]).unwrap_or_else(|_| self.hang_up());
+    }
+
     /// The next message, or `None` once the other end has closed.
     ///
-    /// A message whose descriptors do not fit is an error, after which the next one can be read.
+    /// A message whose descriptors do not fit is an error, which leaves the channel in step.
     pub fn receive(&self) -> io::Result<Option<(R, Vec<OwnedFd>)>> {
         let mut header = [0; 4];
         let (read, fds) = match retry_on_intr(|| self.receive_with_fds(&mut header)) {

@@ -43,7 +43,7 @@ pub(super) fn spawn(
             let stderr = diagnostics.try_clone_to_owned().during(Step::Supervise, "open a pipe")?;
             let pid = spawner.spawn(Role::Launch, owner.into(), stderr.into())?;
             // If it has failed already, the next event says why.
-            let _ = near.send(&Request::Start(start.clone().into()), &[]);
+            near.send_or_hang_up(&Request::Start(start.clone().into()));
             Ok(pid)
         }
     }

@@ -53,7 +53,7 @@ impl Link {
     pub fn set_up(&mut self, setup: Setup) {
         self.guards.clone_from(&setup.guards);
         // If init has failed already, the next event says why.
-        let _ = self.send(&Request::SetUp(Box::new(setup)), &[]);
+        self.channel.send_or_hang_up(&Request::SetUp(Box::new(setup)));
     }
 
     /// Waits until a command can be run.
@@ -97,6 +97,15 @@ impl Link {
         self.channel.send(request, fds)
     }
 
+    /// Sends what an answer is awaited for. If init has gone, its last event says why.
+    pub fn request(&self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        match self.send(request, fds) {
+            Err(cause) if matches!(cause.kind(), BrokenPipe | ConnectionReset) => Ok(()),
+            sent => sent.during(Step::Supervise, "reach the sandbox"),
+        }
+    }
+
     /// Waits for the next event. [`Event::GuardsDown`] is only returned once they are back.
     pub fn receive(&self) -> Result<(Event, Option<OwnedFd>)> {
         let received = self.channel.receive().during(Step::Supervise, "hear from the sandbox")?;
@@ -116,7 +125,7 @@ impl Link {
                 let namespace = fds.pop().ok_or_else(Failure::unexpected_message)?;
                 let down = self.guards(down).cloned().collect();
                 super::linux::restore::request(down, &namespace, &child.spawner)?;
-                let _ = self.send(&Request::GuardsRestored, &[]);
+                self.channel.send_or_hang_up(&Request::GuardsRestored);
             }
             _ => {}
         }
@@ -174,6 +183,8 @@ impl Drop for Link {
     fn drop(&mut self) {
         self.channel.hang_up();
         if let Some(child) = &self.child {
+            // Init must not wait for room for last words that nobody reads.
+            let _ = rustix::net::shutdown(&self.channel, rustix::net::Shutdown::Read);
             process::wait(Some(child.pid), 0);
         }
     }

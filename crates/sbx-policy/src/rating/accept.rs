@@ -64,8 +64,8 @@ pub(crate) fn accept(
         let is_written = is_written(guarantee, policy, layout, rating.level());
         if policy.strict || is_written && rating.level() < Level::Partial {
             refused.push((guarantee, rating));
-        } else if is_written && let Some(news) = rating.news() {
-            notices.push(format!("{guarantee} is {} ({news})", rating.level()));
+        } else if is_written && let Some(notice) = rating.notice() {
+            notices.push(format!("{guarantee} is {} ({notice})", rating.level()));
         }
     }
     if refused.is_empty() {

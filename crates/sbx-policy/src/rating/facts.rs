@@ -14,12 +14,14 @@ pub(super) const TMP_ON_DISK: &str = "temporary folders are on the host's disk";
 /// Follows from an open `host_sockets`. No look at the host could rule it out, since a service may
 /// start during the run.
 pub(super) fn open_service() -> Rating {
-    Rating::aside("a service behind a Unix socket of the host's can act for the command")
+    Rating::partial_without_notice(
+        "a service behind a Unix socket of the host's can act for the command",
+    )
 }
 
 /// The broker makes the sockets, outside the command's cgroup.
 pub(super) fn uncounted_buffers() -> Rating {
-    Rating::aside("TCP buffers are not counted")
+    Rating::partial_without_notice("TCP buffers are not counted")
 }
 
 /// The gap of the protected paths that can only be checked afterwards and put back.
@@ -28,7 +30,7 @@ fn exposure(layout: &Layout) -> Option<Rating> {
     let first = first.strip_prefix(&layout.project).unwrap_or(first);
     let more =
         if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(Rating::aside(format!(
+    Some(Rating::partial_without_notice(format!(
         "a change to {first:?}{more} is on the host until the command ends"
     )))
 }
@@ -121,7 +123,7 @@ impl<'a> Facts<'a> {
                     Some(Network::Host) => true,
                     Some(Network::Off) | None => false,
                 },
-                allows_hosts: !egress.allowed().is_empty(),
+                allows_hosts: egress.allows_hosts(),
                 opens_network: egress.allows_connections(),
                 allows_nested: *allow_nested,
                 maps_users: *map_users,
@@ -194,7 +196,7 @@ impl<'a> Facts<'a> {
     /// No ordinary user can set a quota, so the owner measures.
     pub(super) fn disk_limit(&self) -> Rating {
         match self.policy.layer_store() {
-            Some(_) => Rating::aside(
+            Some(_) => Rating::partial_without_notice(
                 "it is measured at intervals, so a run can overshoot; deleted files that are still open, and folders that you cannot read, are not counted",
             ),
             None => Rating::none("only a workspace and --cow have a size to limit"),

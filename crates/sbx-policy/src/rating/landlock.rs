@@ -35,14 +35,18 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         ),
         ProtectedPaths if facts.guards().next().is_none() => Rating::ENFORCED.and_if(
             facts.holds_paths() && lacks(Features::LANDLOCK_SCOPES),
-            Rating::aside("a command that kills sbx keeps them from being put back"),
+            Rating::partial_without_notice(
+                "a command that kills sbx keeps them from being put back",
+            ),
         ),
         ProtectedPaths => Rating::none("Landlock cannot restrict a path inside a wider grant"),
         // That gap is the same on every engine.
         Network if shares_network => Rating::ENFORCED,
         Network if facts.has_broker => Rating::ENFORCED.and_if(
             !facts.policy.insists_on(Network),
-            Rating::aside("programs on this machine can connect to a server inside"),
+            Rating::partial_without_notice(
+                "programs on this machine can connect to a server inside",
+            ),
         ),
         Network if !opens_network => Rating::ENFORCED,
         Network if lacks(Features::LANDLOCK_TCP) => Rating::none(

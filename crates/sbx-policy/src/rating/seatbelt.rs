@@ -35,9 +35,9 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         Network if allows_hosts => Rating::partial(
             "clients must use the proxy variables, and the system's certificate service can fetch URLs",
         ),
-        Network if opens_network => {
-            Rating::aside("a forwarded port is opened by its number, on the host's own loopback")
-        }
+        Network if opens_network => Rating::partial_without_notice(
+            "a forwarded port is opened by its number, on the host's own loopback",
+        ),
         HostSockets if shares_network || allows_hosts => Rating::partial(
             "TLS needs the system's security services, which also serve the Keychain",
         ),
@@ -46,7 +46,9 @@ pub(super) fn rate(guarantee: Guarantee, options: Options<'_>, facts: &Facts<'_>
         }
         FileRead => Rating::partial("the service for file watchers may name files that change"),
         FileWrite => Rating::partial("POSIX shared memory and semaphores are shared with the host"),
-        Secrets => Rating::aside("one that is kept in the Keychain can be asked for there"),
+        Secrets => Rating::partial_without_notice(
+            "one that is kept in the Keychain can be asked for there",
+        ),
         Processes => Rating::partial("host processes can be listed"),
         Cleanup | Timeout => Rating::partial("a process that calls setsid survives"),
         Syscalls => Rating::none("macOS has no system call filter for this"),

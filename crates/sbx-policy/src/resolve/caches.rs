@@ -27,8 +27,8 @@ impl Resolver<'_> {
         guest: &Path,
         usage: Option<CacheUse>,
     ) -> Option<MountKind> {
-        let has_mounts = self.engine.capabilities().overlays;
-        let layerable = has_mounts && !self.features.unlayerable.contains(&source);
+        let has_overlays = self.engine.capabilities().overlays;
+        let layerable = has_overlays && !self.features.unlayerable.contains(&source);
         let name = layer_name(&source);
         if layerable
             && exists
@@ -63,11 +63,11 @@ impl Resolver<'_> {
 
     /// The best that can be done without an overlay.
     fn stand_in(&mut self, source: PathBuf, usage: Option<CacheUse>) -> MountKind {
-        let has_mounts = self.engine.capabilities().overlays;
+        let has_overlays = self.engine.capabilities().overlays;
         let downloads = self.policy.network() == Network::Host || !self.policy.egress.is_empty();
         let must_write = usage.is_some_and(|usage| downloads || usage == CacheUse::AlwaysWrites);
         let shown = format!("{source:?}");
-        let (kind, outcome) = if has_mounts && self.features.copyable.contains(&source) {
+        let (kind, outcome) = if has_overlays && self.features.copyable.contains(&source) {
             (MountKind::Copy { source }, "is copied for this run")
         } else if must_write {
             (MountKind::Scratch { size: None, mode: 0o755 }, "starts empty")
@@ -75,7 +75,7 @@ impl Resolver<'_> {
             (MountKind::Bind { source, is_dir: true, access: Access::Read }, "is read-only")
         };
         // An engine that never has overlays would repeat this for every default cache at every run.
-        if has_mounts || usage.is_none() {
+        if has_overlays || usage.is_none() {
             self.out
                 .notices
                 .push(format!("the cache {shown} cannot be overlaid here, so it {outcome}"));

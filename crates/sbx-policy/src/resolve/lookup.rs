@@ -112,7 +112,7 @@ pub(super) fn normalize(path: &Path) -> PathBuf {
 }
 
 /// `path` with its leading `from` replaced by `to`.
-pub(super) fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     let rest = path.strip_prefix(from).ok()?;
     Some(if rest.as_os_str().is_empty() { to.to_owned() } else { to.join(rest) })
 }

@@ -21,7 +21,8 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 pub(crate) use globs::check_glob;
 use holding::Wanted;
-use lookup::{Found, Link, Lookup, normalize, rebase};
+pub(crate) use lookup::rebase;
+use lookup::{Found, Link, Lookup, normalize};
 use restrictions::Restricted;
 use tree::Tree;
 

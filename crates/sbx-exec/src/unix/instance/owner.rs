@@ -120,21 +120,26 @@ impl Owner {
 /// Answers lookups, and puts guards back, until init has gone. If one cannot be, the instance ends.
 fn watch(live: &Live) {
     loop {
-        let watched = [live.link.as_fd()].into_iter().chain(live.signs.lookups());
+        let watched = [live.link.as_fd()].into_iter().chain(live.network_watch.lookups());
         let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let _ = poll(&mut fds, PollTimeout::NONE);
-        live.signs.answer();
+        live.network_watch.answer();
         if fds[0].any() == Some(false) {
             continue;
         }
-        let Ok((Event::GuardsDown(places), _)) = live.link.receive() else { break };
-        live.note_restored(&places);
+        match live.link.receive() {
+            Ok((Event::GuardsDown(places), _)) => live.note_restored(&places),
+            Err(failure) if failure.step != sbx_launch::unix::Step::Silence => {
+                break live.warn(format!("the instance was ended: {failure}"));
+            }
+            _ => break,
+        }
     }
     live.link.hang_up();
     // A process that a command left behind had no outcome of its own.
     live.holder.iter().for_each(Holder::end_all);
     live.check_watched();
-    live.wind_up();
+    live.save_caches_and_report_losses();
 }
 
 impl Drop for Owner {

@@ -82,16 +82,16 @@ pub(crate) fn serve(
 }
 
 fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activity>) {
-    let _ = std::thread::Builder::new().name("sbx".into()).spawn(move || {
-        let _ = stream.set_nonblocking(false);
-        let channel = ToClient::from(OwnedFd::from(stream));
+    let _ = stream.set_nonblocking(false);
+    let channel = Arc::new(ToClient::from(OwnedFd::from(stream)));
+    let unattended = channel.clone();
+    let started = std::thread::Builder::new().name("sbx".into()).spawn(move || {
         // A connection that only checks for life does not count as use.
         let Ok(Some((call, _))) = channel.receive() else { return };
         if is_sandboxed(&channel) {
             let message = "an instance cannot be used from inside a sandbox or another container";
             let error = Error::new(ErrorKind::Invalid, message, "use it where it was started");
-            let _ = channel.send(&Reply::Result(error_to_json(&error)), &[]);
-            return;
+            return refuse(&channel, &error);
         }
         // Nor does this count as use.
         if let Call::Warnings = call {
@@ -101,11 +101,19 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
         let lock = || activity.lock().unwrap_or_else(PoisonError::into_inner);
         lock().0 += 1;
         if let Err(error) = attend(&owner, &channel, call) {
-            let _ = channel.send(&Reply::Result(error_to_json(&error)), &[]);
+            refuse(&channel, &error);
         }
         let mut activity = lock();
         *activity = (activity.0 - 1, Instant::now());
     });
+    // To `stop`, silence would mean that the instance has ended.
+    if let Err(cause) = started {
+        refuse(&unattended, &os_error("start a thread", cause));
+    }
+}
+
+fn refuse(channel: &ToClient, error: &Error) {
+    let _ = channel.send(&Reply::Result(error_to_json(error)), &[]);
 }
 
 /// A sandbox hides only the state folders that exist when it starts, so an older one with a wide
@@ -189,10 +197,11 @@ impl Client {
     }
 
     fn call(&self, call: &Call) -> Result<(Reply, Vec<OwnedFd>), Error> {
-        let reply = self.channel.send(call, &[]).and_then(|()| self.channel.receive());
+        // A refusal may have come before the call.
+        self.channel.send_or_hang_up(call);
+        let reply =
+            self.channel.receive().map_err(|cause| os_error("reach the instance", cause))?;
         reply
-            .ok()
-            .flatten()
             .ok_or_else(|| Error::new(ErrorKind::Setup, "the instance has ended", "start it again"))
     }
 

@@ -38,8 +38,10 @@ impl Feeder {
     pub(super) fn pump(&mut self) {
         if self.pending.is_empty() {
             self.pending.resize(64 << 10, 0);
-            let read = self.file.read(&mut self.pending).unwrap_or(0);
-            self.pending.truncate(read);
+            match self.file.read(&mut self.pending) {
+                Err(error) if is_transient(&error) => return self.pending.clear(),
+                read => self.pending.truncate(read.unwrap_or(0)),
+            }
         }
         match self
             .writer

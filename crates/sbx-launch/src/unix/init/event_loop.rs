@@ -136,8 +136,7 @@ fn make_socket(channel: &Channel<i32, SocketRequest>) -> Option<()> {
     // SAFETY: socket takes no pointers.
     let made = Errno::result(unsafe { libc::socket(family, kind, protocol) });
     // SAFETY: the call returned a new descriptor, which nothing else owns.
-    match made.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }) {
-        Ok(socket) => channel.send(&0, &[socket.as_fd()]).ok(),
-        Err(errno) => channel.send(&(errno as i32), &[]).ok(),
-    }
+    let socket = made.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).map_err(std::io::Error::from);
+    let sent = socket.and_then(|socket| channel.send(&0, &[socket.as_fd()]));
+    sent.or_else(|cause| channel.send(&cause.raw_os_error().unwrap_or(libc::EIO), &[])).ok()
 }

@@ -84,5 +84,8 @@ fn kill_session() {
 
 /// The children of this process.
 pub(super) fn children() -> Vec<Pid> {
-    process::all().filter(|pid| process::parent_of(*pid) == Some(Pid::this())).collect()
+    // Listed first, so that one free descriptor is enough.
+    let mut all: Vec<_> = process::all().collect();
+    all.retain(|pid| process::parent_of(*pid) == Some(Pid::this()));
+    all
 }

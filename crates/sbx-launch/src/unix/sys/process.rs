@@ -53,7 +53,7 @@ impl SingleThreaded {
 /// Runs `work` in a process of its own, so that what it does to itself does not last. It shares this
 /// one's memory, and must not allocate.
 #[cfg(target_os = "linux")]
-pub(crate) fn aside(mut work: impl FnMut() -> nix::Result<()>) -> nix::Result<()> {
+pub(crate) fn run_in_child(mut work: impl FnMut() -> nix::Result<()>) -> nix::Result<()> {
     use nix::sched::{CloneFlags, clone};
     use nix::sys::signal::{SigSet, SigmaskHow};
     let (mut result, mut stack) = (Err(Errno::EINTR), vec![0; 128 << 10]);

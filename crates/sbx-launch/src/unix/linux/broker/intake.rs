@@ -78,7 +78,7 @@ pub(crate) fn is_possible() -> bool {
 /// An outer filter may forbid a listener, or have the only one that a process can have.
 fn try_out() -> nix::Result<()> {
     let program = Program::allowing_all();
-    process::aside(|| {
+    process::run_in_child(|| {
         prctl::set_no_new_privs()?;
         program.install_with_listener().map(drop)
     })

@@ -81,7 +81,7 @@ fn could_succeed(
         _ => return Ok(false),
     }
     let account = account_of(call)?;
-    let may_write = process::aside(|| {
+    let may_write = process::run_in_child(|| {
         if account.uid != geteuid().as_raw() {
             privileges::become_user(&account)?;
         }

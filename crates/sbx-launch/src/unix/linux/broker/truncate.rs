@@ -18,7 +18,7 @@ pub(super) fn by_path(call: &Call, rules: &Rules, max_size: Option<u64>) -> io::
     let is_too_long = length > found.st_size && max_size.is_some_and(|max| length as u64 > max);
     match found.st_mode & libc::S_IFMT {
         libc::S_IFREG if is_too_long => Err(Errno::EFBIG),
-        libc::S_IFREG => process::aside(|| {
+        libc::S_IFREG => process::run_in_child(|| {
             rules.restrict_self()?;
             let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
             ftruncate(open(path.as_str(), flags, Mode::empty())?, length)

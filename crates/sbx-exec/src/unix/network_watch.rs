@@ -15,13 +15,13 @@ use crate::Denial;
 use crate::engines::ending::TCP_TABLES;
 
 #[derive(Default)]
-pub(super) struct Signs {
+pub(super) struct NetworkWatch {
     resolver: Option<OfflineResolver>,
     refusals: Option<PipeReader>,
     listeners: Mutex<Listeners>,
 }
 
-impl Signs {
+impl NetworkWatch {
     /// Takes what it needs out of `lent`.
     pub(super) fn new(plan: &Plan, lent: &mut Vec<(Lent, OwnedFd)>) -> Self {
         let mut take =
