@@ -8,7 +8,7 @@ use std::time::Duration;
 use sbx_policy::{Error, ErrorKind};
 
 use crate::control::{self, keyed, number};
-use crate::group::{self, Group};
+use crate::group::Group;
 use crate::hierarchy::Hierarchy;
 use crate::host::Host;
 use crate::leaf::{self, LeafGuard};
@@ -195,14 +195,5 @@ impl Cgroup {
             number(dir, "memory.peak").or_else(|| number(dir, "memory.max_usage_in_bytes"))
         });
         Usage { cpu_time, peak_memory }
-    }
-
-    /// Kills every member and waits until they are gone. The group is not for use afterwards.
-    pub fn kill(&self) -> Result<(), Error> {
-        let all_empty = || self.dirs().filter(|dir| !group::kill_once(dir)).count() == 0;
-        group::retry(group::KILL_TIMEOUT, all_empty).then_some(()).ok_or_else(|| {
-            let hint = "it may be waiting for a device or a network file system";
-            Error::new(ErrorKind::Setup, "a killed process has not ended", hint)
-        })
     }
 }

@@ -15,7 +15,7 @@ use crate::control;
 
 const PREFIX: &str = "sbx-run-";
 /// How long an owner waits for killed members to go. A later run collects what outlasts it.
-pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A group that lives as long as this value.
 #[derive(Debug)]

@@ -91,7 +91,7 @@ fn run_gets_only_its_share_of_the_processor() {
     let began = Instant::now();
     let mut child = start(&group, "while :; do :; done");
     wait_until("it has run", || group.usage().cpu_time.unwrap() > Duration::from_millis(40));
-    group.kill().unwrap();
+    child.kill().unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(9));
     let used = group.usage().cpu_time.unwrap();
     assert!(used < began.elapsed() / 6, "{used:?}");

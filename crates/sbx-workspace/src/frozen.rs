@@ -98,7 +98,7 @@ impl WorkspaceStore {
                 if_present(fs::read_dir(&upper))
                     .map(|it| it.is_none_or(|mut it| it.next().is_none()))
             };
-            if self.insisting(|| is_empty().cannot("read", &upper))? {
+            if self.retry_with_rights(|| is_empty().cannot("read", &upper))? {
                 continue;
             }
             stored::create_private_folder(&self.folder.join(FROZEN))?;
@@ -145,7 +145,7 @@ impl WorkspaceStore {
         }
         stack.splice(..count, [name]);
         symlink(stack.join(" "), &new).cannot("write", &new)?;
-        self.insisting(|| fs::rename(folder, &frozen).cannot("freeze", folder))?;
+        self.retry_with_rights(|| fs::rename(folder, &frozen).cannot("freeze", folder))?;
         settle()
     }
 

@@ -111,7 +111,7 @@ impl WorkspaceStore {
     }
 
     fn remove_tree(&self, path: &Path) -> Result<()> {
-        self.insisting(|| remove_tree(path).map_err(from_rootfs))
+        self.retry_with_rights(|| remove_tree(path).map_err(from_rootfs))
     }
 
     /// Deletes what killed operations left in `folder`. What resists is tried again next time.

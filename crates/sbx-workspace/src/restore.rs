@@ -14,7 +14,7 @@ impl WorkspaceStore {
     /// Gives an idle workspace the root, caches, `/tmp` and files of one of its snapshots. Its
     /// policy and all its snapshots stay.
     pub fn restore(&self, name: &str, snapshot: &str) -> Result<Workspace> {
-        let _locks = self.lock_still(name)?;
+        let _locks = self.lock_unmounted(name)?;
         let (workspace, source) = (self.get(name)?, self.get_snapshot(name, snapshot)?);
         let refuse = |message: String| {
             let hint =

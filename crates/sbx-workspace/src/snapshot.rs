@@ -29,7 +29,7 @@ impl WorkspaceStore {
         policy: PolicyOfCopy<'_>,
     ) -> Result<Workspace> {
         let folder = self.snapshot_folder(name, snapshot)?;
-        let _locks = self.lock_still(name)?;
+        let _locks = self.lock_unmounted(name)?;
         let taken = || {
             let message = format!("the workspace {name:?} already has a snapshot {snapshot:?}");
             let hint = format!("choose another name, or run `sbx workspace rm {name}@{snapshot}`");
@@ -59,7 +59,7 @@ impl WorkspaceStore {
                 let kept = self.lock(name, RECORD_LOCK, Lock::shared)?;
                 (vec![kept], self.get_snapshot(name, snapshot)?)
             }
-            None => (self.lock_still(name)?.into(), self.get(name)?),
+            None => (self.lock_unmounted(name)?.into(), self.get(name)?),
         };
         self.duplicate(&source, policy, &self.folder_of(new)?, || crate::store::taken(new))?;
         self.get(new)
@@ -98,7 +98,7 @@ impl WorkspaceStore {
     }
 
     /// Holds the workspace once nothing can write to it.
-    pub(crate) fn lock_still(&self, name: &str) -> Result<[Lock; 2]> {
+    pub(crate) fn lock_unmounted(&self, name: &str) -> Result<[Lock; 2]> {
         let in_use = || {
             let message = format!(
                 "the workspace {name:?} is in use, and its root, files and processes cannot be caught at one moment"

@@ -86,13 +86,13 @@ impl WorkspaceStore {
         Self { gain_rights, ..self }
     }
 
-    pub(crate) fn insisting<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+    pub(crate) fn retry_with_rights<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         work().or_else(|error| if (self.gain_rights)() { work() } else { Err(error) })
     }
 
-    /// As [`insisting`](Self::insisting), for work that makes `path`.
+    /// As [`retry_with_rights`](Self::retry_with_rights), for work that makes `path`.
     pub(crate) fn fill_anew(&self, path: &Path, fill: impl Fn() -> Result<()>) -> Result<()> {
-        self.insisting(|| remove_tree(path).map_err(from_rootfs).and_then(|()| fill()))
+        self.retry_with_rights(|| remove_tree(path).map_err(from_rootfs).and_then(|()| fill()))
     }
 
     /// Fails if `name` is malformed or taken, as [`create`](Self::create) would.

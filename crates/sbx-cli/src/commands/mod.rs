@@ -2,12 +2,12 @@
 
 #[cfg(unix)]
 mod agent;
-#[cfg(unix)]
-mod coding_agent;
 mod command_line;
 mod completions;
 mod doctor;
 mod explain;
+#[cfg(unix)]
+mod instances;
 #[cfg(feature = "man")]
 mod man_pages;
 pub(crate) mod run;
@@ -29,8 +29,7 @@ pub(crate) enum Command {
     Shell(run::Shell),
     /// Run a coding agent in the project, with its API key kept outside
     #[cfg(unix)]
-    #[command(name = "agent")]
-    CodingAgent(coding_agent::CodingAgent),
+    Agent(agent::Agent),
     /// Print what a run would do and how well it is enforced, and run nothing
     Explain(explain::Explain),
     #[command(flatten)]
@@ -43,7 +42,7 @@ pub(crate) enum Command {
     Toolkit(toolkit::Toolkit),
     #[cfg(unix)]
     #[command(flatten)]
-    Agent(agent::Agent),
+    Instances(instances::Instances),
     /// Print a script that completes sbx's flags in a shell
     Completions(completions::Completions),
     #[cfg(feature = "man")]
@@ -57,14 +56,14 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Shell(command) => command.execute(),
             #[cfg(unix)]
-            Self::CodingAgent(command) => command.execute(),
+            Self::Agent(command) => command.execute(),
             Self::Explain(command) => command.execute(),
             Self::Doctor(command) => command.execute(),
             Self::Settings(command) => command.execute(),
             Self::Pipeline(command) => command.execute(),
             Self::Toolkit(command) => command.execute(),
             #[cfg(unix)]
-            Self::Agent(command) => command.execute(),
+            Self::Instances(command) => command.execute(),
             Self::Completions(command) => command.execute(Self::command()),
             #[cfg(feature = "man")]
             Self::ManPages(command) => command.execute(Self::command()),

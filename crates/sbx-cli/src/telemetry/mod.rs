@@ -9,7 +9,7 @@ use crate::output;
 
 static TRACE: OnceLock<Trace> = OnceLock::new();
 
-/// The subcommands that run something.
+/// The subcommands that are traced.
 const TRACED: [&str; 6] = ["run", "shell", "steps", "exec", "code", "mcp"];
 
 /// Does `work`, the subcommand that `args` name, and passes its exit status on.

@@ -1,6 +1,6 @@
 //! Several agents in one project, each with held changes of its own.
 
-use crate::rig::{NAME, everywhere};
+use crate::rig::{NAME, Rig, everywhere};
 
 #[test]
 fn named_changes_are_seen_applied_and_dropped_apart() {
@@ -28,4 +28,14 @@ fn named_changes_are_seen_applied_and_dropped_apart() {
             ("a\n".into(), &"unnamed".into())
         );
     });
+}
+
+#[test]
+fn a_workspaces_changes_are_discarded_whatever_name_the_current_project_sets() {
+    let rig = Rig::new();
+    rig.call(&["config", "set", "changes", "mine"]).ok();
+    let script = "sbx() { $SBX_TEST_BIN \"$@\"; }; sbx workspace create w
+        sbx run -w w --no-config -- touch .envrc; sbx diff -w w --no-config | grep -c envrc >/dev/null
+        sbx discard -w w; sbx diff -w w --no-config";
+    assert_eq!(rig.host(script).ok(), "");
 }

@@ -13,7 +13,7 @@ pub(super) fn print(
     as_json: bool,
 ) -> Result<(), Error> {
     if as_json {
-        return output::print(format!("{}\n", json!({"version": 1, key: entries})));
+        return output::document(json!({key: entries}));
     }
     if entries.is_empty() {
         output::say(&format!("there are no {key}"));

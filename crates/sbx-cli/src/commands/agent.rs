@@ -11,7 +11,7 @@ use crate::options::SandboxOptions;
 use crate::{observer, output};
 
 #[derive(clap::Args)]
-pub(crate) struct CodingAgent {
+pub(crate) struct Agent {
     /// claude, codex, gemini, opencode, aider, or a profile of your own
     #[arg(required_unless_present = "list")]
     name: Option<String>,
@@ -27,7 +27,7 @@ pub(crate) struct CodingAgent {
     options: SandboxOptions,
 }
 
-impl CodingAgent {
+impl Agent {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         let Some(name) = &self.name else {
             return output::documented(self.reporting.json, list(self.reporting.json));
@@ -63,7 +63,7 @@ fn list(is_json: bool) -> Result<i32, Error> {
             json!({"name": agent.name, "description": agent.description, "installed": is_installed(agent), "file": file})
         };
         let agents: Value = agents.iter().map(entry).collect();
-        return output::print(format!("{}\n", json!({"version": 1, "agents": agents}))).map(|()| 0);
+        return output::document(json!({"agents": agents})).map(|()| 0);
     }
     let row = |agent: &sbx_config::Agent| {
         let state = if is_installed(agent) { "installed" } else { "not installed" };

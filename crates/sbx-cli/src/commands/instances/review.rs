@@ -158,7 +158,7 @@ impl Diff {
         }
         if self.json {
             let changes: Vec<_> = review.changes().iter().map(held::to_json).collect();
-            output::print(format!("{}\n", json!({"version": 1, "changes": changes})))?;
+            output::document(json!({"changes": changes}))?;
         } else if self.stat {
             output::print(stat(&review))?;
         } else {
@@ -223,6 +223,7 @@ impl Discard {
         };
         let sources = [ConfigFiles::UserAndProject, ConfigFiles::User, ConfigFiles::None];
         let name = self.changes.clone().or_else(|| sources.into_iter().find_map(configured)?);
+        let name = name.filter(|_| self.workspace.is_none());
         let context = context.clone().with_changes(name.as_deref())?;
         let project = match &self.workspace {
             Some(name) => context.workspaces().open(name)?.workspace().files(),

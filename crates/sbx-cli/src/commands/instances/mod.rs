@@ -1,4 +1,4 @@
-//! Commands for agents: instances, the review of held changes, and the servers.
+//! Instances, the servers that keep them, and the review of held changes.
 
 mod background;
 mod copy;
@@ -20,7 +20,7 @@ use crate::output::documented;
 
 #[derive(Parser)]
 #[command(defer = true)]
-pub(crate) enum Agent {
+pub(crate) enum Instances {
     /// Start an instance: a sandbox that stays up between commands
     Start(start::Start),
     /// Run a command in an instance
@@ -57,7 +57,7 @@ pub(crate) enum Agent {
     },
 }
 
-impl Agent {
+impl Instances {
     pub(crate) fn execute(self) -> Result<i32, Error> {
         match self {
             Self::Start(command) => command.execute(),
