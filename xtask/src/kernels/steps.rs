@@ -6,7 +6,7 @@ use super::Kernels;
 use super::host::Host;
 
 /// Conformance tests that take long under emulation, for what they show of a kernel.
-const SLOW: &str = "git:: git_day::a_day held::a_large hints:: paths::many_runs settings:: \
+const SLOW: &str = "git:: git_day:: held:: hints:: paths:: settings:: \
     streams::captured without_namespaces::a_file without_namespaces::the_private";
 
 /// Those that need more than the small guest has.
