@@ -131,9 +131,10 @@ impl Session<'_> {
         let place = Place::host(&item.origin.root);
         let writer = self.writer(reach, item, &item.path, phase);
         let is_exposed = matches!(writer, Writer::Command(_));
+        let can_displace = is_exposed && item.origin.rule != Rule::Unprotected;
         let listing = place.list(item, writer != Writer::User).or_else(|cause| {
             // A command's way to get past the check must not be to make it fail.
-            if !is_exposed || item.origin.rule == Rule::Unprotected {
+            if !can_displace {
                 return Err(cause);
             }
             self.displace(place, &item.path, &cause)?;
@@ -149,7 +150,13 @@ impl Session<'_> {
                 // A link on the way is only listed if something is behind it.
                 stamp = place.read(&file).ok().map(|(_, stamp)| stamp);
             }
-            let seen = place.see(&file, stamp, believed, &self.blobs)?;
+            let seen = match place.see(&file, stamp, believed, &self.blobs) {
+                // Nor must it be to fill the disk.
+                Err(cause) if can_displace && stamp != before.as_ref().map(|it| it.stamp) => {
+                    self.displace(place, &file, &cause).map(|()| None)?
+                }
+                seen => seen?,
+            };
             let writer = match seen {
                 // The user took it away with the folder.
                 None if item.copy.is_some() && !item.is_linked() => Writer::User,
@@ -197,6 +204,8 @@ impl Session<'_> {
             Writer::Command(windows) => {
                 self.notices.extend(judge.by_command(&mut record, &from, new)?);
                 record.shown_for.extend(windows);
+                record.shown_for.sort_unstable();
+                record.shown_for.dedup();
             }
             Writer::Unknown => {
                 let mut judged = record.clone();

@@ -269,6 +269,20 @@ fn what_cannot_be_held_is_moved_aside_and_named() {
 }
 
 #[test]
+fn what_the_store_cannot_take_is_moved_aside_too() {
+    holding(&[Distinct], |case| {
+        case.host("echo old > .envrc").ok();
+        case.run(&[], "true").ok();
+        // As on a full disk, no copy of the new contents can be written.
+        let block =
+            "cd ~/.local/share/sbx/protected/*/blobs; mkdir $(echo new | sha256sum | head -c 64)";
+        case.host(block).ok();
+        case.run(&[], "echo new > .envrc").exits(0).says(".envrc.sbx-displaced");
+        assert_eq!(case.host("cat .envrc .envrc.sbx-displaced-1").ok(), "old\nnew");
+    });
+}
+
+#[test]
 fn a_link_leads_no_write_of_sbxs_out_of_the_project() {
     holding(&[Distinct], |case| {
         case.host("mkdir ../private .zed; echo mine | tee ../private/tasks.json; echo old | tee .envrc .zed/tasks.json").ok();
