@@ -1,6 +1,7 @@
 //! Bringing a sandbox up, on the first engine that starts.
 
 use std::fs::File;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -144,7 +145,7 @@ fn boot_engine(
         let standby = (can.own_mounts && !egress.is_empty()).then(|| network::stand_by(context));
         match started.and_then(|link| link.await_ready().map(|()| link)) {
             Ok(link) => {
-                copy_caches(&plan, &link);
+                copy_caches(&plan, &link)?;
                 limits.join(&link)?;
                 if let Some(standby) = standby {
                     proxy = Some(network::start_transparent(standby?, &link)?);
@@ -191,15 +192,20 @@ pub(super) fn set_up(
     Ok(link)
 }
 
-fn copy_caches(plan: &Plan, link: &Link) {
+fn copy_caches(plan: &Plan, link: &Link) -> Result<(), Error> {
     for mount in plan.mounts() {
-        // A cache that has gone is an empty one.
-        if let MountKind::Copy { source } = &mount.kind
-            && let Ok(folder) = File::open(source)
-        {
-            let _ = link.send(&Request::Copy(mount.guest.clone().into()), &[folder.as_fd()]);
+        let MountKind::Copy { source } = &mount.kind else { continue };
+        match File::open(source) {
+            // A cache that has gone, or is another user's, is an empty one.
+            Err(cause) if matches!(cause.kind(), NotFound | PermissionDenied) => {}
+            opened => {
+                let folder = opened.map_err(|cause| os_error("copy a cache", cause))?;
+                link.request(&Request::Copy(mount.guest.clone().into()), &[folder.as_fd()])
+                    .map_err(|failure| failures::of_command(&failure))?;
+            }
         }
     }
+    Ok(())
 }
 
 /// If another attempt may work, notes in `features` what the failure showed, and gives whether it

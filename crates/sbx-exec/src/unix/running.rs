@@ -137,7 +137,7 @@ pub(crate) fn start(
         Ok((Event::Started, _)) => {}
         Ok(_) => return Err(failed(Failure::unexpected_message())),
         // A command can kill its keeper first, and must not pass for one that never ran.
-        Err(failure) if failure.step == Step::Silence && session.was_killed() => {}
+        Err(failure) if failure.step == Step::Silence && session.was_killed(&failure) => {}
         Err(failure) => return Err(failed(failure)),
     }
     Ok(Running { streams, session, signals, had_timeout: command.timeout.is_some(), began, span })
@@ -199,12 +199,9 @@ impl Session {
         Some(Holder::REFRESH.saturating_sub(last.elapsed()) + Duration::from_millis(1))
     }
 
-    /// Whether init's silence means that the command was killed together with it.
-    fn was_killed(&self) -> bool {
-        match self {
-            Self::Own(live) => live.ran_out_of_memory(),
-            Self::Attached(_) => true,
-        }
+    /// Whether `failure` means that the command was killed together with init.
+    fn was_killed(&self, failure: &Failure) -> bool {
+        self.own().map_or(failure.step == Step::Silence, Live::ran_out_of_memory)
     }
 }
 
@@ -293,7 +290,7 @@ impl Running {
                 Ok((Event::Suspended, _)) => self.suspend(),
                 Ok((Event::GuardsDown(_), _)) => {}
                 Ok(_) => return Err(failures::of_command(&Failure::unexpected_message())),
-                Err(_) if self.session.was_killed() => {
+                Err(failure) if self.session.was_killed(&failure) => {
                     let ending = Ending::Signal(Signal::SIGKILL as i32);
                     return Ok(Exit {
                         ending,
