@@ -22,6 +22,7 @@ mod https;
 mod instance;
 mod invocation;
 mod left_out;
+mod lock;
 mod outcome;
 mod planner;
 mod python;

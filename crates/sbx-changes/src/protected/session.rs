@@ -1,7 +1,7 @@
 //! The store while it is locked.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use sbx_escape::printable_path;
@@ -16,6 +16,8 @@ use crate::dir::{Dir, WRITE};
 use crate::entry::LockGuard;
 use crate::stored::{self, Escaped, Found};
 use crate::text::Context;
+
+const LOCK: &str = "state.lock";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
@@ -45,8 +47,14 @@ impl Protected {
         self.dir.join(slot::FOLDER).exists()
     }
 
+    /// Whether somebody is reading or writing the store at this moment.
+    pub fn is_locked(&self) -> bool {
+        let is_taken = |it: LockGuard| matches!(it.0.try_lock(), Err(TryLockError::WouldBlock));
+        File::open(self.dir.join(LOCK)).map(LockGuard).is_ok_and(is_taken)
+    }
+
     pub(super) fn lock_file(&self) -> Result<LockGuard, Error> {
-        let path = self.dir.join("state.lock");
+        let path = self.dir.join(LOCK);
         let file = File::options().append(true).create(true).open(&path).at("open", &path)?;
         file.lock().at("lock", &path)?;
         Ok(LockGuard(file))

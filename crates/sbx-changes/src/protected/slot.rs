@@ -60,7 +60,7 @@ fn open(store: &Path, number: u32) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).open(path)
 }
 
-/// The open slots but `own`. The caller holds the store's lock.
+/// The open slots but `own`, with those of one reach side by side. The caller holds the store's lock.
 pub(super) fn others(store: &Path, own: Option<u32>) -> io::Result<Vec<Open>> {
     let (mut found, mut bytes) = (Vec::new(), Vec::new());
     let mut parsed: Vec<(Vec<u8>, Rc<Reach>)> = Vec::new();

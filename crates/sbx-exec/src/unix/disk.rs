@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use sbx_launch::unix::{Link, Request, ToInit};
 use sbx_policy::{Error, Guarantee, Level, MountKind, Plan};
 
+use crate::lock::lock;
 use crate::os_error;
 
 /// How often the disk's free space is looked at, which costs one call.
@@ -64,7 +65,7 @@ impl DiskLimit {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// How often the limit has been passed.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use sbx_launch::job::{Ending, Exit, Job};
@@ -24,6 +24,7 @@ use crate::context::{Context, Notify};
 use crate::engines::{CommandId, Wrapper};
 use crate::host::Caller;
 use crate::https::Https;
+use crate::lock::lock;
 use crate::variables::Variables;
 use crate::{Denial, Outcome, Status, Usage, denials, left_out, symptoms};
 
@@ -145,7 +146,7 @@ impl Live {
     }
 
     fn unreported(&self) -> MutexGuard<'_, Unreported> {
-        self.unreported.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.unreported)
     }
 
     pub(super) fn warn(&self, warning: String) {

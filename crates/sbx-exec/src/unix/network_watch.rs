@@ -3,7 +3,7 @@
 
 use std::io::PipeReader;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use sbx_launch::setup::Lent;
 use sbx_policy::Plan;
@@ -13,6 +13,7 @@ use super::listening::Listeners;
 use super::refusals;
 use crate::Denial;
 use crate::engines::ending::TCP_TABLES;
+use crate::lock::lock;
 
 #[derive(Default)]
 pub(super) struct NetworkWatch {
@@ -67,7 +68,7 @@ impl NetworkWatch {
     /// A hint for each port that has been listened on for a while, and leads nowhere.
     pub(super) fn unpublished(&self, plan: &Plan) -> Vec<String> {
         let egress = plan.policy().egress();
-        let mut ports = self.listeners.lock().unwrap_or_else(PoisonError::into_inner).lasting();
+        let mut ports = lock(&self.listeners).lasting();
         // The proxy has listeners of its own inside.
         let forwarded = egress
             .published()

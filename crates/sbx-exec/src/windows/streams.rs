@@ -3,12 +3,13 @@
 use std::io::{self, PipeReader, Read};
 use std::process::{self, Stdio};
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sbx_policy::Error;
 
 use crate::capture::Capture;
+use crate::lock::lock;
 use crate::os_error;
 use crate::stdio::{Pipes, Stream};
 
@@ -98,7 +99,7 @@ impl Collector {
         std::thread::Builder::new().name("sbx-capture".into()).spawn(move || {
             let mut buffer = [0; 16 << 10];
             while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-                shared.lock().unwrap_or_else(PoisonError::into_inner).push(&buffer[..count]);
+                lock(&shared).push(&buffer[..count]);
             }
             let _ = end.send(());
         })?;
@@ -107,7 +108,7 @@ impl Collector {
 
     fn finish(self) -> (Vec<u8>, bool) {
         let _ = self.ended.recv_timeout(DRAIN);
-        let mut capture = self.capture.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut capture = lock(&self.capture);
         std::mem::replace(&mut *capture, Capture::new(0)).finish()
     }
 }

@@ -5,7 +5,7 @@ mod items;
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use items::Items;
@@ -17,6 +17,7 @@ use sbx_policy::{Enforcement, Error, ErrorKind, Features, Guarantee, Held, Plan,
 use crate::context::{Context, Notify};
 use crate::engines::CommandId;
 use crate::host::Git;
+use crate::lock::lock;
 use crate::{HeldChange, os_error};
 
 /// A held version is a new file in each run. Git would refuse to abort a merge over it, as "not
@@ -38,9 +39,12 @@ struct Shared {
     state: Mutex<State>,
 }
 
+/// Empty once it is closed. It has a lock of its own, so each command queues for the store by itself.
+type SharedWindow = Arc<Mutex<Option<Window>>>;
+
 #[derive(Default)]
 struct State {
-    windows: BTreeMap<CommandId, Window>,
+    windows: BTreeMap<CommandId, SharedWindow>,
     /// The commands that have ended and left processes behind.
     lingering: Vec<CommandId>,
     /// What is newly held, until the command's outcome takes it.
@@ -94,7 +98,7 @@ impl Holder {
         match shared.open(None, Vec::new(), showing) {
             Ok(()) => {
                 // An instance only needed the copies. Each of its commands gets a window.
-                shared.is_instance.then(|| shared.close(&mut shared.state(), None));
+                shared.is_instance.then(|| shared.close(None));
                 Ok(true)
             }
             Err(Refusal::Unfit { paths, notices })
@@ -131,8 +135,8 @@ impl Holder {
 
     /// The variables that the command needs.
     pub(super) fn variables(&self, id: CommandId) -> &'static [(&'static str, &'static str)] {
-        let shows_held = self.0.state().windows.get(&id).is_some_and(Window::shows_held);
-        if shows_held { LOOSE_STAT } else { &[] }
+        let shows_held = self.0.with_window(id, |window| window.shows_held());
+        if shows_held == Some(true) { LOOSE_STAT } else { &[] }
     }
 
     pub(super) fn refresh(&self, id: CommandId) {
@@ -158,10 +162,8 @@ impl Holder {
 
     /// Checks up on everything, once the sandbox has no process left.
     pub(super) fn end_all(&self) {
-        let mut state = self.0.state();
-        while let Some(id) = state.windows.keys().next().copied() {
-            self.0.close(&mut state, id);
-        }
+        let first_open = || self.0.state().windows.keys().next().copied();
+        std::iter::from_fn(first_open).for_each(|id| self.0.close(id));
     }
 
     pub(super) fn take_notices(&self) -> Vec<String> {
@@ -189,7 +191,12 @@ fn refused(refusal: Refusal) -> Error {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
+    }
+
+    fn with_window<T>(&self, id: CommandId, act: impl FnOnce(&mut Window) -> T) -> Option<T> {
+        let window = self.state().windows.get(&id).cloned()?;
+        lock(&window).as_mut().map(act)
     }
 
     fn open(
@@ -204,13 +211,16 @@ impl Shared {
         let mut state = self.state();
         state.notices.append(&mut window.take_notices());
         state.exposed.extend(window.exposed().map(|file| (id, file.to_owned())));
-        state.windows.insert(id, window);
+        state.windows.insert(id, Arc::new(Mutex::new(Some(window))));
         Ok(())
     }
 
     fn refresh(&self, id: CommandId) {
-        // What fails here is tried again, and reported, when the window closes.
-        let _ = self.state().windows.get_mut(&id).map(|window| window.refresh(false));
+        // A crowd of commands would otherwise keep the store from those that start or end.
+        if !self.store.is_locked() {
+            // What fails here is tried again, and reported, when the window closes.
+            let _ = self.with_window(id, |window| window.refresh(false));
+        }
     }
 
     fn end(&self, id: CommandId, has_survivors: bool) {
@@ -219,36 +229,45 @@ impl Shared {
         let is_first_unseen =
             self.is_blind && id.is_some() && state.lingering.iter().all(|it| *it == id);
         state.lingering.retain(|lingering| *lingering != id);
-        if state.windows.contains_key(&id) && (has_survivors || is_first_unseen) {
-            state.lingering.push(id);
-        } else {
-            self.close(&mut state, id);
+        let lingers = state.windows.contains_key(&id) && (has_survivors || is_first_unseen);
+        state.lingering.extend(lingers.then_some(id));
+        let lingering = state.lingering.clone();
+        drop(state);
+        if !lingers {
+            self.close(id);
         }
-        for lingering in state.lingering.clone() {
-            self.check(&mut state, lingering, id);
-        }
-    }
-
-    fn close(&self, state: &mut State, id: CommandId) {
-        self.check(state, id, id);
-        if let Some(Err(error)) = state.windows.remove(&id).map(Window::close) {
-            state.notices.push(error.to_string());
+        for lingering in lingering {
+            self.with_window(lingering, |window| self.check(window, id));
         }
     }
 
-    /// Holds what was changed in the window `id`, for the outcome of the command `ended`.
-    fn check(&self, state: &mut State, id: CommandId, ended: CommandId) {
-        let Some(window) = state.windows.get_mut(&id) else { return };
+    /// If another thread is closing the window, this waits until its findings are noted.
+    fn close(&self, id: CommandId) {
+        let Some(shared) = self.state().windows.get(&id).cloned() else { return };
+        let mut open = lock(&shared);
+        let closed = open.take().map(|mut window| {
+            self.check(&mut window, id);
+            window.close()
+        });
+        let mut state = self.state();
+        state.notices.extend(closed.and_then(Result::err).map(|error| error.to_string()));
+        state.lingering.retain(|lingering| *lingering != id);
+        state.windows.remove(&id);
+    }
+
+    /// Holds what was changed in `window`, for the outcome of the command `ended`.
+    fn check(&self, window: &mut Window, ended: CommandId) {
         if self.items.has_shared {
             // What lands from a copy may be a repository, and must be there to be found.
-            let _ = window.refresh(id.is_none() && !self.is_instance);
+            let _ = window.refresh(!self.is_instance);
         }
         let (new, unsearched) = self.items.find_new();
+        let checked = window.check(new);
+        let mut state = self.state();
         // Another command's window may have found the same.
         let told = state.held.get(&ended).map_or(&[][..], Vec::as_slice);
         let is_news = |change: &Change| !told.contains(&listed(change));
-        let checked =
-            window.check(new).map(|held| Vec::from_iter(held.into_iter().filter(is_news)));
+        let checked = checked.map(|held| Vec::from_iter(held.into_iter().filter(is_news)));
         state.notices.append(&mut window.take_notices());
         state.notices.extend(unsearched.iter().map(|folder| {
             format!("{folder:?} could not be checked; read it before you use git on the host")

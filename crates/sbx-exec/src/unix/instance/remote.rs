@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -17,6 +17,7 @@ use sbx_policy::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
+use crate::lock::lock;
 use crate::unix::live::{Ended, SandboxInfo};
 use crate::{Outcome, error_to_json, os_error, report};
 
@@ -58,7 +59,7 @@ pub(crate) fn serve(
     let activity: Arc<Activity> = Arc::new(Mutex::new((0, Instant::now())));
     listener.set_nonblocking(true).map_err(|cause| os_error("listen for commands", cause))?;
     loop {
-        let (running, since) = *activity.lock().unwrap_or_else(PoisonError::into_inner);
+        let (running, since) = *lock(&activity);
         let left = idle_timeout
             .map(|idle| if running > 0 { idle } else { idle.saturating_sub(since.elapsed()) });
         let mut fds =
@@ -98,12 +99,11 @@ fn attend_in_thread(owner: Arc<Owner>, stream: UnixStream, activity: Arc<Activit
             let _ = channel.send(&Reply::Warnings(owner.warnings()), &[]);
             return;
         }
-        let lock = || activity.lock().unwrap_or_else(PoisonError::into_inner);
-        lock().0 += 1;
+        lock(&activity).0 += 1;
         if let Err(error) = attend(&owner, &channel, call) {
             refuse(&channel, &error);
         }
-        let mut activity = lock();
+        let mut activity = lock(&activity);
         *activity = (activity.0 - 1, Instant::now());
     });
     // To `stop`, silence would mean that the instance has ended.
