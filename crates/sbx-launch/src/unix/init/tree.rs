@@ -82,8 +82,13 @@ fn kill_session() {
     }
 }
 
-/// The children of this process.
+/// The children of this process, which has one thread.
 pub(super) fn children() -> Vec<Pid> {
+    // Not every kernel has this list. The search takes time with every process of the host, and
+    // misses those that `hidepid` conceals.
+    if let Ok(listed) = std::fs::read_to_string("/proc/thread-self/children") {
+        return listed.split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect();
+    }
     // Listed first, so that one free descriptor is enough.
     let mut all: Vec<_> = process::all().collect();
     all.retain(|pid| process::parent_of(*pid) == Some(Pid::this()));
