@@ -40,9 +40,9 @@ pub(crate) fn run() -> Result<()> {
 pub(crate) fn static_binary(mut cargo: Command, target: &str) -> Result<PathBuf> {
     // With a named target the flags spare build scripts and macros, which cannot be static.
     cargo.args(["build", "--release", "--package", "sbx-cli", "--features", "man"]);
-    workspace::build(
-        cargo.args(["--target", target]).env("RUSTFLAGS", "-C target-feature=+crt-static"),
-    )
+    // Packed relocations, for glibc 2.36 and later, spare each start reading half a megabyte.
+    let flags = "-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs";
+    workspace::build(cargo.args(["--target", target]).env("RUSTFLAGS", flags))
 }
 
 pub(crate) fn build() -> Result<Dist> {

@@ -67,12 +67,8 @@ fn answer(action: u32) -> sock_filter {
 
 fn compile(filter: &Filter) -> Result<BpfProgram, BackendError> {
     let arch = TargetArch::try_from(std::env::consts::ARCH)?;
-    let always = filter.denied.iter().map(|call| (*call, Vec::new()));
     let sections = [
-        (
-            rules(filter.denied_if.iter().cloned().chain(always))?,
-            libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-        ),
+        (rules(filter.denied_if.iter().cloned())?, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
         (
             rules(filter.unsupported_if.iter().cloned())?,
             libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32,
@@ -104,6 +100,7 @@ fn section(rules: Rules, action: u32, arch: TargetArch) -> Result<BpfProgram, Ba
 }
 
 /// What seccompiler cannot say: it has one error for all, kills a foreign call, and misses x32.
+/// Its five instructions for each call would also slow the start, where the kernel compiles them.
 fn preamble(filter: &Filter, arch: TargetArch) -> BpfProgram {
     let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0, offset);
@@ -124,7 +121,9 @@ fn preamble(filter: &Filter, arch: TargetArch) -> BpfProgram {
     ];
     program.push(load(NUMBER_OFFSET));
     program.extend(fail_if(BPF_JGE, X32_BIT, libc::ENOSYS));
-    for (calls, errno) in [(&filter.absent, libc::ENOSYS), (&filter.faked, 0)] {
+    let outright =
+        [(&filter.absent, libc::ENOSYS), (&filter.faked, 0), (&filter.denied, libc::EPERM)];
+    for (calls, errno) in outright {
         let numbers = calls.iter().filter_map(|call| call.value());
         program.extend(numbers.flat_map(|number| fail_if(BPF_JEQ, number as u32, errno)));
     }
