@@ -35,5 +35,5 @@ pub use offline::OfflineResolver;
 pub use proxy::{Builder, Proxy, Standby};
 pub use report::{Denial, DenialKind, Summary};
 #[cfg(target_os = "linux")]
-pub use transparent::{RESOLV_CONF, SocketRequest};
+pub use transparent::SocketRequest;
 pub use upstream::Upstream;

@@ -123,7 +123,7 @@ pub struct Standby {
 
 impl Standby {
     /// Takes over an empty network namespace whose loopback is up. The command may start as soon as
-    /// this returns, with [`RESOLV_CONF`](crate::RESOLV_CONF) as its `/etc/resolv.conf`.
+    /// this returns, with 127.0.0.53 as its name server.
     ///
     /// `sockets` returns a fresh socket made in that namespace, and is called from any thread for as
     /// long as the proxy runs. Its maker needs no privilege, but the calling process must hold every

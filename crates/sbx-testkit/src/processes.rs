@@ -18,7 +18,8 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
         assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Less often with time, or a crowd of waiters would take the cores from what it waits for.
+        std::thread::sleep(Duration::from_millis(5).max(began.elapsed() / 32));
     }
 }
 

@@ -21,7 +21,6 @@ use sbx_policy::{Error, ErrorKind};
 
 use self::interceptor::Interceptor;
 use self::names::Names;
-pub use self::names::RESOLV_CONF;
 pub(crate) use self::netns::Netns;
 pub use self::netns::SocketRequest;
 use self::resolver::Resolver;

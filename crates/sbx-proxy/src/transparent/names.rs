@@ -5,8 +5,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sbx_policy::egress::{Host, HostName, Port, Target};
 
-/// The `/etc/resolv.conf` of a sandbox behind a transparent proxy.
-pub const RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
 pub(super) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 
 /// Stand-in addresses are in 127.77.0.0/16.

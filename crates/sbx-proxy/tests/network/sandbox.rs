@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::libc;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use sbx_policy::Error;
-use sbx_proxy::{Builder, Proxy, RESOLV_CONF};
+use sbx_proxy::{Builder, Proxy};
 use socket2::{Domain, Socket};
 
 use crate::host::{printed, shell};
@@ -35,7 +35,7 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        std::fs::write("resolv.conf", RESOLV_CONF).unwrap();
+        std::fs::write("resolv.conf", "nameserver 127.0.0.53\n").unwrap();
         std::fs::write("inside-hosts", "127.0.0.1 localhost\n").unwrap();
         let set_up = format!(
             "ip link set lo up; mount --bind resolv.conf /etc/resolv.conf

@@ -59,11 +59,13 @@ pub(super) fn next(input: &mut impl BufRead) -> io::Result<Option<Message>> {
     }
     if line.len() as u64 == MAX_MIB << 20 && !line.ends_with(b"\n") {
         input.skip_until(b'\n')?;
-        return without_attachment(&line).map(|_| Some(too_long(&line)));
+        return ensure_no_attachment(&line).map(|()| Some(too_long(&line)));
     }
     let envelope: serde_json::Result<Envelope> = serde_json::from_slice(&line);
-    let size =
-        envelope.as_ref().map_or_else(|_| without_attachment(&line), |it| Ok(it.attachment))?;
+    if envelope.is_err() {
+        ensure_no_attachment(&line)?;
+    }
+    let size = envelope.as_ref().map_or(0, |it| it.attachment);
     if size > MAX_MIB << 20 {
         return io::copy(&mut input.take(size), &mut io::sink()).map(|_| Some(too_long(&line)));
     }
@@ -72,11 +74,12 @@ pub(super) fn next(input: &mut impl BufRead) -> io::Result<Option<Message>> {
     Ok(is_whole.then(|| interpret(&line, envelope, attachment)))
 }
 
-/// The size of what follows an unreadable line. If that is unknown, a file's bytes would pass for requests.
-fn without_attachment(line: &[u8]) -> io::Result<u64> {
-    match String::from_utf8_lossy(line).contains(r#""attachment""#) {
+/// The size of an unreadable line's attachment is unknown, so its bytes would pass for requests.
+fn ensure_no_attachment(line: &[u8]) -> io::Result<()> {
+    const KEY: &[u8] = br#""attachment""#;
+    match line.windows(KEY.len()).any(|part| part == KEY) {
         true => Err(io::Error::other("a request with an attachment cannot be read")),
-        false => Ok(0),
+        false => Ok(()),
     }
 }
 

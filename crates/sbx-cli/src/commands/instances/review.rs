@@ -67,6 +67,13 @@ pub(crate) struct Discard {
     /// Drop only the changes at and below these paths
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    whose: Whose,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Project")]
+struct Whose {
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -81,15 +88,8 @@ pub(crate) struct Discard {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Project")]
 struct ProjectOptions {
-    /// The project [default: the enclosing git work tree, else the current directory]
-    #[arg(short = 'C', long, value_name = "DIR")]
-    dir: Option<PathBuf>,
-    /// The workspace whose changes these are
-    #[arg(short, long, value_name = "NAME", conflicts_with = "dir")]
-    workspace: Option<String>,
-    /// The changes that are held under this name
-    #[arg(long, value_name = "NAME", conflicts_with = "workspace")]
-    changes: Option<String>,
+    #[command(flatten)]
+    whose: Whose,
     /// Guard the paths that this named sandbox protects
     #[arg(short, long, value_name = "NAME")]
     sandbox: Option<String>,
@@ -103,7 +103,7 @@ struct ProjectOptions {
 
 impl ProjectOptions {
     fn open(self) -> Result<Project, Error> {
-        let Self { dir, workspace, changes, sandbox, config, no_config } = self;
+        let Self { whose: Whose { dir, workspace, changes }, sandbox, config, no_config } = self;
         let files = config_files(config, no_config);
         let flags = Vec::from_iter(changes.map(Setting::Changes));
         Project::open(
@@ -215,19 +215,19 @@ impl Apply {
 
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let context = observer::context()?;
+        let (context, Whose { dir, workspace, changes }) = (observer::context()?, self.whose);
         // The same that `sbx diff` shows. A project that is gone, or not trusted, must not stop it.
         let configured = |files| {
-            let config = context.project_sources(self.dir.as_deref(), &files).load().ok()?;
+            let config = context.project_sources(dir.as_deref(), &files).load().ok()?;
             Some(config.select(None).ok()?.changes().map(String::from))
         };
         let sources = [ConfigFiles::UserAndProject, ConfigFiles::User, ConfigFiles::None];
-        let name = self.changes.clone().or_else(|| sources.into_iter().find_map(configured)?);
-        let name = name.filter(|_| self.workspace.is_none());
+        let name = changes.or_else(|| sources.into_iter().find_map(configured)?);
+        let name = name.filter(|_| workspace.is_none());
         let context = context.clone().with_changes(name.as_deref())?;
-        let project = match &self.workspace {
+        let project = match &workspace {
             Some(name) => context.workspaces().open(name)?.workspace().files(),
-            None => context.project(self.dir.as_deref()),
+            None => context.project(dir.as_deref()),
         };
         let held = held::Held::of(&context, &project)?;
         held.discard(&located(&context, held.project(), &self.paths)).map(|()| 0)
