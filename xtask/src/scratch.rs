@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::workspace;
+
 /// The user to become when started by root, whom the kernel treats differently.
 pub(crate) fn ordinary_id() -> Option<u32> {
     nix::unistd::geteuid().is_root().then_some(61234)
@@ -14,6 +16,12 @@ pub(crate) fn ordinary_id() -> Option<u32> {
 
 /// A script that makes the current folder a root in which `sh`, `sleep` and `true` run.
 pub(crate) const COPY_SHELL: &str = "mkdir -p bin etc; for file in /bin/sh /bin/sleep /bin/true $(ldd /bin/sh | grep -o '/[^ ]*'); do cp -L --parents $file .; done";
+
+/// Copies `sbx_sandbox` into `folder`, where an ordinary user can read it.
+pub(crate) fn copy_python_package(folder: &Path) -> Result<()> {
+    let package = workspace::root().join("crates/sbx-serve/python/sbx_sandbox");
+    workspace::run(Command::new("cp").arg("-r").arg(package).arg(folder))
+}
 
 pub(crate) struct Scratch(PathBuf);
 

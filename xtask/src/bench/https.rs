@@ -1,51 +1,27 @@
 //! Decrypted requests, from curl to an nginx of the benchmark's own on loopback.
 
 use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use sbx_testkit::{Background, find_program, wait_until};
+use sbx_testkit::find_program;
 
 use super::rig::Target::{AtLeast, AtMost, None as NoTarget};
-use super::rig::{Rig, baseline, command, race, row, shell};
+use super::rig::{Rig, baseline, command, race, row};
 
 const REQUESTS: usize = 2000;
-const CERTIFICATE: &str = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
-    -subj /CN=server.test -addext subjectAltName=DNS:server.test -keyout ../key.pem -out ../server.pem";
 
-fn serve(nginx: &Path, project: &Path) -> Result<(Background, u16)> {
+pub(super) fn measure(rig: &Rig) -> Result<()> {
+    if find_program("nginx").is_none() {
+        println!("| Decrypted requests | | nginx is not installed | |");
+        return Ok(());
+    }
+    let project = rig.project("https")?;
     let home = project.with_file_name("");
-    shell(project, CERTIFICATE)?;
     File::create(home.join("large"))?.set_len(1 << 30)?;
     fs::write(home.join("small"), "{}")?;
     fs::write(home.join("secret"), "sk-dummy0123456789abcdef0123456789")?;
-    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-    let folders =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path .;"));
-    let settings = format!(
-        "daemon off; master_process off; pid pid; events {{}}
-        http {{ access_log off; keepalive_requests 1000000; {} server {{
-            listen 127.0.0.1:{port} ssl http2; root .; ssl_certificate server.pem; ssl_certificate_key key.pem;
-        }} }}",
-        folders.concat()
-    );
-    fs::write(home.join("nginx.conf"), settings)?;
-    let mut server = command(project, nginx);
-    let server =
-        Background::start(server.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(home));
-    wait_until("nginx listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    Ok((server, port))
-}
-
-pub(super) fn measure(rig: &Rig) -> Result<()> {
-    let Some(nginx) = find_program("nginx") else {
-        println!("| Decrypted requests | | nginx is not installed | |");
-        return Ok(());
-    };
-    let project = rig.project("https")?;
-    let (_server, port) = serve(&nginx, &project)?;
+    let (_server, port) = crate::nginx::serve(&home, "")?;
     let withheld = format!(
         "run --secret KEY=file:../secret --secret-host KEY=server.test:{port} --add-host server.test:127.0.0.1"
     );

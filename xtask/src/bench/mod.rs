@@ -121,7 +121,7 @@ fn prepare(parts: &[Part], sbx: Option<PathBuf>) -> Result<()> {
         jobs::provide_rust(scratch.path())?;
     }
     if parts.contains(&Part::Python) {
-        python::provide(scratch.path())?;
+        crate::scratch::copy_python_package(scratch.path())?;
     }
     println!("| What | Median | Result | Target |\n|---|---|---|---|");
     let mut again = Command::new(scratch.path().join("bin/xtask"));

@@ -1,8 +1,6 @@
 //! The Python package, on every core and on one.
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use nix::sched::sched_getcpu;
@@ -10,16 +8,9 @@ use nix::unistd::{getgid, getuid};
 
 use super::rig::Target::{self, AtLeast, AtMost};
 use super::rig::{Rig, baseline, command, output, row};
-use crate::workspace;
 
 /// Ray looks for cloud metadata, so it gets a network with nothing but loopback.
 const OFFLINE: &str = r#"/usr/sbin/ip link set lo up; exec unshare --map-user "$@""#;
-
-/// Copies the package to where an ordinary user can read it.
-pub(super) fn provide(scratch: &Path) -> Result<()> {
-    let package = workspace::root().join("crates/sbx-serve/python/sbx_sandbox");
-    workspace::run(Command::new("cp").arg("-r").arg(package).arg(scratch))
-}
 
 pub(super) fn measure(rig: &Rig) -> Result<()> {
     let one = sched_getcpu()?.to_string();

@@ -84,7 +84,7 @@ pub(super) fn measure(rig: &Rig) -> Result<()> {
     added("with three kept caches", kept, 0.15);
     added("with `--allow-host`", filtered, 0.15);
     added("with `--cow`", cow, 0.15);
-    ratio("`--engine landlock`", landlock, Target::None);
+    ratio("`--engine landlock`", landlock, AtMost(0.35));
     row(
         "`--engine bwrap`",
         Some(bwrap),

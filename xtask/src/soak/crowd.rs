@@ -1,47 +1,22 @@
 //! The runs themselves, and whether each gave a status that it could have.
 
 use std::collections::HashSet;
-use std::process::Command;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use sbx_testkit::{Background, Run, Scene};
 
 use super::Soak;
-
-const KINDS: &[&str] = &[
-    "run",
-    "run --engine bwrap",
-    "run --engine landlock",
-    "run -w layered",
-    "run -w layered --engine bwrap",
-    "run -w plain",
-    "exec soak",
-    "run --cow",
-    "run --cow --engine bwrap",
-    "run --allow-host example.com",
-    "run --allow-host example.com --engine bwrap",
-    "run --memory 256m",
-    "run --allow-host example.com --engine landlock",
-    "run --secret TOKEN=store:soak --secret-host TOKEN=example.com",
-    "run --secret TOKEN=store:soak --secret-host TOKEN=example.com --engine landlock",
-    "run --changes named",
-    "run --image tiny",
-    "run -w fork --disk 1g",
-    "run --home kept --timeout 10m",
-    "run --strict --hide README",
-    "exec landlocked",
-];
-
-/// The value of the stored secret, which no command may see.
-pub(super) const SECRET: &str = "dummy-7c1e09b4d2a6f358";
+use super::kinds::{KINDS, Origin, SECRET, command};
 
 /// A run that has ended by itself. It has added its number to the journal of its kind.
 struct Completed {
     scene: usize,
     kind: usize,
     number: u64,
+    took: Duration,
 }
 
 /// SplitMix64, which turns a counter into something that looks random.
@@ -53,19 +28,21 @@ fn scramble(number: u64) -> u64 {
 }
 
 pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()> {
+    let origin = &Origin::start()?;
     let (next, began) = (AtomicUsize::new(0), Instant::now());
+    let attempt = |number| {
+        catch_unwind(AssertUnwindSafe(|| run_one(scenes, origin, marker, number)))
+            .unwrap_or_else(|_| Err(anyhow!("run {number} did not end within a minute")))
+    };
     let work = || {
         let numbers = std::iter::from_fn(|| {
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < options.runs)
         });
-        numbers
-            .map(|number| run_one(scenes, marker, (options.seed << 32) + number as u64))
-            .collect()
+        numbers.map(|number| attempt((options.seed << 32) + number as u64)).collect::<Vec<_>>()
     };
     let results: Vec<Result<Option<Completed>>> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..options.at_once).map(|_| scope.spawn(work)).collect();
-        let stuck = |_| vec![Err(anyhow::anyhow!("a run never ended"))];
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(stuck)).collect()
+        workers.into_iter().flat_map(|worker| worker.join().expect("it catches panics")).collect()
     });
     let wrong: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
     wrong.iter().take(20).for_each(|error| eprintln!("{error}"));
@@ -78,23 +55,19 @@ pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()>
     );
     ensure!(wrong.is_empty(), "some runs gave a wrong result");
     let completed: Vec<_> = results.into_iter().flatten().flatten().collect();
-    check_journals(scenes, &completed)?;
-    println!("{} ran to their end, and none of their changes was lost", completed.len());
+    check_journals(scenes, origin, &completed)?;
+    let (count, longest) = (completed.len(), completed.iter().map(|run| run.took).max());
+    let longest = longest.unwrap_or_default();
+    println!("{count} ran to their end, the slowest in {longest:.0?}, and none lost a change");
     Ok(())
 }
 
-fn command(scene: &Scene, kind: usize, script: &str) -> Command {
-    let mut sbx = scene.sbx(&KINDS[kind].split(' ').collect::<Vec<_>>());
-    sbx.args(["--", "sh", "-c", script]);
-    sbx
-}
-
-fn check_journals(scenes: &[Scene], completed: &[Completed]) -> Result<()> {
+fn check_journals(scenes: &[Scene], origin: &Origin, completed: &[Completed]) -> Result<()> {
     for (place, scene) in scenes.iter().enumerate() {
         for (kind, words) in KINDS.iter().enumerate() {
             // The image has no cat.
             let script = format!("while read line; do echo $line; done < journal{kind}");
-            let journal = command(scene, kind, &script).run().stdout;
+            let journal = command(scene, origin, words, &script).run().stdout;
             let written: HashSet<u64> = journal.lines().flat_map(str::parse).collect();
             let own = completed.iter().filter(|run| (run.scene, run.kind) == (place, kind));
             let lost = own.filter(|run| !written.contains(&run.number)).count();
@@ -104,7 +77,12 @@ fn check_journals(scenes: &[Scene], completed: &[Completed]) -> Result<()> {
     Ok(())
 }
 
-fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<Option<Completed>> {
+fn run_one(
+    scenes: &[Scene],
+    origin: &Origin,
+    marker: &str,
+    number: u64,
+) -> Result<Option<Completed>> {
     let pick = |aspect: u64, count: usize| (scramble(number * 8 + aspect) % count as u64) as usize;
     let (place, kind, code) = (pick(0, scenes.len()), pick(1, KINDS.len()), pick(2, 100) as i32);
     let (scene, words) = (&scenes[place], KINDS[kind]);
@@ -119,13 +97,16 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<Option<Complet
         "for at in ~/.npm .git/hooks; do echo {code} > $at/file{}; done 2>/dev/null;",
         pick(3, 20)
     );
+    let (request, answer) = origin.request(words).unwrap_or_default();
     let script = format!(
         ": {marker}; {kept} {orphan} echo {code} $TOKEN > file{}; echo $TOKEN >&2
+         {request}
          echo {number} >> journal{kind}; sleep 0.0{}; echo done; exit {code}",
         pick(3, 20),
         pick(4, 5)
     );
-    let mut running = Background::start(&mut command(scene, kind, &script));
+    let began = Instant::now();
+    let mut running = Background::start(&mut command(scene, origin, words, &script));
 
     let signal = [None, None, Some(("SIGTERM", 15)), Some(("SIGKILL", 9))][pick(5, 4)];
     if let Some((name, _)) = signal {
@@ -144,8 +125,10 @@ fn run_one(scenes: &[Scene], marker: &str, number: u64) -> Result<Option<Complet
         "`sbx {words}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
         scene.who
     );
+    let is_answered = ran.stderr.lines().any(|line| line.starts_with(answer));
+    ensure!(is_answered || request.is_empty() || signal.is_some(), "no answer {answer:?}: {ran:?}");
     let has_stand_in = ran.stderr.lines().any(|line| line.len() == SECRET.len());
     ensure!(has_stand_in || !is_complete || !words.contains("--secret"), "no stand-in: {ran:?}");
     ensure!(!ran.stderr.contains(SECRET), "`sbx {words}` has shown the secret");
-    Ok(is_complete.then_some(Completed { scene: place, kind, number }))
+    Ok(is_complete.then_some(Completed { scene: place, kind, number, took: began.elapsed() }))
 }

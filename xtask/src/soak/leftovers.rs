@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use sbx_testkit::{Run, Scene, processes_with};
 
-use super::crowd::SECRET;
+use super::kinds::SECRET;
 
 pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
     let began = Instant::now();

@@ -2,6 +2,7 @@
 
 mod crowd;
 mod faults;
+mod kinds;
 mod leftovers;
 mod starved;
 
@@ -60,9 +61,10 @@ fn prepare(built: &std::path::Path, who: Who) -> Result<Scene> {
     std::fs::copy(built, &copy)?;
     let scene = folder.with_sbx(copy);
     scene.init_git();
+    crate::scratch::copy_python_package(&scene.path("bin"))?;
     scene.file("home/.npm/entry", "warm");
     scene.host(&format!("mkdir ~/root; cd ~/root; {}", crate::scratch::COPY_SHELL)).ok();
-    scene.host(&format!("echo {} | $SBX_TEST_BIN secret set soak", crowd::SECRET)).ok();
+    scene.host(&format!("echo {} | $SBX_TEST_BIN secret set soak", kinds::SECRET)).ok();
     for args in [
         "image build tiny --tier 0 --from ../root",
         "workspace create layered --image tiny",
