@@ -5,18 +5,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use rustix::fs::lstat;
 use sbx_git::index;
 use sbx_policy::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
-use crate::content;
 use crate::dir::{Dir, READ};
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Mark, Stamp};
 use crate::stored::Name;
 use crate::table::Table;
+use crate::{content, git_data};
 
 /// Files up to this size are hashed, so that a save of the same content is no conflict.
 const MAX_HASHED: u64 = 1 << 20;
@@ -218,7 +219,7 @@ fn hash_of(project: &Path, path: &Path, stamp: Stamp) -> Option<String> {
         return None;
     }
     let (dir, name) = Dir::holding(project, path, READ).ok()?;
-    let is_index = path.ends_with("index") && path.iter().any(|name| name == ".git");
+    let is_index = git_data::is_index(path);
     let most = if is_index { index::MAX_BYTES } else { MAX_HASHED };
     let bytes = match stamp.is_link() {
         true => dir.link(name).ok()?.into_encoded_bytes(),
@@ -240,4 +241,20 @@ pub(crate) fn likely_change(table: &Table) -> io::Result<Option<PathBuf>> {
         }
     }
     Ok(None)
+}
+
+/// The files that the layer holds with no change, and that the user has changed since.
+pub(crate) fn outdated(table: &Table, project: &Path) -> io::Result<Scope> {
+    let (mut cursor, mut found) = (table.cursor()?, Vec::new());
+    while let Some((name, text)) = cursor.next_if(|_| true)? {
+        // Parsing the others would take most of the time.
+        if text.contains(r#""idle""#)
+            && let Record { base: Base::Present { stamp, .. }, .. } = Record::parse(&text)?
+            && !stamp.is_dir()
+            && !lstat(project.join(&name.0)).is_ok_and(|now| Stamp::new(&now) == *stamp)
+        {
+            found.push(name.0);
+        }
+    }
+    Ok(found.into_iter().collect())
 }

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, FileType, Mode, RenameFlags, XattrFlags};
 use sbx_policy::Error;
 
+use crate::baseline;
 use crate::dir::{Dir, READ, WRITE};
 use crate::entry::{Entry, TRASH};
 use crate::journal::Unfinished;
 use crate::pending::Pending;
-use crate::row;
+use crate::row::{self, Row};
 use crate::scan::{OPAQUE, is_opaque};
 use crate::scope::Scope;
 use crate::stamp::Stamp;
+use crate::table::Table;
 use crate::text::Context;
 
 impl Pending {
@@ -35,28 +37,41 @@ impl Pending {
             return self.entry.clear();
         }
         self.entry.resume(Unfinished::Hold)?;
-        let (rows, _) = self.entry.rescan(&scope)?;
+        self.entry.drop_rows(&scope, |_| true)
+    }
+}
+
+impl Entry {
+    /// Drops the copies that no diff shows, and that would keep the user's edits from the next run.
+    pub(crate) fn drop_outdated(&self) -> Result<(), Error> {
+        // A damaged table is for the next review to report.
+        let table = Table::open(&self.dir)?;
+        let scope = table.and_then(|table| baseline::outdated(&table, &self.trees.project).ok());
+        match scope.filter(|scope| !scope.tops().is_empty()) {
+            Some(scope) => self.drop_rows(&scope, |row| !row.is_changed()),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes the tops of `scope` that are chosen out of the layer, which must not be mounted.
+    fn drop_rows(&self, scope: &Scope, is_chosen: fn(&Row) -> bool) -> Result<(), Error> {
+        let (rows, _) = self.rescan(scope)?;
         let mut touched = scope.tops().to_vec();
-        for row in scope.tops().iter().filter_map(|path| row::find(&rows, path)) {
+        let tops = scope.tops().iter().filter_map(|path| row::find(&rows, path));
+        for row in tops.filter(|row| is_chosen(row)) {
             if row.covered && row.old.is_some() {
                 // What the user has added below a hidden folder must go on record as theirs.
                 touched.extend(row.path.iter().next().map(PathBuf::from));
                 let above: Vec<_> = row.path.ancestors().skip(1).collect();
                 for folder in above.iter().rev().skip(1) {
-                    self.entry.uncover(folder)?;
+                    self.uncover(folder)?;
                 }
             }
-            self.entry.remove_atomically(&self.entry.trees.upper, &row.path)?;
+            self.remove_atomically(&self.trees.upper, &row.path)?;
         }
-        self.entry.trim_baseline(&Scope::from_iter(touched))
+        self.trim_baseline(&Scope::from_iter(touched))
     }
-}
 
-fn make_opaque(dir: &Dir) -> io::Result<()> {
-    Ok(fs::fsetxattr(dir, OPAQUE, b"y", XattrFlags::empty())?)
-}
-
-impl Entry {
     /// Has the layer hide the entries of the project's `folder` one by one and not as a whole, so
     /// that one can come back. No step changes which names a run would see.
     fn uncover(&self, folder: &Path) -> Result<(), Error> {
@@ -91,4 +106,8 @@ impl Entry {
         };
         uncover().at("bring back a part of", folder)
     }
+}
+
+fn make_opaque(dir: &Dir) -> io::Result<()> {
+    Ok(fs::fsetxattr(dir, OPAQUE, b"y", XattrFlags::empty())?)
 }

@@ -94,6 +94,7 @@ impl Pending {
             if self.entry.since()?.is_some() {
                 self.entry.rescan(&Scope::default())?;
             }
+            self.entry.drop_outdated()?;
             fs::create_dir_all(&work).at("make", &work)?;
         }
         let Trees { project, upper } = &self.entry.trees;

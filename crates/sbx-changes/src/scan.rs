@@ -5,15 +5,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{fgetxattr, fstat};
+use sbx_git::index;
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
-use crate::content;
 use crate::dir::{Dir, READ, unless_gone};
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Stamp, Time};
 use crate::text::Context;
+use crate::{content, git_data};
 
 /// Bounds the stack, and the descriptors at two a level.
 const MAX_DEPTH: usize = 256;
@@ -244,5 +245,13 @@ fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) ->
             old.device == new.device
         })
     };
-    old.same_mode(new) && same_content().unwrap_or(false)
+    // `git status` rewrites the index's cache of file times, which is no change.
+    let same_staged = || {
+        let staged = |dir: &Dir| {
+            index::staged(&content::read(&dir.file(name).ok()?, index::MAX_BYTES).ok()??)
+        };
+        staged(lower).is_some_and(|old| staged(upper) == Some(old))
+    };
+    let is_index = || name == "index" && git_data::is_index(&level.path.join(name));
+    old.same_mode(new) && (same_content().unwrap_or(false) || is_index() && same_staged())
 }

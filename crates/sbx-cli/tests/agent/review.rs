@@ -47,6 +47,24 @@ fn a_commit_inside_lands() {
 }
 
 #[test]
+fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
+    everywhere(|rig| {
+        rig.init_git();
+        rig.host("mkdir src; echo 1 | tee src/a gone kept; git add -A; git commit -qm more").ok();
+        let touch = "touch -d 2020-01-01 README gone kept; rm -r src; mkdir src; echo 1 >src/a";
+        rig.cow(&format!("{touch}; git status")).ok();
+        assert_eq!(rig.changes(), json!([]));
+
+        rig.host("echo 2 | tee README src/a new; rm gone; git add -A; git commit -qm mine").ok();
+        let seen = rig.cow("test ! -e gone && cat README src/a && date -r kept +%Y").ok();
+        assert_eq!(seen, "2\n2\n2020");
+        rig.cow("echo 3 >kept; git commit -qam theirs").ok();
+        rig.call(&["apply"]).ok();
+        assert_eq!(rig.host("git status --short; git show --name-only --format=").ok(), "kept");
+    });
+}
+
+#[test]
 fn a_conflict_writes_nothing_unless_forced() {
     let rig = Rig::new();
     rig.file("home/project/a", "first");
