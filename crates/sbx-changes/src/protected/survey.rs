@@ -153,7 +153,10 @@ impl Session<'_> {
             let seen = match place.see(&file, stamp, believed, &self.blobs) {
                 // Nor must it be to fill the disk.
                 Err(cause) if can_displace && stamp != before.as_ref().map(|it| it.stamp) => {
-                    self.displace(place, &file, &cause).map(|()| None)?
+                    self.displace(place, &file, &cause)?;
+                    // That is no deletion, so the versions on record stay.
+                    self.state.records.get_mut(&*file).into_iter().for_each(|it| it.on_host = None);
+                    continue;
                 }
                 seen => seen?,
             };

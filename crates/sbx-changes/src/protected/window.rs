@@ -11,7 +11,7 @@ use super::item::Item;
 use super::record::Version;
 use super::session::Session;
 use super::slot::{self, Reach, Slot};
-use super::survey::Phase;
+use super::survey::{Phase, Visited};
 use super::{Hidden, Protected};
 use crate::review::Change;
 use crate::stored::Escaped;
@@ -137,6 +137,21 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// The notices reach `told` even if this fails, since they say where files have gone.
+    fn settle_and_tell(
+        &mut self,
+        visited: &[Visited<'_>],
+        told: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        let settled = self.settle(visited);
+        for notice in self.notices.drain(..) {
+            if !told.contains(&notice) {
+                told.push(notice);
+            }
+        }
+        settled
+    }
+
     fn held_versions(&self) -> BTreeMap<Escaped, Option<Version>> {
         let records = self.state.records.iter();
         records.filter_map(|(file, it)| Some((file.clone(), it.hold.clone()?.version))).collect()
@@ -184,9 +199,7 @@ impl Window {
                 .for_each(|item| session.hand_over_bulk(item, &self.reach.items));
         }
         let (visited, _) = session.survey(&self.reach, Phase::During(self.slot.number));
-        session.settle(&visited)?;
-        merge(&mut self.notices, session.notices);
-        Ok(())
+        session.settle_and_tell(&visited, &mut self.notices)
     }
 
     /// Holds what the command has changed, also in the items `new` that it brought about, and gives
@@ -213,7 +226,7 @@ impl Window {
                 "{path:?} could not be checked; read it before you use this project on the host"
             )
         }));
-        session.settle(&visited)?;
+        session.settle_and_tell(&visited, &mut self.notices)?;
         let held = session.changes(|file, record| {
             let version = record.hold.as_ref().map(|hold| &hold.version);
             self.held_before.get(file) != version
@@ -221,7 +234,6 @@ impl Window {
         });
         self.held_before = session.held_versions();
         self.has_skipped = !session.state.skipped.is_empty();
-        merge(&mut self.notices, session.notices);
         self.is_checked = true;
         Ok(held)
     }
@@ -233,13 +245,5 @@ impl Window {
         }
         self.slot.close().at("write in", &self.store.dir)?;
         if self.has_skipped { self.store.lock(None)?.unskip_hidden() } else { Ok(()) }
-    }
-}
-
-fn merge(notices: &mut Vec<String>, more: Vec<String>) {
-    for notice in more {
-        if !notices.contains(&notice) {
-            notices.push(notice);
-        }
     }
 }

@@ -226,7 +226,7 @@ fn other_runs_read_the_project_file_of_before() {
         case.host(other).fails().says("the one of before");
         case.host("touch go").ok();
         running.finish().exits(0).says(HELD);
-        case.host(other).fails();
+        case.host(other).fails().says("sbx.toml that is held has no effect");
     });
 }
 
@@ -279,6 +279,7 @@ fn what_the_store_cannot_take_is_moved_aside_too() {
         case.host(block).ok();
         case.run(&[], "echo new > .envrc").exits(0).says(".envrc.sbx-displaced");
         assert_eq!(case.host("cat .envrc .envrc.sbx-displaced-1").ok(), "old\nnew");
+        assert!(held(case).is_empty());
     });
 }
 
