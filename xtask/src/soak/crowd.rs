@@ -31,8 +31,9 @@ pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()>
     let origin = &Origin::start()?;
     let (next, began) = (AtomicUsize::new(0), Instant::now());
     let attempt = |number| {
-        catch_unwind(AssertUnwindSafe(|| run_one(scenes, origin, marker, number)))
-            .unwrap_or_else(|_| Err(anyhow!("run {number} did not end within a minute")))
+        catch_unwind(AssertUnwindSafe(|| run_one(scenes, origin, marker, number))).unwrap_or_else(
+            |_| Err(anyhow!("run {number} could not be started, or did not end within a minute")),
+        )
     };
     let work = || {
         let numbers = std::iter::from_fn(|| {
@@ -90,11 +91,13 @@ fn run_one(
     let orphan = if words.starts_with("exec") {
         String::new()
     } else {
-        format!("sleep {marker} >/dev/null 2>&1 &")
+        format!("sleep 86400 {marker} >/dev/null 2>&1 &")
     };
+    // Without mounts a hook is written on the host, and stays there if sbx is killed.
+    let name = if words.contains("landlock") { "exposed" } else { "held" };
     // Not every kind of run has a cache or a repository.
     let kept = format!(
-        "for at in ~/.npm .git/hooks; do echo {code} > $at/file{}; done 2>/dev/null;",
+        "for at in ~/.npm .git/hooks; do echo {code} > $at/{name}{}; done 2>/dev/null;",
         pick(3, 20)
     );
     let (request, answer) = origin.request(words).unwrap_or_default();
@@ -125,6 +128,7 @@ fn run_one(
         "`sbx {words}` as {:?}, sent {signal:?}, should exit {code}: {ran:?}",
         scene.who
     );
+    ensure!(!ran.stderr.contains(" checked"), "protected paths went unchecked: {ran:?}");
     let is_answered = ran.stderr.lines().any(|line| line.starts_with(answer));
     ensure!(is_answered || request.is_empty() || signal.is_some(), "no answer {answer:?}: {ran:?}");
     let has_stand_in = ran.stderr.lines().any(|line| line.len() == SECRET.len());

@@ -18,6 +18,10 @@ pub(super) fn check(scene: &Scene, marker: &str) -> Result<()> {
     }
     ensure!(survivors().is_empty(), "processes are left: {:?}", survivors());
 
+    // The next run takes back what a killed one was shown.
+    let hooks = scene.host("$SBX_TEST_BIN run -- true; find .git/hooks -name 'held*'").ok();
+    ensure!(hooks.is_empty(), "hooks have reached the host without review:\n{hooks}");
+
     // A cgroup whose owner was killed is for the next limited run to collect.
     let uses = [
         "run --memory 256m -- true",

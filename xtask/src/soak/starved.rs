@@ -33,7 +33,13 @@ write_everything() {
     attempt workspace create new$limit$1
     attempt workspace set kept --timeout 99s
     attempt run -w kept --report $SBX_HOME/report -- sleep 0
-    attempt run --cow -- true
+    attempt run --cow -c "echo $condition >> other"
+    attempt run -c 'echo planted > .envrc'
+    case $(cat .envrc 2>&1):$said in
+    planted:*' checked'*) ;;
+    planted:*) echo "$condition: a protected file was written in silence" ;;
+    esac
+    rm -f .envrc*
     attempt run --engine bwrap --allow-host example.com -- true
     attempt start starved
     attempt exec starved -- true
