@@ -31,8 +31,8 @@ jobs:
           done
       - name: Allow user namespaces, which Ubuntu restricts
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Build every package, and do a job with the wheel and the npm package
-        run: cargo xtask installs clients
+      - name: Build every package, and do a job with the archive, the wheel and the npm package
+        run: cargo xtask installs archive clients
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

@@ -34,7 +34,7 @@ struct Stored {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Helped {
+struct HelperReply {
     username: String,
     secret: String,
 }
@@ -91,8 +91,8 @@ fn ask(context: &Context, helper: &str, server: &str) -> Result<Option<(String, 
         child.wait_with_output()
     };
     let answer = run().map_err(|cause| format!("cannot run {name:?}: {cause}"))?;
-    match serde_json::from_slice::<Helped>(&answer.stdout) {
-        Ok(Helped { username, secret }) => {
+    match serde_json::from_slice::<HelperReply>(&answer.stdout) {
+        Ok(HelperReply { username, secret }) => {
             Ok(Some((username, secret)).filter(|it| !it.1.is_empty()))
         }
         Err(_) if answer.stdout.starts_with(b"credentials not found") => Ok(None),

@@ -45,7 +45,7 @@ const PASSED: &[(&str, &str)] =
     &[(".gradle", "GRADLE_USER_HOME"), (".config/mise", "MISE_CONFIG_DIR")];
 
 /// The settings being gathered for one project.
-struct Gathering<'a> {
+struct Collector<'a> {
     user: &'a User<'a>,
     project: &'a Path,
     provided: &'a mut Provided,
@@ -54,7 +54,7 @@ struct Gathering<'a> {
 impl User<'_> {
     /// Adds the files that tools read, for a command in `project`.
     pub fn files(&self, project: &Path, provided: &mut Provided) {
-        let mut all = Gathering { user: self, project, provided };
+        let mut all = Collector { user: self, project, provided };
         // The system's are long enough to slow every start.
         let uses_maven = || self.home.join(".m2").exists() || project.join("pom.xml").exists();
         for &(name, format) in
@@ -97,7 +97,7 @@ impl User<'_> {
     }
 }
 
-impl Gathering<'_> {
+impl Collector<'_> {
     fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
         let bytes = small_file::read(path)?;
         if bytes.len() as u64 == small_file::MAX_BYTES {

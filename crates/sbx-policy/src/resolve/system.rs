@@ -64,7 +64,7 @@ const PROCESSORS: &str = "/sys/devices/system";
 /// `/etc` itself would take a fortieth of a run.
 const JVMS: &str = "/usr/lib/jvm";
 
-/// The resolver that the allow-list runs inside the sandbox.
+/// The resolver that the allow-list runs inside the sandbox, at `sbx-proxy`'s `NAME_SERVER`.
 const FILTERED_RESOLV_CONF: &str = "nameserver 127.0.0.53\noptions ndots:0\n";
 
 impl Resolver<'_> {

@@ -17,7 +17,7 @@ use crate::context::Context;
 const FOLDER: &str = ".warnings";
 
 #[derive(Default, Serialize, Deserialize)]
-struct Left {
+struct SavedWarnings {
     warnings: Vec<String>,
 }
 
@@ -54,7 +54,7 @@ impl Entry {
             return Ok(());
         }
         make_private(&self.root.join(FOLDER))?;
-        let mut left: Left = load(&self.left_file()).ok().flatten().unwrap_or_default();
+        let mut left: SavedWarnings = load(&self.left_file()).ok().flatten().unwrap_or_default();
         left.warnings.extend(warnings);
         save(&self.left_file(), &left)
     }
@@ -62,7 +62,7 @@ impl Entry {
     pub(super) fn tell_left_warnings(&self) {
         match load(&self.left_file()) {
             Ok(None) => return,
-            Ok(Some(Left { warnings })) => self.tell(&warnings),
+            Ok(Some(SavedWarnings { warnings })) => self.tell(&warnings),
             Err(error) => self.tell(&[format!("its warnings are lost: {}", error.message())]),
         }
         let _ = fs::remove_file(self.left_file());

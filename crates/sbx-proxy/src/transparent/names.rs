@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sbx_policy::egress::{Host, HostName, Port, Target};
 
+/// The `/etc/resolv.conf` that `sbx-policy` plans names it.
 pub(super) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 
 /// Stand-in addresses are in 127.77.0.0/16.

@@ -25,7 +25,7 @@ pub(crate) struct Diff {
     /// List the changed paths as JSON
     #[arg(long, conflicts_with = "stat")]
     pub(super) json: bool,
-    /// List each file that git ignores, as a pipe and --json always do
+    /// List each file that git ignores, as a piped patch and --json always do
     #[arg(long)]
     ignored: bool,
     /// List every project that has changes held, also those that are missing
@@ -68,12 +68,12 @@ pub(crate) struct Discard {
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    whose: Whose,
+    held: ChangesOptions,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Project")]
-struct Whose {
+struct ChangesOptions {
     /// The project [default: the enclosing git work tree, else the current directory]
     #[arg(short = 'C', long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -89,7 +89,7 @@ struct Whose {
 #[command(next_help_heading = "Project")]
 struct ProjectOptions {
     #[command(flatten)]
-    whose: Whose,
+    held: ChangesOptions,
     /// Guard the paths that this named sandbox protects
     #[arg(short, long, value_name = "NAME")]
     sandbox: Option<String>,
@@ -103,7 +103,8 @@ struct ProjectOptions {
 
 impl ProjectOptions {
     fn open(self) -> Result<Project, Error> {
-        let Self { whose: Whose { dir, workspace, changes }, sandbox, config, no_config } = self;
+        let Self { held: ChangesOptions { dir, workspace, changes }, sandbox, config, no_config } =
+            self;
         let files = config_files(config, no_config);
         let flags = Vec::from_iter(changes.map(Setting::Changes));
         Project::open(
@@ -215,7 +216,8 @@ impl Apply {
 
 impl Discard {
     pub(super) fn execute(self) -> Result<i32, Error> {
-        let (context, Whose { dir, workspace, changes }) = (observer::context()?, self.whose);
+        let (context, ChangesOptions { dir, workspace, changes }) =
+            (observer::context()?, self.held);
         // The same that `sbx diff` shows. A project that is gone, or not trusted, must not stop it.
         let configured = |files| {
             let config = context.project_sources(dir.as_deref(), &files).load().ok()?;
