@@ -33,7 +33,7 @@ write_everything() {
     attempt workspace create new$limit$1
     attempt workspace set kept --timeout 99s
     attempt run -w kept --report $SBX_HOME/report -- sleep 0
-    attempt run --cow -c "echo $condition >> other"
+    attempt run --cow -c "echo $condition >> other; true"
     attempt run -c 'echo planted > .envrc'
     case $(cat .envrc 2>&1):$said in
     planted:*' checked'*) ;;
