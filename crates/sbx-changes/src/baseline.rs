@@ -5,13 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::lstat;
 use sbx_git::index;
 use sbx_policy::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
-use crate::dir::{Dir, READ};
+use crate::dir::{Dir, READ, unless_gone};
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Mark, Stamp};
@@ -243,18 +242,22 @@ pub(crate) fn likely_change(table: &Table) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// The files that the layer holds with no change, and that the user has changed since.
-pub(crate) fn outdated(table: &Table, project: &Path) -> io::Result<Scope> {
+/// The names that the layer holds with no change, and that the user has changed since.
+pub(crate) fn outdated(table: &Table, project: &Path) -> io::Result<Vec<PathBuf>> {
+    let has_changed = |path: &Path, base: Stamp| {
+        let now = Dir::holding(project, path, READ).and_then(|(dir, name)| dir.stamp(name));
+        let is_kept = |now: Stamp| now == base || now.is_dir() && base.is_dir();
+        unless_gone(now).is_ok_and(|now| !now.flatten().is_some_and(is_kept))
+    };
     let (mut cursor, mut found) = (table.cursor()?, Vec::new());
     while let Some((name, text)) = cursor.next_if(|_| true)? {
         // Parsing the others would take most of the time.
         if text.contains(r#""idle""#)
             && let Record { base: Base::Present { stamp, .. }, .. } = Record::parse(&text)?
-            && !stamp.is_dir()
-            && !lstat(project.join(&name.0)).is_ok_and(|now| Stamp::new(&now) == *stamp)
+            && has_changed(&name.0, *stamp)
         {
             found.push(name.0);
         }
     }
-    Ok(found.into_iter().collect())
+    Ok(found)
 }

@@ -37,7 +37,7 @@ impl Pending {
             return self.entry.clear();
         }
         self.entry.resume(Unfinished::Hold)?;
-        self.entry.drop_rows(&scope, |_| true)
+        self.entry.drop_rows(scope.tops(), |_| true)
     }
 }
 
@@ -46,19 +46,19 @@ impl Entry {
     pub(crate) fn drop_outdated(&self) -> Result<(), Error> {
         // A damaged table is for the next review to report.
         let table = Table::open(&self.dir)?;
-        let scope = table.and_then(|table| baseline::outdated(&table, &self.trees.project).ok());
-        match scope.filter(|scope| !scope.tops().is_empty()) {
-            Some(scope) => self.drop_rows(&scope, |row| !row.is_changed()),
+        let paths = table.and_then(|table| baseline::outdated(&table, &self.trees.project).ok());
+        match paths.filter(|paths| !paths.is_empty()) {
+            Some(paths) => self.drop_rows(&paths, |row| !row.is_changed() && !row.changed_below),
             None => Ok(()),
         }
     }
 
-    /// Takes the tops of `scope` that are chosen out of the layer, which must not be mounted.
-    fn drop_rows(&self, scope: &Scope, is_chosen: fn(&Row) -> bool) -> Result<(), Error> {
-        let (rows, _) = self.rescan(scope)?;
-        let mut touched = scope.tops().to_vec();
-        let tops = scope.tops().iter().filter_map(|path| row::find(&rows, path));
-        for row in tops.filter(|row| is_chosen(row)) {
+    /// Takes the chosen among the sorted `paths` out of the layer, which must not be mounted.
+    fn drop_rows(&self, paths: &[PathBuf], is_chosen: fn(&Row) -> bool) -> Result<(), Error> {
+        let mut touched = paths.to_vec();
+        let (rows, _) = self.rescan(&Scope::from_iter(touched.clone()))?;
+        let inner_first = paths.iter().rev().filter_map(|path| row::find(&rows, path));
+        for row in inner_first.filter(|row| is_chosen(row)) {
             if row.covered && row.old.is_some() {
                 // What the user has added below a hidden folder must go on record as theirs.
                 touched.extend(row.path.iter().next().map(PathBuf::from));

@@ -32,6 +32,7 @@ pub struct Run {
     pending: Pending,
     lock: File,
     follower: Option<Follower>,
+    left_outdated: Option<Error>,
 }
 
 impl Pending {
@@ -88,13 +89,14 @@ impl Pending {
         let work = layer.join("work");
         DirBuilder::new().recursive(true).mode(0o700).create(&layer).at("make", &layer)?;
         let _lock = self.entry.lock()?;
+        let mut left_outdated = None;
         if !self.entry.is_live()? {
             self.entry.adopt()?;
             self.entry.resume(Unfinished::Land)?;
             if self.entry.since()?.is_some() {
                 self.entry.rescan(&Scope::default())?;
             }
-            self.entry.drop_outdated()?;
+            left_outdated = self.entry.drop_outdated().err();
             fs::create_dir_all(&work).at("make", &work)?;
         }
         let Trees { project, upper } = &self.entry.trees;
@@ -106,7 +108,8 @@ impl Pending {
             fs::set_permissions(upper, permissions).at("set the mode of", upper)?;
         }
         let lock = self.entry.register_run()?;
-        Ok(Run { pending: self.clone(), lock, follower: Follower::start(self.entry.clone()) })
+        let follower = Follower::start(self.entry.clone());
+        Ok(Run { pending: self.clone(), lock, follower, left_outdated })
     }
 
     /// What is held now. It may be called while a run is live.
@@ -136,6 +139,11 @@ impl Pending {
 }
 
 impl Run {
+    /// Why the layer may still hide the user's edits to files that runs have only touched.
+    pub fn left_outdated(&self) -> Option<&Error> {
+        self.left_outdated.as_ref()
+    }
+
     /// Whether the layer holds nothing at all.
     pub fn is_untouched(&self) -> bool {
         is_empty(&self.pending.entry.trees.upper)

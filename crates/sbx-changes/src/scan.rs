@@ -24,6 +24,8 @@ const MAX_PATH_BYTES: usize = 4096;
 pub(crate) const OPAQUE: &str = "user.overlay.opaque";
 /// Marks an entry of the layer that began as a copy of the project's.
 pub(crate) const ORIGIN: &str = "user.overlay.origin";
+/// The names in a git directory of which a moved branch writes one.
+const REF_STORES: [&str; 5] = ["HEAD", "logs", "packed-refs", "refs", "reftable"];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trees {
@@ -252,6 +254,9 @@ fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) ->
         };
         staged(lower).is_some_and(|old| staged(upper) == Some(old))
     };
+    // Beside a moved branch it must land, or conflict, with that.
+    let has_refs = || REF_STORES.iter().any(|it| !matches!(upper.stamp(it.as_ref()), Ok(None)));
     let is_index = || name == "index" && git_data::is_index(&level.path.join(name));
-    old.same_mode(new) && (same_content().unwrap_or(false) || is_index() && same_staged())
+    old.same_mode(new)
+        && (same_content().unwrap_or(false) || is_index() && !has_refs() && same_staged())
 }

@@ -158,7 +158,11 @@ pub(crate) fn begin(context: &Context, project: &Path) -> Result<Run, Error> {
             change.name()
         ));
     }
-    held.layer.begin()
+    let run = held.layer.begin()?;
+    if let Some(error) = run.left_outdated() {
+        context.notice(&format!("this run may not see some of your latest edits: {error}"));
+    }
+    Ok(run)
 }
 
 pub(crate) fn pending(context: &Context, project: &Path) -> Result<Pending, Error> {

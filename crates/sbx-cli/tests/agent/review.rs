@@ -65,6 +65,25 @@ fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
 }
 
 #[test]
+fn a_touched_folder_gives_way_to_the_users_unless_it_holds_a_change() {
+    let rig = Rig::new();
+    rig.host("mkdir moved gone; echo 1 | tee moved/a gone/a").ok();
+    rig.cow("touch moved/a gone/a; echo held >gone/new").ok();
+    rig.host("mv moved lib; ln -s lib moved; rm -r gone").ok();
+    assert_eq!(rig.cow("readlink moved; cat gone/*").ok(), "lib\nheld");
+}
+
+#[test]
+fn the_index_of_a_held_commit_conflicts_with_what_the_user_stages() {
+    let rig = Rig::new();
+    rig.init_git();
+    rig.host("echo more >>README; git add README").ok();
+    rig.cow("git commit -qm second").ok();
+    rig.host("git restore --staged README").ok();
+    rig.call(&["apply"]).refuses(&[".git/index"]);
+}
+
+#[test]
 fn a_conflict_writes_nothing_unless_forced() {
     let rig = Rig::new();
     rig.file("home/project/a", "first");
