@@ -14,10 +14,15 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Waits until `condition` holds, and fails the test if it never does.
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_at_most(TIMEOUT, what, condition);
+}
+
+#[track_caller]
+fn wait_at_most(timeout: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
+        assert!(began.elapsed() < timeout, "gave up waiting until {what}");
         // Less often with time, or a crowd of waiters would take the cores from what it waits for.
         std::thread::sleep(Duration::from_millis(5).max(began.elapsed() / 32));
     }
@@ -85,8 +90,14 @@ impl Background {
 
     /// Waits for it to end.
     #[track_caller]
-    pub fn finish(mut self) -> Ran {
-        wait_until("the process ends", || {
+    pub fn finish(self) -> Ran {
+        self.finish_within(TIMEOUT)
+    }
+
+    /// As [`finish`](Self::finish), for a process that may take up to `timeout`.
+    #[track_caller]
+    pub fn finish_within(mut self, timeout: Duration) -> Ran {
+        wait_at_most(timeout, "the process ends", || {
             self.child().try_wait().is_ok_and(|status| status.is_some())
         });
         let output = self

@@ -11,6 +11,9 @@ use sbx_testkit::{Background, Run, Scene};
 use super::Soak;
 use super::kinds::{KINDS, Origin, SECRET, command};
 
+/// A hundred runs that all change the same hooks take turns, which on two cores can last a minute.
+const HUNG: Duration = Duration::from_secs(300);
+
 /// A run that has ended by itself. It has added its number to the journal of its kind.
 struct Completed {
     scene: usize,
@@ -31,9 +34,8 @@ pub(super) fn soak(scenes: &[Scene], marker: &str, options: &Soak) -> Result<()>
     let origin = &Origin::start()?;
     let (next, began) = (AtomicUsize::new(0), Instant::now());
     let attempt = |number| {
-        catch_unwind(AssertUnwindSafe(|| run_one(scenes, origin, marker, number))).unwrap_or_else(
-            |_| Err(anyhow!("run {number} could not be started, or did not end within a minute")),
-        )
+        catch_unwind(AssertUnwindSafe(|| run_one(scenes, origin, marker, number)))
+            .unwrap_or_else(|_| Err(anyhow!("run {number} could not be started, or has hung")))
     };
     let work = || {
         let numbers = std::iter::from_fn(|| {
@@ -119,7 +121,7 @@ fn run_one(
         ));
         running.signal(name);
     }
-    let ran = running.finish();
+    let ran = running.finish_within(HUNG);
     let is_complete = ran.code == code && ran.stdout == "done\n";
     let is_signalled =
         signal.is_some_and(|(_, number)| [-number, 128 + number].contains(&ran.code));

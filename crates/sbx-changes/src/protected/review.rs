@@ -92,6 +92,14 @@ impl Protected {
         Ok(trusted.is_some_and(|version| !version.is_link()).then_some(bytes))
     }
 
+    /// Whether `contents`, which `file` has just had, are on record as the user's. It takes no lock.
+    pub fn is_trusted(&self, file: &Path, contents: Option<&[u8]>) -> bool {
+        let Ok(mut state) = self.load() else { return false };
+        let trusted = state.records.remove(file).and_then(|record| record.trusted);
+        !trusted.as_ref().is_some_and(Version::is_link)
+            && trusted.map(|version| version.hash) == contents.map(crate::content::hash)
+    }
+
     /// Whether a version of `file` was held when a command last ended.
     pub fn holds(&self, file: &Path) -> bool {
         self.load().is_ok_and(|state| state.records.get(file).is_some_and(|it| it.hold.is_some()))
