@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sbx_changes::{Applied, Apply, Change, Guard, Pending, Protected, Review, Run};
-use sbx_config::PROJECT_FILE;
 use sbx_exec::{Error, Outcome, Sandbox};
 use sbx_git::Global;
 use sbx_policy::{MountKind, Plan, Policy};
@@ -136,12 +135,6 @@ impl Held {
 pub(crate) fn holding(context: &Context, policy: Policy, is_run: bool) -> Result<Policy, Error> {
     let Ok(project) = context.cwd.join(policy.project()).canonicalize() else { return Ok(policy) };
     let store = Protected::of(&context.protected_stores(), &project);
-    // It may be the user's own edit, made while a command ran.
-    if is_run && store.holds(&project.join(PROJECT_FILE)) {
-        context.notice(&format!(
-            "the change to {PROJECT_FILE} that is held has no effect; `sbx diff` shows it, and `sbx apply --allow-protected` lands it"
-        ));
-    }
     match is_run && store.create().is_err() {
         true => Ok(policy),
         false => policy.to_builder().hold_protected(store.dir()).build(),

@@ -100,11 +100,6 @@ impl Protected {
             && trusted.map(|version| version.hash) == contents.map(crate::content::hash)
     }
 
-    /// Whether a version of `file` was held when a command last ended.
-    pub fn holds(&self, file: &Path) -> bool {
-        self.load().is_ok_and(|state| state.records.get(file).is_some_and(|it| it.hold.is_some()))
-    }
-
     /// Another work tree's own files are for a review there.
     fn is_own(&self, file: &Path, record: &Record) -> bool {
         file.starts_with(&self.project)

@@ -177,6 +177,11 @@ impl Window {
         self.reach.checks(&self.store.project.join(change.path()))
     }
 
+    /// Whether a change is held to the file that the project calls `name`.
+    pub fn holds(&self, name: &str) -> bool {
+        self.held_before.contains_key(&*self.store.project.join(name))
+    }
+
     /// Whether a held version is on the host for the sake of this command.
     pub fn shows_held(&self) -> bool {
         self.shows_held

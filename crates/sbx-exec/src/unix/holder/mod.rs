@@ -25,6 +25,8 @@ use crate::{HeldChange, os_error};
 const LOOSE_STAT: &[(&str, &str)] =
     &[("GIT_CONFIG_PARAMETERS", "'core.checkstat=minimal' 'core.trustctime=false'")];
 
+const NOT_IN_FORCE: &str = "the change to sbx.toml that is held has no effect; `sbx diff` shows it, and `sbx apply --allow-protected` lands it";
+
 pub(super) struct Holder(Arc<Shared>);
 
 struct Shared {
@@ -210,6 +212,10 @@ impl Shared {
         let mut window = self.store.open(items, &self.items.hidden, showing)?;
         let mut state = self.state();
         state.notices.append(&mut window.take_notices());
+        // It may be the user's own edit, made while a command ran.
+        if id.is_none() && window.holds("sbx.toml") {
+            state.notices.push(NOT_IN_FORCE.into());
+        }
         state.exposed.extend(window.exposed().map(|file| (id, file.to_owned())));
         state.windows.insert(id, Arc::new(Mutex::new(Some(window))));
         Ok(())
