@@ -62,9 +62,9 @@ pub(crate) fn build() -> Result<Dist> {
         fs::create_dir_all(path.parent().unwrap_or(&folder)).map(|()| path)
     };
     fs::copy(&binary, put("bin/sbx")?)?;
-    // The manual links to the crates' own pages.
-    let pages =
-        r#"cp -r --parents README.md LICENSE-* docs crates/*/*.md {fixtures,xtask}/README.md "$0""#;
+    // The manual links to the crates' own pages, and to their tables.
+    let pages = r#"cp -r --parents README.md LICENSE-* docs crates/*/*.md {fixtures,xtask}/README.md \
+        crates/sbx-{config/src/agents,detect/src/toolchains.rs,protected/src/lib.rs} fixtures/shapes "$0""#;
     let mut copy = Command::new("bash");
     copy.args(["-ec", pages]).arg(put("share/doc/sbx/README.md")?.with_file_name(""));
     workspace::run(copy.current_dir(workspace::root()))?;
