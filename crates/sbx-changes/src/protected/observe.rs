@@ -9,6 +9,7 @@ use sbx_protected::Rule;
 
 use super::blobs::Blobs;
 use super::item::Item;
+use super::place::DRAFT;
 use super::record::Seen;
 use crate::content;
 use crate::dir::{Dir, READ};
@@ -152,6 +153,8 @@ impl Listing {
                 continue;
             }
             match dir.stamp(&name)?.filter(|_| item.covers(&path)) {
+                // A killed sbx has left it, since a live one holds the lock while it writes.
+                Some(stamp) if name == DRAFT && !stamp.is_dir() && dir.unlink(&name).is_ok() => {}
                 Some(stamp) if stamp.is_dir() => {
                     self.descend(&dir.child(&name, READ)?, &path, item, depth - 1)?;
                     self.folders.push(path);

@@ -19,6 +19,9 @@ use crate::stamp::Stamp;
 pub(super) const CREATE: OFlags =
     OFlags::WRONLY.union(OFlags::CREATE).union(OFlags::EXCL).union(OFlags::CLOEXEC);
 
+/// The name of a file until it is whole.
+pub(super) const DRAFT: &str = ".sbx-new";
+
 /// How a file is replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
@@ -78,7 +81,7 @@ impl Place<'_> {
         let dir = self.make_folder(folder)?;
         let mut temporary = name.to_owned();
         if method == Method::Rename {
-            temporary = OsString::from(".sbx-new");
+            temporary = OsString::from(DRAFT);
             dir.remove_tree(&temporary)?;
         } else {
             temporary.push(".lock");

@@ -210,6 +210,8 @@ impl Session<'_> {
                 record.shown_for.sort_unstable();
                 record.shown_for.dedup();
             }
+            // sbx was killed as it put the held version there for a command.
+            Writer::Unknown if record.hold.is_some() && new == *record.inside() => {}
             Writer::Unknown => {
                 let mut judged = record.clone();
                 self.notices.extend(judge.by_command(&mut judged, &from, new.clone())?);

@@ -217,6 +217,22 @@ fn after_sbx_was_killed_the_next_run_warns_and_restores_nothing() {
 }
 
 #[test]
+fn a_held_version_that_a_killed_sbx_was_putting_in_place_stays_held() {
+    holding(&[OneShot, Mounts], |case| {
+        case.run(&[], "echo new > .envrc").exits(0).says(HELD);
+        // It is shown nothing, so the record is as just before such a write.
+        let script = format!("touch started; {AWAIT_GO}");
+        let mut running = case.start(case.line(&case.strict()), &script);
+        running.signal("SIGKILL");
+        running.finish();
+        case.host("echo new | tee .envrc .git/hooks/.sbx-new").ok();
+        assert_eq!(case.run(&[], "true").stderr, "");
+        case.host("test ! -e .envrc && test ! -e .git/hooks/.sbx-new").ok();
+        assert_eq!(held(case), [".envrc"]);
+    });
+}
+
+#[test]
 fn other_runs_read_the_project_file_of_before() {
     holding(&[Guards], |case| {
         case.host("echo dummy-secret > .env; echo 'hide = [\".env\"]' > sbx.toml").ok();
