@@ -3,7 +3,9 @@
 
 use std::process::Command;
 
-use sbx_testkit::{Run, Scene, Who, has_programs, scene};
+use sbx_testkit::{
+    Background, Run, Scene, Who, has_programs, marker, processes_with, scene, wait_until,
+};
 
 const PLANNED: &str = "/etc/alternatives";
 
@@ -79,5 +81,22 @@ fn a_kernel_without_the_new_mount_calls_falls_to_bubblewrap() {
             assert_eq!(ran.json()["engine"], "bwrap", "{ran:#?}");
             ran.ok();
         }
+    }
+}
+
+#[test]
+fn a_kill_while_a_guard_is_being_put_back_ends_the_sandbox() {
+    for &who in Who::all().iter().filter(|_| has_programs(&["strace"])) {
+        let (scene, marker) = (scene!(who), marker());
+        scene.file("home/project/.env", "dummy");
+        // After the setup and the command, the third message is to the process that restores guards.
+        let mut sbx = traced(&scene, &["-e", "inject=sendmsg:error=EIO:signal=KILL:when=3"]);
+        let script = format!("touch started; sleep {marker}");
+        let mut running =
+            Background::start(sbx.args(["--engine", "native", "--hide", ".env", "-c", &script]));
+        wait_until("the command has started", || scene.project().join("started").exists());
+        scene.host("echo dummy > saved; mv saved .env").ok();
+        running.child().wait().unwrap();
+        wait_until("no process is left", || processes_with(&marker).is_empty());
     }
 }

@@ -21,7 +21,7 @@ use crate::unix::helper::{Role, Spawner};
 use crate::unix::sys::mount::{
     ITSELF, READ_ONLY, attach, clone_exact, clone_tree, open_exact, owner_of, restrict,
 };
-use crate::unix::sys::process;
+use crate::unix::sys::{fds, process};
 
 /// Has the guards put back, and waits for that.
 pub(in crate::unix) fn request(
@@ -32,7 +32,14 @@ pub(in crate::unix) fn request(
     let (near, far) = Channel::pair().during(Step::Guards, "open a channel")?;
     let pid = match spawner.forkable() {
         Some(single) => {
-            single.fork(0, move |_| serve(&far)).during(Step::Guards, "start a process")?
+            let restorer = move |_| {
+                // With the owner's ends of its channels, it would keep the sandbox up past a kill.
+                // SAFETY: this is a new process, which exits when this function returns.
+                if unsafe { fds::keep_only(&[far.as_fd()]) }.is_ok() {
+                    serve(&far);
+                }
+            };
+            single.fork(0, restorer).during(Step::Guards, "start a process")?
         }
         None => spawner.spawn(Role::Restore, far.into(), Stdio::null())?,
     };
