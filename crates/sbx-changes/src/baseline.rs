@@ -10,13 +10,13 @@ use sbx_policy::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
+use crate::content;
 use crate::dir::{Dir, READ, unless_gone};
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Mark, Stamp};
 use crate::stored::Name;
 use crate::table::Table;
-use crate::{content, git_data};
 
 /// Files up to this size are hashed, so that a save of the same content is no conflict.
 const MAX_HASHED: u64 = 1 << 20;
@@ -218,7 +218,7 @@ fn hash_of(project: &Path, path: &Path, stamp: Stamp) -> Option<String> {
         return None;
     }
     let (dir, name) = Dir::holding(project, path, READ).ok()?;
-    let is_index = git_data::is_index(path);
+    let is_index = index::is_at(path);
     let most = if is_index { index::MAX_BYTES } else { MAX_HASHED };
     let bytes = match stamp.is_link() {
         true => dir.link(name).ok()?.into_encoded_bytes(),

@@ -17,11 +17,6 @@ const PACK_SIGNATURES: &[&[u8]] = &[b"PACK", b"\xfftOc", b"RIDX", b"BITM", b"MTM
 /// The commands, as a reflog names them, after which a branch still has all its commits.
 const ADDS_HISTORY: &[&str] = &["am", "cherry-pick", "commit", "merge", "pull", "revert"];
 
-/// Whether `path` has the place and the name of git's index.
-pub(crate) fn is_index(path: &Path) -> bool {
-    path.ends_with("index") && path.iter().any(|name| name == ".git")
-}
-
 /// Whether `row` has the place, the name and the form of git's own data, and loses no history.
 pub(crate) fn is_git_data(row: &Row, trees: &Trees) -> bool {
     let Some(inside) = in_dot_git(&row.path).and_then(Path::to_str) else { return false };

@@ -9,12 +9,12 @@ use sbx_git::index;
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
+use crate::content;
 use crate::dir::{Dir, READ, unless_gone};
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Stamp, Time};
 use crate::text::Context;
-use crate::{content, git_data};
 
 /// Bounds the stack, and the descriptors at two a level.
 const MAX_DEPTH: usize = 256;
@@ -256,7 +256,7 @@ fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) ->
     };
     // Beside a moved branch it must land, or conflict, with that.
     let has_refs = || REF_STORES.iter().any(|it| !matches!(upper.stamp(it.as_ref()), Ok(None)));
-    let is_index = || name == "index" && git_data::is_index(&level.path.join(name));
+    let is_index = || name == "index" && index::is_at(&level.path.join(name));
     old.same_mode(new)
         && (same_content().unwrap_or(false) || is_index() && !has_refs() && same_staged())
 }

@@ -27,6 +27,11 @@ pub(crate) fn decode(bytes: &[u8]) -> Option<State> {
     })
 }
 
+/// Whether `path` has the place and the name of an index.
+pub fn is_at(path: &Path) -> bool {
+    path.ends_with("index") && path.iter().any(|name| name == ".git")
+}
+
 /// The mode, object, flags and name of each entry, without the cache of file times. `None` for
 /// anything but an index that is whole in itself.
 pub fn staged(index: &[u8]) -> Option<Vec<u8>> {

@@ -9,11 +9,13 @@ use sbx_protected::Rule;
 
 use super::blobs::Blobs;
 use super::item::Item;
-use super::place::DRAFT;
 use super::record::Seen;
 use crate::content;
 use crate::dir::{Dir, READ};
 use crate::stamp::Stamp;
+
+/// The name of a file until it is whole.
+pub(super) const DRAFT: &str = ".sbx-new";
 
 /// Every start looks at each entry, and a file is read whole.
 const MAX_ENTRIES: usize = 2_000;

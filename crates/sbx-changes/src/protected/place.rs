@@ -11,16 +11,13 @@ use std::time::SystemTime;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
-use super::observe::Place;
+use super::observe::{DRAFT, Place};
 use super::record::{Seen, Version};
 use crate::dir::{Dir, WRITE};
 use crate::stamp::Stamp;
 
 pub(super) const CREATE: OFlags =
     OFlags::WRONLY.union(OFlags::CREATE).union(OFlags::EXCL).union(OFlags::CLOEXEC);
-
-/// The name of a file until it is whole.
-pub(super) const DRAFT: &str = ".sbx-new";
 
 /// How a file is replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
