@@ -1,6 +1,6 @@
 //! What is known about one protected file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use sbx_protected::Rule;
@@ -82,7 +82,7 @@ pub(super) struct Record {
     pub(super) on_host: Option<Seen>,
     pub(super) in_copies: BTreeMap<Escaped, Seen>,
     /// The windows for whose commands the held version is on the host.
-    pub(super) shown_for: Vec<u32>,
+    pub(super) shown_for: BTreeSet<u32>,
 }
 
 impl Record {

@@ -207,8 +207,6 @@ impl Session<'_> {
             Writer::Command(windows) => {
                 self.notices.extend(judge.by_command(&mut record, &from, new)?);
                 record.shown_for.extend(windows);
-                record.shown_for.sort_unstable();
-                record.shown_for.dedup();
             }
             // sbx was killed as it put the held version there for a command.
             Writer::Unknown if record.hold.is_some() && new == *record.inside() => {}

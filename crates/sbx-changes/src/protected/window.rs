@@ -88,7 +88,7 @@ impl Protected {
         let (held_before, mut shows_held) = (session.held_versions(), false);
         for (file, record) in session.state.records.iter_mut().filter(|(_, it)| it.hold.is_some()) {
             if showing == Showing::Held && reach.checks(file) && !record.conflicts() {
-                record.shown_for.push(number);
+                record.shown_for.insert(number);
                 shows_held = true;
             }
         }
