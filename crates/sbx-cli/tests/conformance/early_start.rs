@@ -96,7 +96,7 @@ fn a_kill_while_a_guard_is_being_put_back_ends_the_sandbox() {
             Background::start(sbx.args(["--engine", "native", "--hide", ".env", "-c", &script]));
         wait_until("the command has started", || scene.project().join("started").exists());
         scene.host("echo dummy > saved; mv saved .env").ok();
-        running.child().wait().unwrap();
+        assert_eq!(running.child().wait().unwrap().code(), None, "sbx was not killed");
         wait_until("no process is left", || processes_with(&marker).is_empty());
     }
 }
