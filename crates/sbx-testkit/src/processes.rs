@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
@@ -100,13 +101,10 @@ impl Background {
         wait_at_most(timeout, "the process ends", || {
             self.child().try_wait().is_ok_and(|status| status.is_some())
         });
-        let output = self
-            .0
-            .take()
-            .map(Child::wait_with_output)
-            .expect("it is there")
-            .expect("its output is read");
-        Ran::of("a background process".into(), &output)
+        let (child, (sender, output)) = (self.0.take().expect("it is there"), mpsc::channel());
+        std::thread::spawn(move || sender.send(child.wait_with_output()));
+        let output = output.recv_timeout(timeout).expect("no leftover holds its pipes");
+        Ran::of("a background process".into(), &output.expect("its output is read"))
     }
 }
 

@@ -37,9 +37,14 @@ fn ps_logs_and_stop_tell_of_detached_and_background_commands() {
 fn an_instance_that_ends_alone_leaves_its_warnings_for_the_next_call() {
     for line in [&["ps"][..], &["logs", NAME], &["stop", NAME], &["start", NAME]] {
         let rig = Rig::new();
-        rig.start(&["--idle-timeout", "1s"]);
-        rig.call(&["exec", "--detach", NAME, "touch", ".envrc"]).ok();
-        wait_until("it has ended", || !rig.entry().exists());
+        // On a slow machine the instance may end before the command reaches it.
+        let has_run = |timeout| {
+            rig.start(&["--idle-timeout", timeout]);
+            let ran = rig.call(&["exec", "--detach", NAME, "touch", ".envrc"]);
+            wait_until("it has ended", || !rig.entry().exists());
+            ran.code == 0
+        };
+        assert!(["1s", "5s", "25s"].into_iter().any(has_run));
         rig.call(line).says(".envrc");
     }
 }
@@ -71,7 +76,8 @@ fn an_mcp_client_hears_with_its_next_answer_or_at_the_end() {
         go(&rig);
         if let Some(name) = next_call {
             let call = json!({"name": name, "arguments": {}});
-            assert!(ask("tools/call", call.clone()).contains(".envrc"));
+            // The warning arises a moment after the file is put back.
+            wait_until("it is told", || ask("tools/call", call.clone()).contains(".envrc"));
             assert!(!ask("tools/call", call).contains(".envrc"));
         }
         drop(input);

@@ -96,7 +96,8 @@ fn a_kill_while_a_guard_is_being_put_back_ends_the_sandbox() {
             Background::start(sbx.args(["--engine", "native", "--hide", ".env", "-c", &script]));
         wait_until("the command has started", || scene.project().join("started").exists());
         scene.host("echo dummy > saved; mv saved .env").ok();
-        assert_eq!(running.child().wait().unwrap().code(), None, "sbx was not killed");
+        let is_killed = |status: std::process::ExitStatus| status.code().is_none();
+        wait_until("sbx is killed", || running.child().try_wait().unwrap().is_some_and(is_killed));
         wait_until("no process is left", || processes_with(&marker).is_empty());
     }
 }

@@ -183,7 +183,8 @@ fn a_hidden_file_is_tracked_again_although_the_users_git_has_the_index() {
             &format!("touch started; {AWAIT_GO}; rm go started"),
         );
         let lock = case.file("home/project/.git/index.lock", "");
-        case.file("home/project/go", "");
+        // However slow the machine, the lock must not pass for a stale one.
+        case.host("touch -d tomorrow .git/index.lock; touch go").ok();
         sbx_testkit::wait_until("the command ends", || !case.project().join("started").exists());
         std::fs::remove_file(lock).unwrap();
         assert_eq!(running.finish().exits(0).stderr, "");

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sbx_testkit::{Run, has_programs};
+use sbx_testkit::{Run, has_programs, wait_until};
+use serde_json::Value;
 
 use crate::case::Need::{Enforced, Guards, Mounts, OneShot};
 use crate::case::{AWAIT_GO, conform};
@@ -152,7 +153,12 @@ fn a_guard_that_the_user_replaces_during_a_run_is_put_back() {
             case.host(&format!("for name in .env .envrc; do {save}; done; touch go")).ok();
             let result = running.finish().exits(0).json();
             assert_eq!(result["stdout"], "new\n");
-            assert!(result["warnings"].to_string().contains(".env\\\" was replaced"), "{result}");
+            let tells = |of: &Value| of["warnings"].to_string().contains(".env\\\" was replaced");
+            // An instance may note it a moment after the command has seen the guard back.
+            let listed = || case.host("$SBX_TEST_BIN ps --json").json()["instances"].take();
+            wait_until("it is told", || {
+                tells(&result) || listed().as_array().unwrap().last().is_some_and(tells)
+            });
         }
     });
 }

@@ -138,7 +138,11 @@ fn a_later_run_collects_the_groups_of_a_killed_one() {
         sbx.finish();
         wait_until("the command is gone", || processes_with(&marker).is_empty());
         assert!(!subtree.children().is_empty());
-        subtree.run(engine, &ALL_LIMITS).arg("true").run().ok();
+        // Init may still be tearing its namespaces down.
+        wait_until("a run has collected them", || {
+            subtree.run(engine, &ALL_LIMITS).arg("true").run().ok();
+            subtree.children().is_empty()
+        });
     });
 }
 
