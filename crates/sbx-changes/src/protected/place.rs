@@ -131,6 +131,11 @@ impl Place<'_> {
         Ok(())
     }
 
+    /// Removes what a killed [`write`](Self::write) of `file` has left beside it.
+    pub(super) fn remove_draft(&self, file: &Path) -> io::Result<()> {
+        Dir::holding(self.root, self.relative(file)?, WRITE)?.0.unlink(DRAFT.as_ref()).map(drop)
+    }
+
     /// Renames what is at `path`, or else the file on the way to it, and gives its new path.
     pub(super) fn displace(&self, path: &Path) -> io::Result<PathBuf> {
         let mut dir = Dir::open(self.root, WRITE)?;

@@ -14,7 +14,7 @@ use super::observe::{Listing, Place};
 use super::place::Method;
 use super::record::{Record, Seen, Version, version_of};
 use super::session::Session;
-use super::slot::Reach;
+use super::slot::{Open, Reach};
 use crate::dir::{Dir, READ, unless_gone};
 use crate::stored::Escaped;
 
@@ -103,9 +103,20 @@ impl Session<'_> {
             .collect()
     }
 
+    fn others_by_reach(&self) -> impl Iterator<Item = &[Open]> {
+        self.others.chunk_by(|a, b| Rc::ptr_eq(&a.reach, &b.reach))
+    }
+
+    /// Whether another command was given the host's own `file` from its start.
+    fn others_check(&self, file: &Path) -> bool {
+        self.others_by_reach()
+            .flat_map(|all| &all[0].reach.items)
+            .any(|item| item.is_checked && item.covers(file))
+    }
+
     fn writer(&self, reach: &Reach, item: &Item, file: &Path, phase: Phase) -> Writer {
-        let alike = self.others.chunk_by(|a, b| Rc::ptr_eq(&a.reach, &b.reach));
-        let exposing = || alike.clone().filter(|all| all[0].reach.exposes(item, file)).flatten();
+        let exposing =
+            || self.others_by_reach().filter(|all| all[0].reach.exposes(item, file)).flatten();
         let live: Vec<_> = exposing().filter(|it| it.is_live).map(|it| it.number).collect();
         match phase {
             Phase::After if reach.checks(file) => Writer::Command(Vec::new()),
@@ -162,7 +173,9 @@ impl Session<'_> {
             };
             let writer = match seen {
                 // The user took it away with the folder.
-                None if item.copy.is_some() && !item.is_linked() => Writer::User,
+                None if item.copy.is_some() && !item.is_linked() && !self.others_check(&file) => {
+                    Writer::User
+                }
                 _ => self.writer(reach, item, &file, phase),
             };
             let is_touched = seen.as_ref().map(|it| it.stamp) != before.as_ref().map(|it| it.stamp);

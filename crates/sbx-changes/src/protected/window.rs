@@ -8,6 +8,7 @@ use sbx_policy::Error;
 use sbx_protected::Rule;
 
 use super::item::Item;
+use super::observe::Place;
 use super::record::Version;
 use super::session::Session;
 use super::slot::{self, Reach, Slot};
@@ -126,6 +127,11 @@ impl Session<'_> {
     /// Attends to what the other commands that `are_chosen` have changed.
     pub(super) fn catch_up(&mut self, is_chosen: fn(&slot::Open) -> bool) -> Result<(), Error> {
         self.forget_ended(None);
+        if self.others.iter().any(|other| !other.is_live) {
+            for (file, record) in &self.state.records {
+                let _ = Place::host(&record.origin.root).remove_draft(file);
+            }
+        }
         let chosen = self.others.iter().filter(|other| is_chosen(other));
         let mut reaches: Vec<_> = chosen.map(|other| other.reach.clone()).collect();
         // A crowd of commands has only a few.

@@ -225,10 +225,23 @@ fn a_held_version_that_a_killed_sbx_was_putting_in_place_stays_held() {
         let mut running = case.start(case.line(&case.strict()), &script);
         running.signal("SIGKILL");
         running.finish();
-        case.host("echo new | tee .envrc .git/hooks/.sbx-new").ok();
+        case.host("echo new | tee .envrc .sbx-new .git/hooks/.sbx-new").ok();
         assert_eq!(case.run(&[], "true").stderr, "");
-        case.host("test ! -e .envrc && test ! -e .git/hooks/.sbx-new").ok();
+        case.host("test ! -e .envrc; test ! -e .sbx-new; test ! -e .git/hooks/.sbx-new").ok();
         assert_eq!(held(case), [".envrc"]);
+    });
+}
+
+#[test]
+fn a_deletion_is_held_though_a_run_of_another_engine_sees_it_first() {
+    holding(&[Distinct], |case| {
+        case.host("echo 'exit 1' > .git/hooks/pre-commit").ok();
+        let script = format!("rm .git/hooks/pre-commit; touch started; {AWAIT_GO}");
+        let running = case.start(case.line(&[]), &script);
+        case.host("$SBX_TEST_BIN run -- true && touch go").ok();
+        running.finish().exits(0);
+        assert_eq!(case.host("cat .git/hooks/pre-commit").ok(), "exit 1");
+        assert_eq!(held(case), [".git/hooks/pre-commit"]);
     });
 }
 
