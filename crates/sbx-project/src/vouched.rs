@@ -15,20 +15,9 @@ pub(crate) fn project_file_of_before(
 ) -> impl Fn(&Path, &dyn Fn() -> Contents) -> Contents + Send + Sync {
     move |project, read| {
         let Ok(project) = project.canonicalize() else { return read() };
-        let (file, was_read) = (project.join(PROJECT_FILE), std::cell::Cell::new(false));
-        let store = Protected::of(&stores, &project);
-        // As it nearly always is, which spares a crowd of runs one turn at the store's lock.
-        if let Ok(now) = read()
-            && store.is_trusted(&file, now.as_deref())
-        {
-            return Ok(now);
-        }
-        let noted = || {
-            was_read.set(true);
-            read()
-        };
-        let trusted = store.trusted(&file, &noted)?;
-        if !was_read.get() && !read().is_ok_and(|now| now == trusted) {
+        let file = project.join(PROJECT_FILE);
+        let trusted = Protected::of(&stores, &project).trusted(&file, read)?;
+        if !read().is_ok_and(|now| now == trusted) {
             notify(&format!(
                 "{file:?} changed while a command was running, so this run uses the one of before"
             ));

@@ -80,6 +80,12 @@ impl Protected {
         if !self.exists() {
             return read();
         }
+        // As it nearly always is, which spares a crowd of runs one turn at the lock.
+        if let Ok(now) = read()
+            && self.is_trusted(file, now.as_deref())
+        {
+            return Ok(now);
+        }
         // No command begins or ends meanwhile.
         let _lock = self.lock_file()?;
         let open = slot::others(&self.dir, None).at("read", &self.dir)?;
@@ -93,7 +99,7 @@ impl Protected {
     }
 
     /// Whether `contents`, which `file` has just had, are on record as the user's. It takes no lock.
-    pub fn is_trusted(&self, file: &Path, contents: Option<&[u8]>) -> bool {
+    fn is_trusted(&self, file: &Path, contents: Option<&[u8]>) -> bool {
         let Ok(mut state) = self.load() else { return false };
         let trusted = state.records.remove(file).and_then(|record| record.trusted);
         !trusted.as_ref().is_some_and(Version::is_link)
