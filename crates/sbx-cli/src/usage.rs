@@ -65,6 +65,7 @@ fn in_words(error: &clap::Error, command: &str) -> Error {
         .flat_map(|tips| tips.split("tip: ").map(|tip| tip.trim().to_owned()).collect::<Vec<_>>())
         // An unknown long flag is a mistake, and hardly ever meant as a value.
         .filter(|tip| !tip.is_empty() && !tip.starts_with("to pass '--"))
+        .chain((command == "sbx agent").then(|| "the agent's own arguments go after `--`".into()))
         .chain([format!("see `{command} --help`")])
         .collect();
     Error::new(ErrorKind::Invalid, message, hints.join("; "))

@@ -16,13 +16,15 @@ fn named_changes_are_seen_applied_and_dropped_apart() {
         let result = rig.call(&["exec", "--json", NAME, "-c", "ls; echo b >shared"]).json();
         assert_eq!([&result["stdout"], &result["changes"][0]["path"]], ["shared\n", "shared"]);
         assert_eq!(rig.call(&["diff", "--projects"]).ok().matches(" (--changes ").count(), 2);
+        of("typo", &["diff"]).exits(0).says("no run has used --changes typo");
 
         let applied = of("a", &["apply", "--json"]).exits(0).json();
         assert_eq!(applied["applied"].as_array().unwrap().len(), 2);
         rig.call(&["stop", NAME]).ok();
         of("b", &["apply"]).refuses(&["shared"]);
         assert!(rig.sbx(&["discard"]).env("SBX_CHANGES", "b").status().unwrap().success());
-        assert_eq!(of("b", &["diff"]).ok(), "");
+        let dropped = of("b", &["diff"]).exits(0);
+        assert_eq!(dropped.stdout + &dropped.stderr, "");
         assert_eq!(
             (rig.read("home/project/shared"), &rig.changes()[0]["path"]),
             ("a\n".into(), &"unnamed".into())

@@ -156,6 +156,7 @@ fn a_mistake_is_named_with_its_remedy() {
     let names: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(names, ["aider", "claude", "codex", "gemini", "opencode"]);
     scene.sbx(&["agent", "cluade"]).run().refuses(&["claude"]);
+    scene.sbx(&["agent", "claude", "-p", "hello"]).run().refuses(&["--publish", "after `--`"]);
     scene.sbx(&["agent", "opencode"]).run().exits(127).says("npm install -g opencode-ai");
     scene.script("home/project/codex", "#!/bin/sh\nexit 1");
     scene.sbx(&["run", "./codex"]).run().fails().says("`sbx agent codex`");

@@ -151,6 +151,11 @@ impl Diff {
         let is_terminal = std::io::stdout().is_terminal();
         let is_folded = !self.ignored && (self.stat || is_terminal);
         let review = if self.json { review } else { held::outlined(context, review, !is_folded) };
+        if let Some(name) = context.changes().filter(|_| !held.layer().is_known()) {
+            output::say(&format!(
+                "no run has used --changes {name} here; see `sbx diff --projects`"
+            ));
+        }
         if let Some(doubt) = review.doubt() {
             output::say(&format!("{doubt}, so `sbx apply` needs --force"));
         }
