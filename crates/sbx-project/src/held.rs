@@ -181,6 +181,7 @@ pub fn to_json(change: &Change) -> Value {
 }
 
 pub(crate) fn finish(
+    context: &Context,
     mut run: Run,
     sandbox: &Sandbox,
     outcome: Result<Outcome, Error>,
@@ -192,8 +193,18 @@ pub(crate) fn finish(
     {
         run = run.protect(protected(&plan));
     }
-    let review = run.finish()?;
-    Ok(listed(outcome?, &review))
+    match recorded(context, run.finish()) {
+        Some(review) => Ok(listed(outcome?, &review)),
+        None => outcome,
+    }
+}
+
+/// A failure at a run's end loses nothing: the layer has the changes, and the next call records them.
+pub(crate) fn recorded<T>(context: &Context, finished: Result<T, Error>) -> Option<T> {
+    let tell = |error: &Error| {
+        context.notice(&format!("the run's changes are held, but cannot be listed yet: {error}"));
+    };
+    finished.inspect_err(tell).ok()
 }
 
 fn protected(plan: &Plan) -> impl Iterator<Item = &Path> {

@@ -271,7 +271,7 @@ impl Prepared {
         self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
         if let Some(run) = self.in_use.held {
-            return crate::held::finish(run, &self.sandbox, outcome);
+            return crate::held::finish(&self.context, run, &self.sandbox, outcome);
         }
         outcome
     }
@@ -281,7 +281,7 @@ impl Prepared {
         self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
         if let Some(run) = self.in_use.held {
-            run.finish_unlisted()?;
+            crate::held::recorded(&self.context, run.finish_unlisted());
         }
         outcome
     }
