@@ -246,7 +246,7 @@ pub(crate) fn likely_change(table: &Table) -> io::Result<Option<PathBuf>> {
 pub(crate) fn outdated(table: &Table, project: &Path) -> io::Result<Vec<PathBuf>> {
     let has_changed = |path: &Path, base: Stamp| {
         let now = Dir::holding(project, path, READ).and_then(|(dir, name)| dir.stamp(name));
-        let is_kept = |now: Stamp| now == base || now.is_dir() && base.is_dir();
+        let is_kept = |now: Stamp| now == base || now.is_dir() && now.same_mode(base);
         unless_gone(now).is_ok_and(|now| !now.flatten().is_some_and(is_kept))
     };
     let (mut cursor, mut found) = (table.cursor()?, Vec::new());

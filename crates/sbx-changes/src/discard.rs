@@ -37,7 +37,7 @@ impl Pending {
             return self.entry.clear();
         }
         self.entry.resume(Unfinished::Hold)?;
-        self.entry.drop_rows(scope.tops(), |_| true)
+        self.entry.drop_rows(scope.tops(), |_, _| true)
     }
 }
 
@@ -47,18 +47,28 @@ impl Entry {
         // A damaged table is for the next review to report.
         let table = Table::open(&self.dir)?;
         let paths = table.and_then(|table| baseline::outdated(&table, &self.trees.project).ok());
+        // A deletion shows in no diff while the user is on a branch without its folder.
+        let is_idle = |rows: &[Row], row: &Row| {
+            !row.is_changed()
+                && !row.changed_below
+                && row::tree(rows, &row.path).all(|it| it.new.is_some())
+        };
         match paths.filter(|paths| !paths.is_empty()) {
-            Some(paths) => self.drop_rows(&paths, |row| !row.is_changed() && !row.changed_below),
+            Some(paths) => self.drop_rows(&paths, is_idle),
             None => Ok(()),
         }
     }
 
     /// Takes the chosen among the sorted `paths` out of the layer, which must not be mounted.
-    fn drop_rows(&self, paths: &[PathBuf], is_chosen: fn(&Row) -> bool) -> Result<(), Error> {
+    fn drop_rows(
+        &self,
+        paths: &[PathBuf],
+        is_chosen: fn(&[Row], &Row) -> bool,
+    ) -> Result<(), Error> {
         let mut touched = paths.to_vec();
         let (rows, _) = self.rescan(&Scope::from_iter(touched.clone()))?;
         let inner_first = paths.iter().rev().filter_map(|path| row::find(&rows, path));
-        for row in inner_first.filter(|row| is_chosen(row)) {
+        for row in inner_first.filter(|row| is_chosen(&rows, row)) {
             if row.covered && row.old.is_some() {
                 // What the user has added below a hidden folder must go on record as theirs.
                 touched.extend(row.path.iter().next().map(PathBuf::from));

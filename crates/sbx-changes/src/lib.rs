@@ -19,6 +19,7 @@ mod outline;
 mod patch;
 mod pending;
 mod protected;
+mod refreshed;
 mod rescan;
 mod review;
 mod row;

@@ -47,6 +47,12 @@ impl Row {
     }
 }
 
+/// The row of `path`, and those below it.
+pub(crate) fn tree<'a>(rows: &'a [Row], path: &'a Path) -> impl Iterator<Item = &'a Row> {
+    let first = rows.partition_point(|row| row.path.as_path() < path);
+    rows[first..].iter().take_while(move |row| row.path.starts_with(path))
+}
+
 pub(crate) fn find<'a>(rows: &'a [Row], path: &Path) -> Option<&'a Row> {
     rows.binary_search_by(|row| row.path.as_path().cmp(path)).ok().map(|index| &rows[index])
 }

@@ -5,12 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{fgetxattr, fstat};
-use sbx_git::index;
 use sbx_policy::Error;
 
 use crate::baseline::Baseline;
 use crate::content;
 use crate::dir::{Dir, READ, unless_gone};
+use crate::refreshed::is_refreshed_index;
 use crate::row::{Row, State};
 use crate::scope::Scope;
 use crate::stamp::{Stamp, Time};
@@ -24,8 +24,6 @@ const MAX_PATH_BYTES: usize = 4096;
 pub(crate) const OPAQUE: &str = "user.overlay.opaque";
 /// Marks an entry of the layer that began as a copy of the project's.
 pub(crate) const ORIGIN: &str = "user.overlay.origin";
-/// The names in a git directory of which a moved branch writes one.
-const REF_STORES: [&str; 5] = ["HEAD", "logs", "packed-refs", "refs", "reftable"];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trees {
@@ -59,7 +57,7 @@ pub(crate) fn scan(
         return Ok(Vec::new());
     };
     let lower = Dir::open(&trees.project, READ).at("open", &trees.project)?;
-    let mut scan = Scan { baseline, since, was_replaced, rows: Vec::new() };
+    let mut scan = Scan { trees, baseline, since, was_replaced, rows: Vec::new() };
     let (upper, lower) = (Some(upper), Some(lower));
     let root = Level { path: PathBuf::new(), upper, lower, depth: 1, hidden: false, moved: false };
     scan.level(&root, (!scope.is_whole()).then(|| scope.tops()))?;
@@ -67,6 +65,7 @@ pub(crate) fn scan(
 }
 
 struct Scan<'a> {
+    trees: &'a Trees,
     baseline: &'a Baseline,
     since: Option<Time>,
     was_replaced: &'a dyn Fn(&Path) -> bool,
@@ -165,7 +164,7 @@ impl Scan<'_> {
         let new = held.filter(|stamp| !stamp.is_whiteout());
         let state = if new.is_some_and(|new| self.baseline.is_idle(path, new)) {
             State::Idle
-        } else if agree(level, name, old, new) {
+        } else if agree(self.trees, level, name, old, new) {
             State::Same
         } else {
             State::Changed
@@ -232,7 +231,13 @@ pub(crate) fn is_opaque(dir: &Dir) -> bool {
 }
 
 /// What cannot be read counts as different.
-fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) -> bool {
+fn agree(
+    trees: &Trees,
+    level: &Level,
+    name: &OsStr,
+    old: Option<Stamp>,
+    new: Option<Stamp>,
+) -> bool {
     let (Some(old), Some(new), Some(lower), Some(upper)) = (old, new, &level.lower, &level.upper)
     else {
         return old.is_none() && new.is_none();
@@ -247,16 +252,6 @@ fn agree(level: &Level, name: &OsStr, old: Option<Stamp>, new: Option<Stamp>) ->
             old.device == new.device
         })
     };
-    // `git status` rewrites the index's cache of file times, which is no change.
-    let same_staged = || {
-        let staged = |dir: &Dir| {
-            index::staged(&content::read(&dir.file(name).ok()?, index::MAX_BYTES).ok()??)
-        };
-        staged(lower).is_some_and(|old| staged(upper) == Some(old))
-    };
-    // Beside a moved branch it must land, or conflict, with that.
-    let has_refs = || REF_STORES.iter().any(|it| !matches!(upper.stamp(it.as_ref()), Ok(None)));
-    let is_index = || name == "index" && index::is_at(&level.path.join(name));
-    old.same_mode(new)
-        && (same_content().unwrap_or(false) || is_index() && !has_refs() && same_staged())
+    let is_refreshed = || is_refreshed_index(&trees.project, &trees.upper, &level.path.join(name));
+    old.same_mode(new) && (same_content().unwrap_or(false) || is_refreshed())
 }

@@ -1,5 +1,7 @@
 //! `--cow`, and `diff`, `apply` and `discard`.
 
+use std::process::Stdio;
+
 use sbx_testkit::{Background, Run, wait_until};
 use serde_json::json;
 
@@ -37,6 +39,26 @@ fn changes_are_held_shown_and_applied() {
 }
 
 #[test]
+fn a_run_keeps_its_result_if_its_changes_cannot_be_recorded() {
+    for flags in [&[][..], &["--json"]] {
+        let rig = Rig::new();
+        let script = "touch new; read go; echo result; exit 3";
+        let mut run = rig.sbx(&[&["run", "--cow"], flags, &["-c", script]].concat());
+        let mut running = Background::start(run.stdin(Stdio::piped()));
+        wait_until("it has written", || rig.changes() != json!([]));
+        let find = format!("find {:?} -path '*/changes/*' -name state.lock", rig.state());
+        let chmod = |mode| format!("chmod {mode} $({find})");
+        rig.host(&chmod("0")).ok();
+        drop(running.child().stdin.take());
+        let ran = running.finish().exits(3).says("cannot be listed yet");
+        assert!(ran.stdout.contains("result"), "{ran:#?}");
+        rig.host(&chmod("600")).ok();
+        rig.call(&["apply"]).ok();
+        assert!(rig.has("new"));
+    }
+}
+
+#[test]
 fn a_commit_inside_lands() {
     let rig = Rig::new();
     rig.init_git();
@@ -52,7 +74,7 @@ fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
         rig.init_git();
         rig.host("mkdir src; echo 1 | tee src/a gone kept; git add -A; git commit -qm more").ok();
         let touch = "touch -d 2020-01-01 README gone kept; rm -r src; mkdir src; echo 1 >src/a";
-        rig.cow(&format!("{touch}; git status")).ok();
+        rig.cow(&format!("git branch t; git branch -D t; {touch}; git status")).ok();
         assert_eq!(rig.changes(), json!([]));
 
         rig.host("echo 2 | tee README src/a new; rm gone; git add -A; git commit -qm mine").ok();
@@ -67,20 +89,39 @@ fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
 #[test]
 fn a_touched_folder_gives_way_to_the_users_unless_it_holds_a_change() {
     let rig = Rig::new();
-    rig.host("mkdir moved gone; echo 1 | tee moved/a gone/a").ok();
-    rig.cow("touch moved/a gone/a; echo held >gone/new").ok();
-    rig.host("mv moved lib; ln -s lib moved; rm -r gone").ok();
-    assert_eq!(rig.cow("readlink moved; cat gone/*").ok(), "lib\nheld");
+    rig.host("mkdir moved gone shut; echo 1 | tee moved/a gone/a shut/a").ok();
+    rig.cow("touch moved/a gone/a shut/a; echo held >gone/new").ok();
+    rig.host("mv moved lib; ln -s lib moved; rm -r gone; chmod 700 shut").ok();
+    assert_eq!(rig.cow("readlink moved; cat gone/*; stat -c %a shut").ok(), "lib\nheld\n700");
+}
+
+#[test]
+fn a_held_deletion_outlasts_a_visit_to_a_branch_without_its_folder() {
+    let rig = Rig::new();
+    rig.init_git();
+    rig.host("git switch -qc feat; mkdir d; touch d/a d/b; git add d; git commit -qm d").ok();
+    rig.cow("rm d/a").ok();
+    rig.host("git switch -q main").ok();
+    rig.cow("true").ok();
+    rig.host("git switch -q feat").ok();
+    assert_eq!(rig.changes()[0]["path"], "d/a");
 }
 
 #[test]
 fn the_index_of_a_held_commit_conflicts_with_what_the_user_stages() {
-    let rig = Rig::new();
-    rig.init_git();
-    rig.host("echo more >>README; git add README").ok();
-    rig.cow("git commit -qm second").ok();
-    rig.host("git restore --staged README").ok();
-    rig.call(&["apply"]).refuses(&[".git/index"]);
+    for (enter, index) in [
+        ("", ".git/index"),
+        ("git switch -q --detach;", ".git/index"),
+        ("cd inner;", ".git/worktrees/inner/index"),
+    ] {
+        let rig = Rig::new();
+        rig.init_git();
+        rig.host(&format!("git worktree add -q inner; {enter} echo more >>README; git add README"))
+            .ok();
+        rig.cow(&format!("{enter} git commit -qm second")).ok();
+        rig.host(&format!("{enter} git restore --staged README")).ok();
+        rig.call(&["apply"]).refuses(&[index]);
+    }
 }
 
 #[test]
