@@ -141,6 +141,21 @@ fn a_new_name_that_the_host_would_run_is_reported() {
 }
 
 #[test]
+fn a_path_that_is_written_as_in_gitignore_is_named() {
+    conform(&[Guards, Mounts, OneShot], |case| {
+        case.file("home/project/.sbx-dummy", "");
+        for (key, path) in
+            [("hide", "/.sbx-dummy"), ("protect", "/.sbx-dummy"), ("hide_glob", "/.sbx-d*")]
+        {
+            case.file("home/project/sbx.toml", format!("{key} = [{path:?}]"));
+            case.run(&[], "true").exits(0).says(path).says("start it with ./");
+            case.file("home/project/sbx.toml", format!("{key} = [\".{path}\"]"));
+            assert!(!case.run(&[], "true").exits(0).stderr.contains("start it with"));
+        }
+    });
+}
+
+#[test]
 fn a_guard_that_the_user_replaces_during_a_run_is_put_back() {
     conform(&[Enforced("protected_paths"), Mounts], |case| {
         // By rename over it, and as an editor that keeps a backup does.

@@ -55,7 +55,23 @@ impl Resolver<'_> {
                 .map_err(|cause| unreachable(&origin.cite("--hide-glob"), &path, &cause))?;
             self.restrict(found, Restriction::Hide, origin);
         }
+        for &(pattern, origin) in patterns.iter().filter(|(it, _)| it.starts_with('/')) {
+            let mut matches = |pattern: &str| {
+                globs::matches(&mut self.lookup, &self.out.project, &[(pattern, origin)])
+                    .is_ok_and(|paths| !paths.is_empty())
+            };
+            if matches(&format!(".{pattern}")) && !matches(pattern) {
+                self.note_leading_slash(&origin.cite("--hide-glob"), Path::new(pattern));
+            }
+        }
         Ok(())
+    }
+
+    /// In a `.gitignore`, that slash stands for the top of the project.
+    fn note_leading_slash(&mut self, what: &str, path: &Path) {
+        self.out.notices.push(format!(
+            "{what} {path:?} starts at the host's root, and names nothing; for the project's own, start it with ./"
+        ));
     }
 
     fn protect_folder(&mut self, path: &Path, origin: &Origin) {
@@ -76,6 +92,12 @@ impl Resolver<'_> {
                 self.lookup.find(&path).map_err(|cause| unreachable(what, &path, &cause))?;
             if found.entry.is_none() && *origin == Origin::Caller {
                 return Err(missing(what, &path, &found));
+            }
+            let in_project = path.strip_prefix("/").map(|rest| self.out.project.join(rest));
+            if found.entry.is_none()
+                && in_project.is_ok_and(|it| self.lookup.existing(&it).is_some())
+            {
+                self.note_leading_slash(what, &path);
             }
             self.restrict(found, restriction, origin);
         }
