@@ -49,9 +49,10 @@ impl Entry {
         let paths = table.and_then(|table| baseline::outdated(&table, &self.trees.project).ok());
         // A deletion shows in no diff while the user is on a branch without its folder.
         let is_idle = |rows: &[Row], row: &Row| {
+            let is_replaced = row.old.is_some() && !row.was_dir();
             !row.is_changed()
                 && !row.changed_below
-                && row::tree(rows, &row.path).all(|it| it.new.is_some())
+                && (is_replaced || row::tree(rows, &row.path).all(|it| it.new.is_some()))
         };
         match paths.filter(|paths| !paths.is_empty()) {
             Some(paths) => self.drop_rows(&paths, is_idle),

@@ -52,6 +52,7 @@ fn a_run_keeps_its_result_if_its_changes_cannot_be_recorded() {
         drop(running.child().stdin.take());
         let ran = running.finish().exits(3).says("cannot be listed yet");
         assert!(ran.stdout.contains("result"), "{ran:#?}");
+        assert_eq!(ran.stdout.contains("cannot be listed yet"), !flags.is_empty());
         rig.host(&chmod("600")).ok();
         rig.call(&["apply"]).ok();
         assert!(rig.has("new"));
@@ -73,9 +74,12 @@ fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
     everywhere(|rig| {
         rig.init_git();
         rig.host("mkdir src; echo 1 | tee src/a gone kept; git add -A; git commit -qm more").ok();
+        rig.host("git branch old; git pack-refs --all").ok();
         let touch = "touch -d 2020-01-01 README gone kept; rm -r src; mkdir src; echo 1 >src/a";
-        rig.cow(&format!("git branch t; git branch -D t; {touch}; git status")).ok();
-        assert_eq!(rig.changes(), json!([]));
+        rig.cow(&format!("git branch -D old; {touch}; git status")).ok();
+        let changes = rig.changes();
+        let paths = Vec::from_iter(changes.as_array().unwrap().iter().map(|it| &it["path"]));
+        assert_eq!(paths, [".git/logs/refs/heads/old", ".git/packed-refs"]);
 
         rig.host("echo 2 | tee README src/a new; rm gone; git add -A; git commit -qm mine").ok();
         let seen = rig.cow("test ! -e gone && cat README src/a && date -r kept +%Y").ok();
@@ -89,8 +93,8 @@ fn what_a_run_only_touched_does_not_hide_the_users_later_work() {
 #[test]
 fn a_touched_folder_gives_way_to_the_users_unless_it_holds_a_change() {
     let rig = Rig::new();
-    rig.host("mkdir moved gone shut; echo 1 | tee moved/a gone/a shut/a").ok();
-    rig.cow("touch moved/a gone/a shut/a; echo held >gone/new").ok();
+    rig.host("mkdir moved gone shut; echo 1 | tee moved/a moved/b gone/a shut/a").ok();
+    rig.cow("touch moved/a gone/a shut/a; rm moved/b; echo held >gone/new").ok();
     rig.host("mv moved lib; ln -s lib moved; rm -r gone; chmod 700 shut").ok();
     assert_eq!(rig.cow("readlink moved; cat gone/*; stat -c %a shut").ok(), "lib\nheld\n700");
 }
