@@ -164,6 +164,13 @@ impl Outcome {
         Self { changes: Some(changes.into_iter().collect()), ..self }
     }
 
+    /// Adds a warning about what happened after the command.
+    #[must_use]
+    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
     /// The JSON document that `sbx run --json` prints.
     pub fn to_json(&self) -> String {
         self.document().text()

@@ -193,18 +193,24 @@ pub(crate) fn finish(
     {
         run = run.protect(protected(&plan));
     }
-    match recorded(context, run.finish()) {
-        Some(review) => Ok(listed(outcome?, &review)),
-        None => outcome,
+    match run.finish() {
+        Ok(review) => Ok(listed(outcome?, &review)),
+        Err(error) => unrecorded(context, outcome, &error),
     }
 }
 
-/// A failure at a run's end loses nothing: the layer has the changes, and the next call records them.
-pub(crate) fn recorded<T>(context: &Context, finished: Result<T, Error>) -> Option<T> {
-    let tell = |error: &Error| {
-        context.notice(&format!("the run's changes are held, but cannot be listed yet: {error}"));
-    };
-    finished.inspect_err(tell).ok()
+/// An `error` at a run's end loses nothing: the layer has the changes, and the next call records them.
+pub(crate) fn unrecorded(
+    context: &Context,
+    outcome: Result<Outcome, Error>,
+    error: &Error,
+) -> Result<Outcome, Error> {
+    let cause = error.message();
+    let warning = format!(
+        "the run's changes are held, but cannot be listed yet: {cause}; put that right, and `sbx diff` shows them"
+    );
+    context.notice(&warning);
+    outcome.map(|outcome| outcome.with_warning(warning))
 }
 
 fn protected(plan: &Plan) -> impl Iterator<Item = &Path> {

@@ -280,8 +280,8 @@ impl Prepared {
     pub fn finish_unreported(self, outcome: Result<Outcome, Error>) -> Result<Outcome, Error> {
         self.record_denials(&outcome);
         #[cfg(target_os = "linux")]
-        if let Some(run) = self.in_use.held {
-            crate::held::recorded(&self.context, run.finish_unlisted());
+        if let Some(Err(error)) = self.in_use.held.map(sbx_changes::Run::finish_unlisted) {
+            return crate::held::unrecorded(&self.context, outcome, &error);
         }
         outcome
     }
