@@ -61,11 +61,13 @@ fn in_words(error: &clap::Error, command: &str) -> Error {
     let mut sentences =
         paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
     let message = sentences.next().unwrap_or_default().replacen("error: ", "", 1);
+    let may_be_the_agents =
+        command == "sbx agent" && error.kind() != clap::error::ErrorKind::MissingRequiredArgument;
     let hints: Vec<_> = sentences
         .flat_map(|tips| tips.split("tip: ").map(|tip| tip.trim().to_owned()).collect::<Vec<_>>())
         // An unknown long flag is a mistake, and hardly ever meant as a value.
         .filter(|tip| !tip.is_empty() && !tip.starts_with("to pass '--"))
-        .chain((command == "sbx agent").then(|| "the agent's own arguments go after `--`".into()))
+        .chain(may_be_the_agents.then(|| "the agent's own arguments go after `--`".into()))
         .chain([format!("see `{command} --help`")])
         .collect();
     Error::new(ErrorKind::Invalid, message, hints.join("; "))

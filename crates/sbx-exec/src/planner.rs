@@ -26,7 +26,7 @@ pub(crate) fn accepted(
     let (plan, git) = plan_with_git(context, engine, features)?;
     let mut notices = plan.accept()?;
     notices.extend(git.repositories.dot_git.unfollowed.as_ref().map(|target| {
-        format!("the project's .git leads to {target:?}, which does not point back, so it is not shared; if it is yours, grant it with --write")
+        format!("the project's .git leads to {target:?}, which does not point back, so it is not shared; run `git worktree repair` if you moved the project, or else grant that folder with --write if it is yours")
     }));
     Ok(Accepted { plan, notices, git })
 }

@@ -16,7 +16,9 @@ fn named_changes_are_seen_applied_and_dropped_apart() {
         let result = rig.call(&["exec", "--json", NAME, "-c", "ls; echo b >shared"]).json();
         assert_eq!([&result["stdout"], &result["changes"][0]["path"]], ["shared\n", "shared"]);
         assert_eq!(rig.call(&["diff", "--projects"]).ok().matches(" (--changes ").count(), 2);
-        of("typo", &["diff"]).exits(0).says("no run has used --changes typo");
+        for command in ["diff", "apply", "discard"] {
+            of("typo", &[command]).exits(0).says("no run has used --changes typo");
+        }
 
         let applied = of("a", &["apply", "--json"]).exits(0).json();
         assert_eq!(applied["applied"].as_array().unwrap().len(), 2);

@@ -140,6 +140,13 @@ fn located(context: &Context, project: &Path, paths: &[PathBuf]) -> Vec<PathBuf>
     paths.iter().map(|path| base.join(path)).collect()
 }
 
+/// A mistyped name must not look like one with no changes.
+fn mention_unused_name(context: &Context, held: &held::Held) {
+    if let Some(name) = context.changes().filter(|_| !held.layer().is_known()) {
+        output::say(&format!("no run has used --changes {name} here; see `sbx diff --projects`"));
+    }
+}
+
 impl Diff {
     pub(super) fn execute(self) -> Result<i32, Error> {
         if self.projects {
@@ -151,11 +158,7 @@ impl Diff {
         let is_terminal = std::io::stdout().is_terminal();
         let is_folded = !self.ignored && (self.stat || is_terminal);
         let review = if self.json { review } else { held::outlined(context, review, !is_folded) };
-        if let Some(name) = context.changes().filter(|_| !held.layer().is_known()) {
-            output::say(&format!(
-                "no run has used --changes {name} here; see `sbx diff --projects`"
-            ));
-        }
+        mention_unused_name(context, &held);
         if let Some(doubt) = review.doubt() {
             output::say(&format!("{doubt}, so `sbx apply` needs --force"));
         }
@@ -179,6 +182,7 @@ impl Apply {
     pub(super) fn execute(self) -> Result<i32, Error> {
         let project = self.project.open()?;
         let held = project.held_changes()?;
+        mention_unused_name(project.context(), &held);
         let locate = |paths| located(project.context(), held.project(), paths);
         let request = match self.paths.is_empty() {
             true => sbx_changes::Apply::all(),
@@ -237,6 +241,7 @@ impl Discard {
             None => context.project(dir.as_deref()),
         };
         let held = held::Held::of(&context, &project)?;
+        mention_unused_name(&context, &held);
         held.discard(&located(&context, held.project(), &self.paths)).map(|()| 0)
     }
 }
