@@ -1,7 +1,7 @@
 //! What the store of held changes must know of a plan.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,8 @@ pub(super) struct Items {
     /// Whether a copy has files that land without review.
     pub(super) has_shared: bool,
     _pins: Vec<File>,
+    /// The project's path, and the folder that had it at the start.
+    project: (PathBuf, Option<File>),
     repositories: Repositories,
     /// The host folders that commands write to directly.
     roots: Vec<PathBuf>,
@@ -58,12 +60,21 @@ impl Items {
             hidden,
             has_shared: plan.held().iter().any(|held| held.copy.is_some() && is_shared(held)),
             _pins: pins,
+            project: (plan.project().to_owned(), open_folder(plan.project())),
             repositories: git.repositories,
             roots,
             frozen: frozen.collect(),
         };
         items.planned.extend(items.unplanned(&items.repositories, false));
         Some(items)
+    }
+
+    /// Whether the project, which commands still reach, is no longer where sbx would check it.
+    pub(super) fn has_moved(&self) -> bool {
+        let (path, folder) = &self.project;
+        let Some(Ok(own)) = folder.as_ref().map(File::metadata) else { return false };
+        let is_own = |now: Metadata| (now.dev(), now.ino()) == (own.dev(), own.ino());
+        own.nlink() > 0 && !path.metadata().is_ok_and(is_own)
     }
 
     /// What has come about since the plan was made, and the folders that could not be searched.
@@ -127,8 +138,12 @@ fn hidden(plan: &Plan, repositories: &Repositories, is_instance: bool) -> Vec<Hi
 /// Opens the folder on which a copy is mounted, so that no other gets its inode.
 fn pin(held: &Held) -> Option<(File, u64)> {
     held.copy.as_ref()?;
-    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    let folder = File::from(open(&held.path, flags, Mode::empty()).ok()?);
+    let folder = open_folder(&held.path)?;
     let inode = folder.metadata().ok()?.ino();
     Some((folder, inode))
+}
+
+fn open_folder(path: &Path) -> Option<File> {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    open(path, flags, Mode::empty()).ok().map(File::from)
 }

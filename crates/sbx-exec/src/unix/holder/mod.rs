@@ -27,6 +27,8 @@ const LOOSE_STAT: &[(&str, &str)] =
 
 const NOT_IN_FORCE: &str = "the change to sbx.toml that is held has no effect; `sbx diff` shows it, and `sbx apply --allow-protected` lands it";
 
+const MOVED: &str = "the project was moved during the run, so its protected paths were not checked";
+
 pub(super) struct Holder(Arc<Shared>);
 
 struct Shared {
@@ -154,6 +156,9 @@ impl Holder {
     /// Rates what the plan could not know of: a held file that is new, or one made since.
     pub(super) fn lower(&self, id: CommandId, enforcement: &mut Enforcement) {
         const EXPOSED: &str = "is on the host until the command ends";
+        if self.0.items.has_moved() {
+            enforcement.rate(Guarantee::ProtectedPaths, Rating::none(MOVED));
+        }
         let known = enforcement.get(Guarantee::ProtectedPaths).and_then(Rating::gap);
         let is_said = known.is_some_and(|gap| gap.contains(EXPOSED));
         if let Some(file) = self.0.state().exposed.remove(&id).filter(|_| !is_said) {
@@ -207,6 +212,15 @@ impl Shared {
         new: Vec<sbx_changes::Item>,
         showing: Showing,
     ) -> Result<(), Refusal> {
+        if self.items.has_moved() {
+            let message = "the project has moved since its sandbox started";
+            return Err(Error::new(
+                ErrorKind::Setup,
+                message,
+                "move it back, or start the sandbox again",
+            )
+            .into());
+        }
         self.store.create()?;
         let items = [&self.items.planned[..], &new].concat();
         let mut window = self.store.open(items, &self.items.hidden, showing)?;
@@ -223,7 +237,7 @@ impl Shared {
 
     fn refresh(&self, id: CommandId) {
         // A crowd of commands would otherwise keep the store from those that start or end.
-        if !self.store.is_locked() {
+        if !self.store.is_locked() && !self.items.has_moved() {
             // What fails here is tried again, and reported, when the window closes.
             let _ = self.with_window(id, |window| window.refresh(false));
         }
@@ -263,6 +277,11 @@ impl Shared {
 
     /// Holds what was changed in `window`, for the outcome of the command `ended`.
     fn check(&self, window: &mut Window, ended: CommandId) {
+        if self.items.has_moved() {
+            let hint =
+                "move it back and run `sbx diff`, or read them before you use it on the host";
+            return self.state().notices.push(format!("{MOVED}; {hint}"));
+        }
         if self.items.has_shared {
             // What lands from a copy may be a repository, and must be there to be found.
             let _ = window.refresh(!self.is_instance);
