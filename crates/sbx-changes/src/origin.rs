@@ -23,14 +23,18 @@ struct Origin {
     born: Option<Time>,
 }
 
+/// When `folder` was made, if its file system can say.
+pub(crate) fn birth(folder: &Path) -> Option<Time> {
+    let found = statx(CWD, folder, AtFlags::empty(), StatxFlags::BTIME).ok();
+    let found = found.filter(|found| found.stx_mask & StatxFlags::BTIME.bits() != 0);
+    // In a container, a folder of the image is born again at the first write below it.
+    let found = found.filter(|_| statfs(folder).is_ok_and(|disk| disk.f_type != OVERLAYFS));
+    found.map(|found| (found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into()))
+}
+
 impl Origin {
     fn of(project: &Path) -> Self {
-        let found = statx(CWD, project, AtFlags::empty(), StatxFlags::BTIME).ok();
-        let found = found.filter(|found| found.stx_mask & StatxFlags::BTIME.bits() != 0);
-        // In a container, a folder of the image is born again at the first write below it.
-        let found = found.filter(|_| statfs(project).is_ok_and(|disk| disk.f_type != OVERLAYFS));
-        let born = found.map(|found| (found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into()));
-        Self { path: Escaped(project.to_owned()), born }
+        Self { path: Escaped(project.to_owned()), born: birth(project) }
     }
 
     fn stored_in(entry: &Path) -> Option<Self> {

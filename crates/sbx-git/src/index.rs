@@ -8,7 +8,7 @@ use gix_index::entry::Flags;
 use gix_index::hash::Kind;
 use gix_index::{State, decode};
 
-use crate::path_from_bytes;
+use crate::{DotGit, path_from_bytes, small_file};
 
 /// A larger index, of some million files, is not read.
 pub const MAX_BYTES: u64 = 256 << 20;
@@ -43,6 +43,23 @@ pub fn staged(index: &[u8]) -> Option<Vec<u8>> {
         staged.extend(written.get(24..28)?.iter().chain(written.get(40..)?));
     }
     Some(staged)
+}
+
+/// The index of a work tree. One that is missing or unreadable stages nothing.
+pub struct Index(Option<State>);
+
+impl Index {
+    /// Reads that of the work tree `project`.
+    pub fn of(project: &Path) -> Self {
+        let file = DotGit::of(project).git_dir.map(|git_dir| git_dir.join("index"));
+        Self(file.and_then(|file| decode(&small_file::read_up_to(&file, MAX_BYTES)?)))
+    }
+
+    /// The object that is staged for `path`, which starts at the top of the work tree.
+    pub fn object(&self, path: &Path) -> Option<String> {
+        let name = path.as_os_str().as_encoded_bytes().into();
+        Some(self.0.as_ref()?.entry_by_path(name)?.id.to_string())
+    }
 }
 
 /// `index` with git told to leave the work tree alone at and below `paths`, or to stop

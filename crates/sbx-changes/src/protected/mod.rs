@@ -17,6 +17,7 @@
 
 mod blobs;
 mod bulk;
+mod checkout;
 mod hidden;
 mod item;
 mod judge;

@@ -63,11 +63,31 @@ pub(super) struct Hold {
     pub(super) project: Escaped,
     /// When it was written to the host, which git's index may remember.
     pub(super) modified: Option<Time>,
+    /// As the last command left it.
+    pub(super) checkout: Option<Checkout>,
+    /// Whether the user has left that checkout.
+    #[serde(default)]
+    pub(super) is_left: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Checkout {
+    /// When the file's git directory was made, or else the project.
+    pub(super) born: Option<Time>,
+    /// The object that git has staged for the file.
+    pub(super) staged: Option<String>,
 }
 
 impl Hold {
     pub(super) fn new(version: Option<Version>, base: Option<Version>, project: &Escaped) -> Self {
-        Self { version, base, project: project.clone(), modified: None }
+        Self {
+            version,
+            base,
+            project: project.clone(),
+            modified: None,
+            checkout: None,
+            is_left: false,
+        }
     }
 }
 
@@ -95,9 +115,9 @@ impl Record {
         *self == Self::new(self.origin.clone())
     }
 
-    /// Whether the user has changed the file since the held change was made.
+    /// Whether the user has changed the file, or its checkout, since the held change was made.
     pub(super) fn conflicts(&self) -> bool {
-        self.hold.as_ref().is_some_and(|hold| hold.base != self.trusted)
+        self.hold.as_ref().is_some_and(|hold| hold.is_left || hold.base != self.trusted)
     }
 
     /// What commands see. The user's later change wins over a held one.

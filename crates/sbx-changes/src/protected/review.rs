@@ -122,6 +122,7 @@ impl Protected {
             return Ok(Default::default());
         }
         let mut session = self.lock(None)?;
+        session.mark_left_checkouts();
         session.catch_up(|_| true)?;
         let held = session.state.records.iter().filter(|(_, record)| record.hold.is_some());
         let item = |(file, record): (&Escaped, &Record)| Item {

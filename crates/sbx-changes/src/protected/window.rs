@@ -71,6 +71,7 @@ impl Protected {
     ) -> Result<Window, Refusal> {
         let mut session = self.lock(None)?;
         let reach = Reach { project: Escaped(self.project.clone()), items };
+        session.mark_left_checkouts();
         session.catch_up(|other| !other.is_live)?;
         let (visited, unfit) = session.survey(&reach, Phase::Before);
         if !unfit.is_empty() {
@@ -237,6 +238,7 @@ impl Window {
                 "{path:?} could not be checked; read it before you use this project on the host"
             )
         }));
+        session.note_checkouts();
         session.settle_and_tell(&visited, &mut self.notices)?;
         let held = session.changes(|file, record| {
             let version = record.hold.as_ref().map(|hold| &hold.version);

@@ -3,7 +3,7 @@
 use sbx_testkit::Run;
 use serde_json::Value;
 
-use crate::case::Need::{Distinct, Guards, Mounts, OneShot};
+use crate::case::Need::{Distinct, Guards, HostTools, Mounts, OneShot};
 use crate::case::{AWAIT_GO, Case};
 use crate::git::holding;
 
@@ -242,6 +242,56 @@ fn a_deletion_is_held_though_a_run_of_another_engine_sees_it_first() {
         running.finish().exits(0);
         assert_eq!(case.host("cat .git/hooks/pre-commit").ok(), "exit 1");
         assert_eq!(held(case), [".git/hooks/pre-commit"]);
+    });
+}
+
+#[test]
+fn what_a_checkout_brought_is_not_committed_on_the_users_next_branch() {
+    for (on_main, on_other) in [
+        ("echo 1 >.envrc", "echo 2 >.envrc"),
+        (":", "echo 2 >.envrc"),
+        ("echo 1 >.envrc", "rm .envrc"),
+    ] {
+        holding(&[Distinct, HostTools], |case| {
+            let commit = "git add -A; git commit -q --allow-empty -m change";
+            let branches =
+                format!("{on_main}; {commit}; git switch -qc other; {on_other}; {commit}");
+            case.host(&format!("{branches}; git switch -q main")).ok();
+            case.run(&[], "git switch -q other").exits(0).says(HELD);
+            // A commit of the user's own on that branch changes nothing.
+            case.host("touch mine; git add mine; git commit -qm mine").ok();
+            assert_eq!(case.run(&[], "git status --short").ok(), "");
+            case.host("git switch -qf main").ok();
+            let ran = case.run(&[], "git status --short").exits(0).says("another checkout");
+            assert_eq!(ran.stdout, "");
+            assert!(!case.run(&[], "true").stderr.contains("another checkout"));
+            assert_eq!(held(case), [".envrc"]);
+        });
+    }
+}
+
+#[test]
+fn a_new_repository_at_the_same_path_gets_nothing_that_was_held_for_the_old() {
+    holding(&[Distinct, HostTools], |case| {
+        case.run(&[], "touch .git/hooks/pre-commit .envrc; git config core.pager old").says(HELD);
+        sbx_testkit::wait_for_clock_tick();
+        case.host("cd ..; mv project old; git clone -q old project").ok();
+        let look = "test ! -e .git/hooks/pre-commit && test ! -e .envrc && ! git config core.pager";
+        case.run(&[], look).exits(0).says("another checkout");
+    });
+}
+
+#[test]
+fn a_project_that_moves_during_a_run_is_said_to_be_unchecked() {
+    holding(&[HostTools], |case| {
+        let mut line = case.line(&[]);
+        line.arg("--json");
+        let running = case.start(line, &format!("touch started; {AWAIT_GO}; touch .envrc"));
+        case.host("mv ../project ../moved; touch go").ok();
+        let result = running.finish().exits(0).says("the project was moved").json();
+        assert_eq!(result["enforcement"]["protected_paths"]["level"], "none");
+        std::fs::rename(case.path("home/moved"), case.project()).unwrap();
+        case.host("$SBX_TEST_BIN diff").exits(0).says(".envrc");
     });
 }
 
