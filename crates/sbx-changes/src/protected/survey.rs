@@ -241,7 +241,7 @@ impl Session<'_> {
 
     fn warn_of_unchecked(&mut self, file: &Path, earlier: Option<&Version>) -> io::Result<()> {
         let mut notice = format!(
-            "sbx was killed during a run, and {} has changed since that run began; unless you changed it, read it before you use this project on the host",
+            "a run ended unchecked, as when sbx was killed, and {} has changed since that run began; unless you changed it, read it before you use this project on the host",
             printable_path(self.store.shown(file))
         );
         if let Some(version) = earlier {

@@ -21,8 +21,9 @@ pub(super) struct Items {
     /// Whether a copy has files that land without review.
     pub(super) has_shared: bool,
     _pins: Vec<File>,
-    /// The project's path, and the folder that had it at the start.
-    project: (PathBuf, Option<File>),
+    pub(super) project: PathBuf,
+    /// The folder that had that path at the start.
+    project_pin: Option<File>,
     repositories: Repositories,
     /// The host folders that commands write to directly.
     roots: Vec<PathBuf>,
@@ -60,7 +61,8 @@ impl Items {
             hidden,
             has_shared: plan.held().iter().any(|held| held.copy.is_some() && is_shared(held)),
             _pins: pins,
-            project: (plan.project().to_owned(), open_folder(plan.project())),
+            project: plan.project().to_owned(),
+            project_pin: open_folder(plan.project()),
             repositories: git.repositories,
             roots,
             frozen: frozen.collect(),
@@ -71,10 +73,9 @@ impl Items {
 
     /// Whether the project, which commands still reach, is no longer where sbx would check it.
     pub(super) fn has_moved(&self) -> bool {
-        let (path, folder) = &self.project;
-        let Some(Ok(own)) = folder.as_ref().map(File::metadata) else { return false };
+        let Some(Ok(own)) = self.project_pin.as_ref().map(File::metadata) else { return false };
         let is_own = |now: Metadata| (now.dev(), now.ino()) == (own.dev(), own.ino());
-        own.nlink() > 0 && !path.metadata().is_ok_and(is_own)
+        own.nlink() > 0 && !self.project.metadata().is_ok_and(is_own)
     }
 
     /// What has come about since the plan was made, and the folders that could not be searched.

@@ -27,7 +27,8 @@ const LOOSE_STAT: &[(&str, &str)] =
 
 const NOT_IN_FORCE: &str = "the change to sbx.toml that is held has no effect; `sbx diff` shows it, and `sbx apply --allow-protected` lands it";
 
-const MOVED: &str = "the project was moved during the run, so its protected paths were not checked";
+const MOVED: &str =
+    "the project was moved or deleted during the run, so its protected paths were not checked";
 
 pub(super) struct Holder(Arc<Shared>);
 
@@ -279,8 +280,12 @@ impl Shared {
     fn check(&self, window: &mut Window, ended: CommandId) {
         if self.items.has_moved() {
             let hint =
-                "move it back and run `sbx diff`, or read them before you use it on the host";
-            return self.state().notices.push(format!("{MOVED}; {hint}"));
+                "until you move it back and run `sbx diff`, they may hold what commands wrote";
+            self.state().notices.push(format!("{MOVED}; {hint}"));
+            // What has taken its place may be the command's work.
+            if self.items.project.symlink_metadata().is_err() {
+                return;
+            }
         }
         if self.items.has_shared {
             // What lands from a copy may be a repository, and must be there to be found.
