@@ -8,7 +8,7 @@ use gix_index::entry::Flags;
 use gix_index::hash::Kind;
 use gix_index::{State, decode};
 
-use crate::{DotGit, path_from_bytes, small_file};
+use crate::{path_from_bytes, small_file};
 
 /// A larger index, of some million files, is not read.
 pub const MAX_BYTES: u64 = 256 << 20;
@@ -49,10 +49,9 @@ pub fn staged(index: &[u8]) -> Option<Vec<u8>> {
 pub struct Index(Option<State>);
 
 impl Index {
-    /// Reads that of the work tree `project`.
-    pub fn of(project: &Path) -> Self {
-        let file = DotGit::of(project).git_dir.map(|git_dir| git_dir.join("index"));
-        Self(file.and_then(|file| decode(&small_file::read_up_to(&file, MAX_BYTES)?)))
+    /// Reads the one in `git_dir`.
+    pub fn of(git_dir: &Path) -> Self {
+        Self(small_file::read_up_to(&git_dir.join("index"), MAX_BYTES).and_then(|it| decode(&it)))
     }
 
     /// The object that is staged for `path`, which starts at the top of the work tree.

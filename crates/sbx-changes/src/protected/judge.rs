@@ -57,7 +57,9 @@ impl Judge<'_> {
             (new, record.trusted.clone())
         };
         let hold = Hold::new(inside, base, self.project);
-        record.hold = Some(hold).filter(|hold| !is_like(&hold.version, &record.trusted));
+        // The command did not see that one, and so has not undone it.
+        let left = record.hold.take().filter(|hold| hold.is_left);
+        record.hold = Some(hold).filter(|hold| !is_like(&hold.version, &record.trusted)).or(left);
         Ok(notices)
     }
 

@@ -74,6 +74,8 @@ pub(super) struct Hold {
 pub(super) struct Checkout {
     /// When the file's git directory was made, or else the project.
     pub(super) born: Option<Time>,
+    /// The hash of `HEAD`, which names a branch or a commit.
+    pub(super) head: Option<String>,
     /// The object that git has staged for the file.
     pub(super) staged: Option<String>,
 }

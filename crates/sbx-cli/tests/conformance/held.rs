@@ -258,8 +258,8 @@ fn what_a_checkout_brought_is_not_committed_on_the_users_next_branch() {
                 format!("{on_main}; {commit}; git switch -qc other; {on_other}; {commit}");
             case.host(&format!("{branches}; git switch -q main")).ok();
             case.run(&[], "git switch -q other").exits(0).says(HELD);
-            // A commit of the user's own on that branch changes nothing.
-            case.host("touch mine; git add mine; git commit -qm mine").ok();
+            // What the user stages on that branch changes nothing.
+            case.host("git add -A; $SBX_TEST_BIN diff --stat; git reset -q").ok();
             assert_eq!(case.run(&[], "git status --short").ok(), "");
             case.host("git switch -qf main").ok();
             let ran = case.run(&[], "git status --short").exits(0).says("another checkout");
@@ -278,6 +278,8 @@ fn a_new_repository_at_the_same_path_gets_nothing_that_was_held_for_the_old() {
         case.host("cd ..; mv project old; git clone -q old project").ok();
         let look = "test ! -e .git/hooks/pre-commit && test ! -e .envrc && ! git config core.pager";
         case.run(&[], look).exits(0).says("another checkout");
+        case.run(&[], "git config user.name other").ok();
+        assert!(case.host("$SBX_TEST_BIN diff").ok().contains("pager = old"));
     });
 }
 
@@ -292,6 +294,16 @@ fn a_project_that_moves_during_a_run_is_said_to_be_unchecked() {
         assert_eq!(result["enforcement"]["protected_paths"]["level"], "none");
         std::fs::rename(case.path("home/moved"), case.project()).unwrap();
         case.host("$SBX_TEST_BIN diff").exits(0).says(".envrc");
+    });
+}
+
+#[test]
+fn a_copy_that_a_command_puts_in_the_projects_place_is_checked() {
+    holding(&[HostTools, OneShot], |case| {
+        case.host("git init -q ../all/one").ok();
+        let script = "cd ..; mv one moved && cp -a moved one; touch one/.envrc";
+        case.run_in("home/all/one", &["--write", ".."], script).says(HELD);
+        case.host("test ! -e ../all/one/.envrc").ok();
     });
 }
 
