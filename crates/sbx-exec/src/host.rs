@@ -53,6 +53,7 @@ impl Caller {
         host = StateDirs::new(env, user).all().fold(host, Host::state_dir);
         host = sbx_detect::engine_sockets(env, user).into_iter().fold(host, Host::engine_socket);
         host = env.get("SSH_AUTH_SOCK").into_iter().fold(host, Host::ssh_agent);
+        host = env.get("PWD").into_iter().fold(host, Host::logical_cwd);
         if policy.exposes_toolchains() {
             host = sbx_detect::toolchains(env, &user.home).into_iter().fold(host, with_tool);
         }

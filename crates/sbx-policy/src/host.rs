@@ -91,6 +91,7 @@ pub struct Host<'fs> {
     pub(crate) fs: &'fs dyn HostFs,
     pub(crate) user: User,
     pub(crate) cwd: PathBuf,
+    pub(crate) logical_cwd: Option<PathBuf>,
     pub(crate) provisions: Vec<Provision>,
     pub(crate) git_dirs: Vec<GitDir>,
     pub(crate) git_guarded: Vec<(PathBuf, Holding)>,
@@ -107,6 +108,7 @@ impl<'fs> Host<'fs> {
             fs,
             user,
             cwd: cwd.into(),
+            logical_cwd: None,
             provisions: Vec::new(),
             git_dirs: Vec::new(),
             git_guarded: Vec::new(),
@@ -115,6 +117,12 @@ impl<'fs> Host<'fs> {
             engine_sockets: Vec::new(),
             ssh_agent: None,
         }
+    }
+
+    /// Sets the shell's name for the current directory, `$PWD`, which then works inside too.
+    pub fn logical_cwd(mut self, path: impl Into<PathBuf>) -> Self {
+        self.logical_cwd = Some(self.cwd.join(path.into()));
+        self
     }
 
     /// Adds a toolchain, which is shown read-only if it exists.

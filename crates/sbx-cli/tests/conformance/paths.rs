@@ -71,6 +71,20 @@ fn the_project_home_and_path_work_through_links() {
 }
 
 #[test]
+fn a_project_entered_through_a_link_has_that_name_inside() {
+    conform(&[OneShot, HostTools], |case| {
+        case.file("home/project/file", "data");
+        case.host("ln -s project ../link").ok();
+        let link = case.text("home/link");
+        case.set_env("PWD", &link);
+        let script = format!("cat {link}/file");
+        assert_eq!(case.run(&[], &script).ok(), "data");
+        let bind = format!("{}:{link}/file", case.text("home/project/file"));
+        assert_eq!(case.run(&["--bind", &bind], &script).ok(), "data");
+    });
+}
+
+#[test]
 fn a_restriction_follows_a_link_to_its_target() {
     conform(&[crate::case::Need::Guards], |case| {
         case.file("home/project/real/env", "dummy-secret");

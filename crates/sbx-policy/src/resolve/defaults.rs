@@ -173,6 +173,15 @@ impl Resolver<'_> {
         }
     }
 
+    /// Arguments and generated build files name the project as the shell does.
+    pub(super) fn keep_links_to_cwd(&mut self) {
+        let found = self.host.logical_cwd.as_ref().and_then(|path| self.lookup.existing(path));
+        // The variable is stale if the caller changed its folder without a shell.
+        let Some(mut found) = found.filter(|it| it.real == self.out.start_dir) else { return };
+        found.links.retain(|link| !self.tree.iter().any(|mount| mount.guest.starts_with(&link.at)));
+        self.keep_links(&found, &Origin::Default("the project"));
+    }
+
     /// Recreates each link that does not already show through a mount.
     pub(super) fn place_links(&mut self) {
         for (link, origin) in std::mem::take(&mut self.links) {

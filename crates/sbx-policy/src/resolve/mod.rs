@@ -93,6 +93,7 @@ pub(crate) fn layout(
     resolver.place_grants(grants)?;
     resolver.place_system()?;
     resolver.place_provisions();
+    resolver.keep_links_to_cwd();
     resolver.place_links();
     resolver.place_guards()?;
     resolver.place_held();
