@@ -298,6 +298,20 @@ fn a_project_that_moves_during_a_run_is_said_to_be_unchecked() {
 }
 
 #[test]
+fn a_folder_that_the_user_puts_in_the_projects_place_is_left_alone() {
+    holding(&[Distinct, HostTools], |case| {
+        case.run(&[], "touch .git/hooks/pre-commit").says(HELD);
+        let script = format!("touch started; {AWAIT_GO}; touch .envrc");
+        let running = case.start(case.line(&[]), &script);
+        case.host("mv ../project ../moved; mkdir ../project; touch ../project/sbx.toml go").ok();
+        running.finish().exits(0).says("the project was moved");
+        case.host("cd ..; rm project/sbx.toml && rmdir project && mv moved project").ok();
+        case.host("$SBX_TEST_BIN diff").exits(0).says(".envrc");
+        assert_eq!(held(case), [".git/hooks/pre-commit"]);
+    });
+}
+
+#[test]
 fn a_copy_that_a_command_puts_in_the_projects_place_is_checked() {
     holding(&[HostTools, OneShot], |case| {
         case.host("git init -q ../all/one").ok();

@@ -268,7 +268,8 @@ impl Shared {
         let mut open = lock(&shared);
         let closed = open.take().map(|mut window| {
             self.check(&mut window, id);
-            window.close()
+            // Left open, it makes a later call warn of what has changed.
+            if self.items.has_moved() { Ok(()) } else { window.close() }
         });
         let mut state = self.state();
         state.notices.extend(closed.and_then(Result::err).map(|error| error.to_string()));
@@ -279,11 +280,10 @@ impl Shared {
     /// Holds what was changed in `window`, for the outcome of the command `ended`.
     fn check(&self, window: &mut Window, ended: CommandId) {
         if self.items.has_moved() {
-            let hint =
-                "until you move it back and run `sbx diff`, they may hold what commands wrote";
+            let hint = "move it back and run `sbx diff`, which names those that you must read";
             self.state().notices.push(format!("{MOVED}; {hint}"));
             // What has taken its place may be the command's work.
-            if self.items.project.symlink_metadata().is_err() {
+            if !self.items.is_swappable || self.items.project.symlink_metadata().is_err() {
                 return;
             }
         }
