@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Protected;
 use super::blobs::{self, Blobs};
-use super::record::{Record, Version};
+use super::record::{Hold, Record};
 use super::slot::{self, Open};
 use crate::dir::{Dir, WRITE};
 use crate::entry::LockGuard;
@@ -144,15 +144,23 @@ impl Session<'_> {
         }
         for (file, before) in &self.saved.records {
             // What was written to the host while a command ran may be the user's only copy.
-            let displaced = before.hold.as_ref().filter(|hold| hold.modified.is_some());
-            let is_current = |version: &Version| {
-                let now = self.state.records.get(file).map(|it| [&it.trusted, it.inside()]);
-                now.into_iter().flatten().any(|kept| kept.as_ref() == Some(version))
-            };
+            let is_displaced = |hold: &&Hold| hold.modified.is_some() || before.conflicts();
+            let displaced = before.hold.as_ref().filter(is_displaced);
+            let now = self.state.records.get(file);
+            let held = now.and_then(|it| it.hold.as_ref()).map(|hold| &hold.version);
+            let mut current = now.map(|it| &it.trusted).into_iter().chain(held);
             if let Some(version) = displaced.and_then(|hold| hold.version.as_ref())
-                && !is_current(version)
+                && !current.any(|kept| kept.as_ref() == Some(version))
+                && let Ok(kept) = self.blobs.keep_as_earlier(file, version)
+                // The command did not see what it has replaced.
+                && before.conflicts()
+                && held.is_some()
             {
-                let _ = self.blobs.keep_as_earlier(file, version);
+                self.notices.push(format!(
+                    "a newer change to {} has replaced the one that was held, which is now in {}",
+                    printable_path(self.store.shown(file)),
+                    printable_path(&kept)
+                ));
             }
         }
         stored::save(&path, &self.state, is_precious)?;

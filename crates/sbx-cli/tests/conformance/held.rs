@@ -280,6 +280,8 @@ fn a_new_repository_at_the_same_path_gets_nothing_that_was_held_for_the_old() {
         case.run(&[], look).exits(0).says("another checkout");
         case.run(&[], "git config user.name other").ok();
         assert!(case.host("$SBX_TEST_BIN diff").ok().contains("pager = old"));
+        case.run(&[], "git config core.editor new").says("has replaced the one that was held");
+        case.host("grep 'pager = old' ~/.local/share/sbx/protected/*/earlier/config.*").ok();
     });
 }
 
