@@ -22,7 +22,7 @@ pub(crate) enum ImageCommand {
     Build(Build),
     /// Pull a container image from its registry, or bring it up to date
     Pull {
-        /// Such as python:3.13 or ghcr.io/owner/name@sha256:DIGEST
+        /// Such as python:3.13 or registry.example/owner/name@sha256:DIGEST
         reference: String,
         /// The image's name [default: the reference]
         name: Option<String>,
