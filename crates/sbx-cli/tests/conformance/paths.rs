@@ -79,8 +79,10 @@ fn a_project_entered_through_a_link_has_that_name_inside() {
         case.set_env("PWD", &link);
         let script = format!("cat {link}/file");
         assert_eq!(case.run(&[], &script).ok(), "data");
-        let bind = format!("{}:{link}/file", case.text("home/project/file"));
-        assert_eq!(case.run(&["--bind", &bind], &script).ok(), "data");
+        if case.has_mounts() {
+            let bind = format!("{}:{link}/file", case.text("home/project/file"));
+            assert_eq!(case.run(&["--bind", &bind], &script).ok(), "data");
+        }
     });
 }
 

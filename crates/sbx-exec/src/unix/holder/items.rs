@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 use sbx_changes::{Hidden, Item};
 use sbx_git::{Guarded, Repositories};
-use sbx_policy::{Held, Mount, MountKind, Plan};
+use sbx_policy::{Access, Held, MountKind, Plan};
 use sbx_protected::{IN_PROJECT, Rule, SHARED_FOLDERS};
 
 use crate::host::Git;
@@ -58,14 +58,14 @@ impl Items {
             .filter(|it| it.guard && !matches!(it.kind, MountKind::HeldFolder { .. }));
         let frozen = guards.filter_map(|mount| Some(mount.kind.host_access()?.0.to_owned()));
         let is_shared = |held: &Held| SHARED_FOLDERS.iter().any(|name| held.name.ends_with(name));
-        let shows_project =
-            |it: &Mount| it.kind.host_access().is_some_and(|it| it.0 == plan.project());
+        let is_above = |path: &Path| plan.project().parent().is_some_and(|it| it.starts_with(path));
+        let mut grants = plan.mounts().iter().filter_map(|mount| mount.kind.host_access());
         let mut items = Self {
             planned,
             hidden,
             has_shared: plan.held().iter().any(|held| held.copy.is_some() && is_shared(held)),
             _pins: pins,
-            is_swappable: plan.mounts().iter().any(|it| it.swappable && shows_project(it)),
+            is_swappable: grants.any(|(path, access)| access == Access::Write && is_above(path)),
             project: plan.project().to_owned(),
             project_pin: open_folder(plan.project()),
             repositories: git.repositories,
