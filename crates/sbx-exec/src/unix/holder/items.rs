@@ -65,7 +65,9 @@ impl Items {
             hidden,
             has_shared: plan.held().iter().any(|held| held.copy.is_some() && is_shared(held)),
             _pins: pins,
-            is_swappable: grants.any(|(path, access)| access == Access::Write && is_above(path)),
+            // Only Linux ties a grant to the folder, rather than to its path.
+            is_swappable: !cfg!(target_os = "linux")
+                || grants.any(|(path, access)| access == Access::Write && is_above(path)),
             project: plan.project().to_owned(),
             project_pin: open_folder(plan.project()),
             repositories: git.repositories,

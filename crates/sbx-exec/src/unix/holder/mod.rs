@@ -280,7 +280,7 @@ impl Shared {
     /// Holds what was changed in `window`, for the outcome of the command `ended`.
     fn check(&self, window: &mut Window, ended: CommandId) {
         if self.items.has_moved() {
-            let hint = "move it back and run `sbx diff`, which names those that you must read";
+            let hint = "read them, or move it back before any other call there and `sbx diff` names those that changed";
             self.state().notices.push(format!("{MOVED}; {hint}"));
             // What has taken its place may be the command's work.
             if !self.items.is_swappable || self.items.project.symlink_metadata().is_err() {
