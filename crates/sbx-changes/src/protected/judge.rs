@@ -44,6 +44,8 @@ impl Judge<'_> {
         new: Option<Version>,
     ) -> io::Result<Vec<String>> {
         let (mut notices, old) = (Vec::new(), record.trusted.clone());
+        // The command did not see that one, and so has not undone it.
+        let unseen = record.hold.clone().filter(|hold| record.conflicts() && hold.version != *from);
         let (inside, base) = if record.origin.rule == Rule::GitConfig && is_file(&new) {
             let inside = self.replay(from, &new, record.inside())?;
             record.trusted = self.harmless_config(&old, from, &new, &mut notices)?;
@@ -57,9 +59,8 @@ impl Judge<'_> {
             (new, record.trusted.clone())
         };
         let hold = Hold::new(inside, base, self.project);
-        // The command did not see that one, and so has not undone it.
-        let left = record.hold.take().filter(|hold| hold.is_left);
-        record.hold = Some(hold).filter(|hold| !is_like(&hold.version, &record.trusted)).or(left);
+        record.hold =
+            [hold].into_iter().chain(unseen).find(|it| !is_like(&it.version, &record.trusted));
         Ok(notices)
     }
 

@@ -226,7 +226,7 @@ impl Session<'_> {
             Writer::Unknown => {
                 let mut judged = record.clone();
                 self.notices.extend(judge.by_command(&mut judged, &from, new.clone())?);
-                if judged.hold.is_some_and(|hold| !hold.is_left) {
+                if judged.hold.is_some() && judged.hold != record.hold {
                     self.warn_of_unchecked(&file, record.trusted.as_ref())?;
                 }
                 record.hold.take_if(|hold| hold.version == new);

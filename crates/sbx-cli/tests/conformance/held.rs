@@ -271,6 +271,18 @@ fn what_a_checkout_brought_is_not_committed_on_the_users_next_branch() {
 }
 
 #[test]
+fn a_run_that_undoes_the_users_edit_leaves_an_older_change_held() {
+    holding(&[Distinct, HostTools], |case| {
+        case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
+        case.run(&[], "echo held >.envrc").says(HELD);
+        case.host("echo mine >.envrc").ok();
+        case.run(&[], "git checkout -q .envrc").ok();
+        assert_eq!(case.host("cat .envrc").ok(), "base");
+        assert!(case.host("$SBX_TEST_BIN diff").ok().contains("+held"));
+    });
+}
+
+#[test]
 fn a_new_repository_at_the_same_path_gets_nothing_that_was_held_for_the_old() {
     holding(&[Distinct, HostTools], |case| {
         case.run(&[], "touch .git/hooks/pre-commit .envrc; git config core.pager old").says(HELD);
