@@ -46,6 +46,7 @@ impl Judge<'_> {
         let (mut notices, old) = (Vec::new(), record.trusted.clone());
         // The command did not see that one, and so has not undone it.
         let unseen = record.hold.clone().filter(|hold| record.conflicts() && hold.version != *from);
+        let unseen = unseen.map(Hold::overridden);
         let (inside, base) = if record.origin.rule == Rule::GitConfig && is_file(&new) {
             let inside = self.replay(from, &new, record.inside())?;
             record.trusted = self.harmless_config(&old, from, &new, &mut notices)?;

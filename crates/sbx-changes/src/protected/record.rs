@@ -91,6 +91,12 @@ impl Hold {
             is_left: false,
         }
     }
+
+    /// Keeps it in conflict when a command puts its base back, as `git stash` does. One whose
+    /// checkout was left still returns with that checkout.
+    pub(super) fn overridden(self) -> Self {
+        if self.is_left { self } else { Self { base: self.version.clone(), ..self } }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

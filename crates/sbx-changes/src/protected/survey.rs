@@ -215,7 +215,14 @@ impl Session<'_> {
         let judge =
             Judge { file: &file, items: &reach.items, project: &reach.project, blobs: &self.blobs };
         match writer {
-            _ if new.is_none() && is_orphaned(item) => (record.trusted, record.hold) = (None, None),
+            _ if new.is_none() && is_orphaned(item) => {
+                record.trusted = None;
+                let held = record.hold.take().and_then(|hold| hold.version);
+                // A command that removes the repository has undone its own change.
+                if let Some(version) = held.filter(|_| !matches!(writer, Writer::Command(_))) {
+                    self.keep_orphan(&file, &version)?;
+                }
+            }
             Writer::User => judge.by_user(&mut record, new)?,
             Writer::Command(windows) => {
                 self.notices.extend(judge.by_command(&mut record, &from, new)?);
@@ -225,8 +232,9 @@ impl Session<'_> {
             Writer::Unknown if record.hold.is_some() && new == *record.inside() => {}
             Writer::Unknown => {
                 let mut judged = record.clone();
+                judged.hold.take_if(|_| record.conflicts());
                 self.notices.extend(judge.by_command(&mut judged, &from, new.clone())?);
-                if judged.hold.is_some() && judged.hold != record.hold {
+                if judged.hold.is_some() {
                     self.warn_of_unchecked(&file, record.trusted.as_ref())?;
                 }
                 record.hold.take_if(|hold| hold.version == new);
@@ -236,6 +244,16 @@ impl Session<'_> {
         record.note_time(seen.as_ref());
         record.on_host = seen;
         self.state.records.insert(Escaped(file), record);
+        Ok(())
+    }
+
+    fn keep_orphan(&mut self, file: &Path, held: &Version) -> io::Result<()> {
+        let kept = self.blobs.keep_as_earlier(file, held)?;
+        self.notices.push(format!(
+            "the repository of {} has gone, so the change that was held for it is now in {}",
+            printable_path(self.store.shown(file)),
+            printable_path(&kept)
+        ));
         Ok(())
     }
 

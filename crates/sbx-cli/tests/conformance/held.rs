@@ -217,6 +217,23 @@ fn after_sbx_was_killed_the_next_run_warns_and_restores_nothing() {
 }
 
 #[test]
+fn after_a_kill_the_warning_names_what_would_have_been_held_and_no_more() {
+    holding(&[Distinct, OneShot, HostTools], |case| {
+        case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
+        case.run(&[], "echo held >.envrc; git config core.pager held").says(HELD);
+        case.host("echo mine >.envrc; git config user.name me").ok();
+        let script = format!("echo base >.envrc; echo >>.git/config; touch started; {AWAIT_GO}");
+        let mut running = case.start(case.line(&[]), &script);
+        running.signal("SIGKILL");
+        running.finish();
+        let told = case.run(&[], "true").exits(0).stderr;
+        let has_landed = case.host("cat .git/config").ok().contains("pager = held");
+        assert_eq!(told.contains(".git/config has changed"), has_landed, "{told}");
+        assert!(!told.contains(".envrc has changed"), "{told}");
+    });
+}
+
+#[test]
 fn a_held_version_that_a_killed_sbx_was_putting_in_place_stays_held() {
     holding(&[OneShot, Mounts], |case| {
         case.run(&[], "echo new > .envrc").exits(0).says(HELD);
@@ -279,6 +296,31 @@ fn a_run_that_undoes_the_users_edit_leaves_an_older_change_held() {
         case.run(&[], "git checkout -q .envrc").ok();
         assert_eq!(case.host("cat .envrc").ok(), "base");
         assert!(case.host("$SBX_TEST_BIN diff").ok().contains("+held"));
+    });
+}
+
+#[test]
+fn a_stash_of_the_users_edit_does_not_bring_back_the_change_that_it_overrode() {
+    holding(&[Distinct, HostTools], |case| {
+        case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
+        case.run(&[], "echo held >.envrc").says(HELD);
+        case.host("echo mine >.envrc").ok();
+        case.run(&[], "git stash -q").exits(0);
+        assert_eq!(case.run(&[], "cat .envrc").exits(0).stdout.trim(), "base");
+        case.run(&[], "git stash pop -q").exits(0);
+        assert_eq!(case.host("cat .envrc").ok(), "mine");
+        assert!(case.host("$SBX_TEST_BIN diff").ok().contains("+held"));
+    });
+}
+
+#[test]
+fn what_was_held_for_a_repository_that_has_gone_is_kept() {
+    holding(&[Distinct, HostTools], |case| {
+        case.run(&[], "echo hook >.git/hooks/pre-commit; git config core.pager old").says(HELD);
+        case.host("cd ..; mv project old; mkdir project").ok();
+        case.host("$SBX_TEST_BIN diff").exits(0).says("has gone");
+        let earlier = case.host("cat ~/.local/share/sbx/protected/*/earlier/*").ok();
+        assert!(earlier.contains("hook") && earlier.contains("pager = old"), "{earlier}");
     });
 }
 
