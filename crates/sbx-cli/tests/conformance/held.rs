@@ -287,12 +287,16 @@ fn what_a_checkout_brought_is_not_committed_on_the_users_next_branch() {
     }
 }
 
+fn override_a_held_change(case: &Case) {
+    case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
+    case.run(&[], "echo held >.envrc").says(HELD);
+    case.host("echo mine >.envrc").ok();
+}
+
 #[test]
 fn a_run_that_undoes_the_users_edit_leaves_an_older_change_held() {
     holding(&[Distinct, HostTools], |case| {
-        case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
-        case.run(&[], "echo held >.envrc").says(HELD);
-        case.host("echo mine >.envrc").ok();
+        override_a_held_change(case);
         case.run(&[], "git checkout -q .envrc").ok();
         assert_eq!(case.host("cat .envrc").ok(), "base");
         assert!(case.host("$SBX_TEST_BIN diff").ok().contains("+held"));
@@ -302,9 +306,7 @@ fn a_run_that_undoes_the_users_edit_leaves_an_older_change_held() {
 #[test]
 fn a_stash_of_the_users_edit_does_not_bring_back_the_change_that_it_overrode() {
     holding(&[Distinct, HostTools], |case| {
-        case.host("echo base >.envrc; git add .envrc; git commit -qm base").ok();
-        case.run(&[], "echo held >.envrc").says(HELD);
-        case.host("echo mine >.envrc").ok();
+        override_a_held_change(case);
         case.run(&[], "git stash -q").exits(0);
         assert_eq!(case.run(&[], "cat .envrc").exits(0).stdout.trim(), "base");
         case.run(&[], "git stash pop -q").exits(0);
